@@ -1,0 +1,33 @@
+"""What every world returns."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+PRODUCTION = "production"
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """One log from a simulated world, what is needed to evaluate it, and the true answers."""
+
+    log: pl.DataFrame
+    """One row per shown item."""
+    candidates: pl.DataFrame
+    """One row per item that could have been shown, with every policy's score."""
+    truth: dict[str, float]
+    """Mean reward per request over the whole population, by policy. "production" is the logger."""
+    truth_error: dict[str, float]
+    """The standard error of each true value: 0 where it is exact."""
+    policies: dict[str, str]
+    """The spec of each candidate policy, on the candidates table."""
+    logger: str
+    """The spec of the logging policy."""
+    propensities: str
+    """What the log's `propensity` column means."""
+    context: list[str]
+    """The log's context columns."""
+    features: list[str]
+    """The item features in the candidates table."""
+    shuffled: pl.DataFrame | None = None
+    """A second log, of uniformly random rankings."""
