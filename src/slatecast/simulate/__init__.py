@@ -2,9 +2,16 @@
 
 from collections.abc import Callable
 
+from slatecast.simulate.documents import Documents
+from slatecast.simulate.playlist_world import playlists
 from slatecast.simulate.shop_world import shop
 from slatecast.simulate.simulation import Simulation
+from slatecast.simulate.slate_world import slates
 
-WORLDS: dict[str, Callable[..., Simulation]] = {"shop": shop}
+WORLDS: dict[str, Callable[..., Simulation]] = {
+    "shop": shop,
+    "slates": slates,
+    "playlists": playlists,
+}
 
-__all__ = ["WORLDS", "Simulation", "shop"]
+__all__ = ["WORLDS", "Documents", "Simulation", "playlists", "shop", "slates"]
