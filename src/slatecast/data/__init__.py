@@ -1,0 +1,1 @@
+"""From files and frames to checked batches of requests. All validation of input is here."""

@@ -1,0 +1,147 @@
+"""A batch: whole requests whose slates have one length, as [request, slot] arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from slatecast.arrays import Floats, Ints, Keys, Mask
+from slatecast.data.fields import Field
+from slatecast.data.grouping import Runs
+from slatecast.data.keys import stable_hash
+from slatecast.data.lists import Candidates
+from slatecast.data.roles import Level, Metric, Roles
+from slatecast.data.table import ORIGIN, Table
+
+#: The column that stands in for a request's id where each row stands alone.
+ROW_KEY = "row key"
+MOST_SLOTS = 1_000
+
+
+@dataclass(frozen=True)
+class Batch:
+    table: Table
+    roles: Roles
+    rows: pl.DataFrame
+    #: The row behind each [request, slot]. Slot-major in memory, which makes the sums and
+    #: products over a slate's slots several times faster.
+    index: Ints
+    candidates: Candidates | None = None
+    _numbers: dict[str, Floats] = field(default_factory=dict, init=False)
+
+    @property
+    def size(self) -> int:
+        return int(self.index.shape[0])
+
+    @property
+    def length(self) -> int:
+        return int(self.index.shape[1])
+
+    def take(self, requests: Mask) -> "Batch":
+        """Some of the requests."""
+        offered = self.candidates and replace(
+            self.candidates,
+            source=self.candidates.source[requests],
+            shown=self.candidates.shown[requests],
+            places=self.candidates.places[requests],
+        )
+        return replace(self, index=np.asfortranarray(self.index[requests]), candidates=offered)
+
+    def numbers(self, of: Field, keep: bool = True) -> Floats:
+        """A field's values by [request, slot]."""
+        if of.key in self._numbers:
+            return self._numbers[of.key]
+        values: Floats = self.rows.get_column(of.key).to_numpy().take(self.index.T, mode="clip").T
+        if keep:
+            self._numbers[of.key] = values
+        return values
+
+    def cells(self, of: Field) -> pl.Series:
+        """A field's values, request after request."""
+        return self.rows.get_column(of.key).gather(self.index.ravel())
+
+    def per_request(self, of: Field) -> pl.Series:
+        return self.rows.get_column(of.key).gather(self.index[:, 0])
+
+    @cached_property
+    def slots(self) -> Ints:
+        """Slots as the log numbers them."""
+        if self.roles.slot is None:
+            return np.ones_like(self.index)
+        return self.numbers(self.roles.slot).astype(np.int64)
+
+    @cached_property
+    def keys(self) -> Keys:
+        """A hash of each request."""
+        if self.roles.request is None:
+            return self.rows.get_column(ROW_KEY).to_numpy()[self.index[:, 0]]
+        return stable_hash(self.per_request(self.roles.request))
+
+    @cached_property
+    def clusters(self) -> Keys:
+        """A hash of each request's user. A request without one is a cluster of its own."""
+        if self.roles.user is None:
+            return self.keys
+        users = self.per_request(self.roles.user)
+        if users.null_count():
+            return np.where(users.is_null().to_numpy(), self.keys, stable_hash(users))
+        return stable_hash(users)
+
+    def reward(self, metric: Metric) -> Floats:
+        """Each request's reward."""
+        values = self.numbers(metric.field)
+        if metric.level is Level.SLATE:
+            return np.asarray(np.fmax.reduce(values, axis=1))
+        if metric.level is Level.ANY:
+            return np.asarray((values > 0).any(axis=1), dtype=np.float64)
+        return np.asarray(values.sum(axis=1))
+
+    def origin(self, where: Mask) -> int:
+        """The origin of the first marked [request] or [request, slot]."""
+        marked = self.index[where]
+        return int(self.rows.get_column(ORIGIN)[int(marked.min())])
+
+    def reject(self, where: Mask, of: Field | None, problem: str, remedy: str) -> None:
+        """Raise an error about a marked [request] or [request, slot], if there is one."""
+        if where.any():
+            self.table.reject(self.origin(where), of, problem, remedy)
+
+
+def cut(table: Table, roles: Roles, runs: Runs, most_rows: int) -> Iterator[tuple[Batch, Ints]]:
+    """Requests as batches of one length each, with the numbers of their runs."""
+    sizes = runs.sizes
+    for length in np.flatnonzero(np.bincount(sizes)).tolist():
+        chosen = np.flatnonzero(sizes == length)
+        pieces = min(len(chosen), -(-len(chosen) * length // most_rows))
+        for some in np.array_split(chosen, pieces):
+            index = (runs.offsets[some] + np.arange(length)[:, None]).T
+            yield _in_slot_order(Batch(table, roles, runs.rows, index)), some
+
+
+def _in_slot_order(batch: Batch) -> Batch:
+    roles, everywhere = batch.roles, np.ones(batch.size, dtype=bool)
+    if batch.length > MOST_SLOTS:
+        problem = f"this request has more than {MOST_SLOTS:,} rows, the most that a slate may have"
+        batch.reject(everywhere, roles.request, problem, "Name the right column with --request.")
+    if batch.length == 1:
+        return batch
+    if roles.slot is None:
+        batch.reject(
+            everywhere,
+            roles.request,
+            "this request has several rows, but no slot column gives their order",
+            "Name it with --slot COLUMN, or let each row stand alone with --request none.",
+        )
+    if (batch.slots[:, 1:] > batch.slots[:, :-1]).all():
+        return batch
+    order = np.argsort(batch.slots, axis=1, kind="stable")
+    batch = replace(batch, index=np.asfortranarray(np.take_along_axis(batch.index, order, axis=1)))
+    batch.reject(
+        np.diff(batch.slots, axis=1, prepend=-1) == 0,
+        roles.slot,
+        "its request has this slot twice",
+        "Remove repeated rows, or give --request a column that is unique to each slate.",
+    )
+    return batch

@@ -1,0 +1,153 @@
+"""The candidates table, and its join to the log by key."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from slatecast.arrays import Ints
+from slatecast.data.batch import Batch
+from slatecast.data.fields import Field
+from slatecast.data.grouping import Runs, offsets_of
+from slatecast.data.keys import stable_hash
+from slatecast.data.lists import Candidates, Lists
+from slatecast.data.roles import Roles, find, require
+from slatecast.data.table import ORIGIN, Table
+from slatecast.errors import InputError
+
+MOST_CANDIDATES = 5_000_000
+_MISSING = "The candidates table needs every item that each logged request could have shown."
+
+
+@dataclass(frozen=True)
+class CandidateTable:
+    table: Table
+    request: Field | None
+    slot: Field | None
+    item: Field
+
+    @classmethod
+    def beside(cls, table: Table, log: Table, roles: Roles) -> tuple["CandidateTable", Roles]:
+        """Find the keys, by the log's names or else the default ones, and match their types."""
+
+        def key(role: str, ours: Field | None) -> Field | None:
+            named = ours is not None and all(column in table for column in ours.columns)
+            return find(table, role, ours.text if ours and named and ours.columns else None)
+
+        request, slot = key("request", roles.request), key("slot", roles.slot)
+        item = require(table, "item", key("item", roles.item))
+        for role, theirs, ours in (("request", request, roles.request), ("slot", slot, roles.slot)):
+            if theirs and not ours:
+                raise InputError(
+                    f"{table.name} has a {role} column, {theirs.text!r}, but {log.name} has none.\n"
+                    f"Name the log's with --{role}, or drop the column from the candidates."
+                )
+        item, shown = _same_type(item, require(log, "item", roles.item))
+        roles = replace(roles, item=shown)
+        if request and roles.request:
+            request, logged = _same_type(request, roles.request)
+            roles = replace(roles, request=logged)
+        return cls(table, request, slot, item), roles
+
+    @property
+    def ranking(self) -> bool:
+        return self.slot is None
+
+    @property
+    def keys(self) -> list[Field]:
+        return [field for field in (self.request, self.slot, self.item) if field]
+
+
+def _same_type(a: Field, b: Field) -> tuple[Field, Field]:
+    whole = a.whole and b.whole
+    return replace(a, whole=whole), replace(b, whole=whole)
+
+
+class Lookup:
+    """The candidates of some requests, sorted by (request, slot, item) for searching."""
+
+    def __init__(self, spec: CandidateTable, runs: Runs, chosen: Ints) -> None:
+        self._spec = spec
+        rows, offsets = runs.members(chosen)
+        if np.diff(offsets).max() > MOST_CANDIDATES:
+            raise InputError(
+                f"{spec.table.name} has more than {MOST_CANDIDATES:,} candidates for one "
+                "request, the most allowed.\nIf it covers many requests, give it a request column."
+            )
+        items = runs.rows.get_column(spec.item.key).gather(rows)
+        self._items = _canonical(items.unique())
+        pairs = np.repeat(np.arange(len(chosen)), np.diff(offsets))
+        self._slots = np.zeros(1, dtype=np.int64)
+        if spec.slot:
+            slots = runs.rows.get_column(spec.slot.key).to_numpy()[rows].astype(np.int64)
+            self._slots = np.flatnonzero(np.bincount(slots))
+            pairs = pairs * len(self._slots) + np.searchsorted(self._slots, slots)
+        keys = pairs * len(self._items) + self._codes(items)
+        order = np.argsort(keys)
+        self._keys, pairs = keys[order], pairs[order]
+        starts = np.flatnonzero(np.diff(pairs, prepend=-1, append=-1))
+        self.lists = Lists(starts, not spec.request, spec.table, runs.rows, rows[order], spec.item)
+        self.lists.reject(
+            np.diff(self._keys, prepend=-1) == 0,
+            spec.item,
+            f"another row has the same {' and '.join(field.text for field in spec.keys)}",
+            "Keep one row for each candidate.",
+        )
+
+    def attach(self, batch: Batch, first_slot: int) -> Batch:
+        """The batch with its candidates. Its requests are the chosen runs, in order."""
+        item, shape = batch.roles.item, batch.index.shape
+        assert item is not None
+        pairs = np.zeros(shape, dtype=np.int64)
+        if self._spec.request:
+            pairs += np.arange(batch.size)[:, None]
+        codes = self._codes(batch.cells(item)).reshape(shape)
+        known = codes >= 0
+        if self._spec.slot:
+            known &= np.isin(batch.slots, self._slots)
+            pairs = pairs * len(self._slots) + np.searchsorted(self._slots, batch.slots)
+        keys = pairs * len(self._items) + codes
+        shown = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
+        where = " and ".join(field.text for field in self._spec.keys[:-1])
+        batch.reject(
+            ~known | (self._keys[shown] != keys),
+            item,
+            f"this item is missing from {self._spec.table.name}"
+            + (f" for its {where}" if where else ""),
+            _MISSING,
+        )
+        source, places = self.lists.owner[shown], batch.slots - first_slot
+        candidates = Candidates(self.lists, source, shown, places, self._spec.ranking)
+        return replace(batch, candidates=candidates)
+
+    def _codes(self, items: pl.Series) -> Ints:
+        codes = np.arange(len(self._items))
+        return items.replace_strict(self._items, codes, default=-1).to_numpy().astype(np.int64)
+
+
+def _canonical(items: pl.Series) -> pl.Series:
+    """An order of items that is the same whether their ids are numbers or text."""
+    items = items.sort()
+    return items.gather(np.argsort(stable_hash(items), kind="stable"))
+
+
+def match(
+    log: Table, request: Field, logged: Runs, spec: CandidateTable, offered: Iterable[Runs]
+) -> Iterator[tuple[Runs, Runs, Ints]]:
+    """For each chunk of candidates: the log's requests in it, the chunk, and their runs there."""
+    assert spec.request is not None
+    ours = logged.ids(request.key).rename("id").to_frame().with_row_index("ours")
+    found = np.zeros(ours.height, dtype=bool)
+    for chunk in offered:
+        theirs = chunk.ids(spec.request.key).rename("id").to_frame().with_row_index("theirs")
+        both = ours.join(theirs, on="id").sort("theirs")
+        if both.height:
+            runs = both.get_column("ours").cast(pl.Int64).to_numpy()
+            found[runs] = True
+            rows, _ = logged.members(runs)
+            some = Runs(logged.rows[rows], offsets_of(logged.sizes[runs]))
+            yield some, chunk, both.get_column("theirs").cast(pl.Int64).to_numpy()
+    if not found.all():
+        origin = logged.rows.get_column(ORIGIN)[int(logged.offsets[np.argmin(found)])]
+        log.reject(origin, request, f"this request is missing from {spec.table.name}", _MISSING)

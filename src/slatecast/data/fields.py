@@ -1,0 +1,140 @@
+"""What a job reads from a table, and the values that each kind of field may hold."""
+
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+import polars as pl
+
+from slatecast.arrays import Floats, Mask
+
+#: Probabilities computed in float32 can pass 1 by a rounding error.
+_ONE = 1 + 1e-6
+_LARGEST = 1e100  # squares and their sums stay finite
+_LAST_SLOT = 1_000_000
+
+
+class Kind(StrEnum):
+    ID = "id"
+    #: Text that may be blank: a user, a group or a categorical feature.
+    LABEL = "label"
+    SLOT = "slot"
+    REWARD = "reward"
+    #: A number that may be blank: a feature, or a slate reward given on one row.
+    MEASURE = "measure"
+    PROPENSITY = "propensity"
+    PROBABILITY = "probability"
+    SCORE = "score"
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column, or a SQL expression of columns, read as one kind of value."""
+
+    text: str
+    kind: Kind
+    #: The columns that it reads, by their folded names.
+    columns: tuple[str, ...]
+    is_expression: bool = False
+    #: Ids that are whole numbers in every source are kept as such, which is faster.
+    whole: bool = False
+
+    @property
+    def key(self) -> str:
+        """Its column's name in a checked chunk."""
+        return f"{self.kind}:{self.text if self.is_expression else self.columns[0]}"
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind not in (Kind.ID, Kind.LABEL)
+
+
+@dataclass(frozen=True)
+class Fault:
+    rows: Mask
+    problem: str
+    remedy: str
+
+
+_Rule = tuple[Callable[[Floats], Mask], str, str]
+_LOGS = "If these are log-probabilities, give the expression 'exp({column})'."
+_PERCENT = "If these are percentages, give the expression '{column} / 100'."
+_FINITE: _Rule = (
+    lambda v: np.abs(v) > _LARGEST,
+    "the {kind} is infinite, or beyond 1e100",
+    "Correct it in the export.",
+)
+_FILLED: _Rule = (np.isnan, "the {kind} is blank or NaN", "Every row needs one: fill it in.")
+_NEGATIVE: _Rule = (lambda v: v < 0, "the {kind} is negative", _LOGS)
+_ABOVE_ONE: _Rule = (lambda v: v > _ONE, "the {kind} is above 1", _PERCENT)
+_RULES: dict[Kind, list[_Rule]] = {
+    Kind.SLOT: [
+        _FILLED,
+        (
+            lambda v: (v < 0) | (v > _LAST_SLOT) | (v != np.floor(v)),
+            "the slot is not a whole number from 0 to 1,000,000",
+            "Number the slots from 0 or 1, or name another column with --slot.",
+        ),
+    ],
+    Kind.REWARD: [
+        (np.isnan, _FILLED[1], "If a blank means 0, give the expression 'coalesce({column}, 0)'."),
+        _FINITE,
+    ],
+    Kind.MEASURE: [(_FINITE[0], "the value is infinite, or beyond 1e100", _FINITE[2])],
+    Kind.PROPENSITY: [
+        _FILLED,
+        _NEGATIVE,
+        _ABOVE_ONE,
+        (
+            lambda v: v < sys.float_info.min,
+            "the propensity is zero",
+            "A shown item had some chance of being shown. Export it with more digits.",
+        ),
+    ],
+    Kind.PROBABILITY: [_FILLED, _NEGATIVE, _ABOVE_ONE],
+    Kind.SCORE: [_FILLED, _FINITE],
+}
+
+
+def faults(field: Field, values: pl.Series) -> Iterator[Fault]:
+    """The ways in which `values` break the rules of their kind."""
+    if field.kind is Kind.ID and values.null_count():
+        yield Fault(values.is_null().to_numpy(), "the id is blank", _FILLED[2])
+    if not field.is_numeric or values.is_empty():
+        return
+    numbers = values.to_numpy()
+    # Most rules bound a range, so the extremes settle them. A NaN spreads to both.
+    extremes = np.array([numbers.min(), numbers.max()])
+    bounded = field.kind is not Kind.SLOT and not np.isnan(extremes[0])
+    column = field.text if field.is_expression or field.text.isidentifier() else f'"{field.text}"'
+    for breaks, problem, remedy in _RULES[field.kind]:
+        if breaks(extremes if bounded else numbers).any():
+            yield Fault(
+                breaks(numbers), problem.format(kind=field.kind), remedy.format(column=column)
+            )
+
+
+def parse_numbers(raw: pl.Series, decimal_comma: bool = False) -> tuple[pl.Series, pl.Series]:
+    """Values as float64, and which of them are neither numbers nor blank."""
+    if raw.dtype.is_numeric() or raw.dtype in (pl.Boolean, pl.Null):
+        return raw.cast(pl.Float64), pl.Series([], dtype=pl.Boolean)
+    text = raw.cast(pl.String)
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() > text.null_count():
+        text = parse_labels(text).str.to_lowercase().replace({"true": "1", "false": "0"})
+        if decimal_comma and text.str.contains(",", literal=True).any():
+            # Beside decimal commas a point separates thousands, so it must not parse.
+            text = text.str.replace_many([",", "."], [".", " "])
+        numbers = text.cast(pl.Float64, strict=False)
+    return numbers, numbers.is_null() & text.is_not_null()
+
+
+def parse_labels(raw: pl.Series, padded: bool = True) -> pl.Series:
+    """Values as text, with null for a blank."""
+    if raw.dtype.is_float():  # pandas turns whole numbers into floats beside a blank
+        return raw.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    text = raw.bin.encode("hex") if raw.dtype == pl.Binary else raw.cast(pl.String)
+    text = text.str.strip_chars() if padded else text
+    return text.replace("", None) if text.str.len_bytes().min() == 0 else text

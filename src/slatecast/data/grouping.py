@@ -1,0 +1,153 @@
+"""Bringing each request's rows together, in bounded memory.
+
+Most logs keep a request's rows next to each other, and can be read in one pass. `in_order`
+assumes so, and raises `Scattered` once it learns otherwise. `Spill` takes rows in any order.
+"""
+
+import io
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from slatecast.arrays import Ints, Keys
+from slatecast.errors import InputError
+
+
+class Scattered(Exception):
+    """Rows of one key are not all next to each other."""
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Rows in which those of each key are adjacent."""
+
+    rows: pl.DataFrame
+    #: Run i is rows offsets[i] to offsets[i + 1].
+    offsets: Ints
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame, key: str) -> "Runs":
+        ids = rows.get_column(key)
+        changes = np.flatnonzero((ids[1:] != ids[:-1]).to_numpy()) + 1
+        return cls(rows, np.concatenate([[0], changes, [rows.height]]))
+
+    @classmethod
+    def gathered(cls, rows: pl.DataFrame, key: str) -> "Runs":
+        """From rows in any order."""
+        numbered = rows.select(key).with_row_index("row")
+        groups = numbered.lazy().group_by(key, maintain_order=True).agg("row")
+        members = groups.collect(engine="in-memory").get_column("row")
+        return cls(rows[members.explode()], offsets_of(members.list.len().to_numpy()))
+
+    @property
+    def sizes(self) -> Ints:
+        return np.diff(self.offsets)
+
+    def ids(self, key: str) -> pl.Series:
+        return self.rows.get_column(key).gather(self.offsets[:-1])
+
+    def members(self, runs: Ints) -> tuple[Ints, Ints]:
+        """The rows of the chosen runs, in that order, and where each run starts among them."""
+        sizes = self.offsets[runs + 1] - self.offsets[runs]
+        return spans(self.offsets[runs], sizes), offsets_of(sizes)
+
+
+def offsets_of(sizes: Ints) -> Ints:
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def spans(starts: Ints, sizes: Ints) -> Ints:
+    """The ranges start to start + size, end to end."""
+    offsets = offsets_of(sizes)
+    return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
+
+
+def coalesce(chunks: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
+    """Join chunks until each has at least `rows` rows."""
+    held: list[pl.DataFrame] = []
+    height = 0
+    for chunk in chunks:
+        held.append(chunk)
+        height += chunk.height
+        if height >= rows:
+            yield pl.concat(held)
+            held, height = [], 0
+    if held:
+        yield pl.concat(held)
+
+
+class Seen:
+    """Notices a key that comes a second time, at a cost of 8 bytes a key."""
+
+    def __init__(self) -> None:
+        self._hashes: list[Keys] = []
+        self._checked = self._count = 0
+
+    def add(self, ids: pl.Series) -> None:
+        self._hashes.append(ids.hash().to_numpy())
+        self._count += ids.len()
+        # Checking as the count grows fourfold finds disorder early, for one sort in all.
+        if self._count > 4 * self._checked:
+            self.check()
+
+    def check(self) -> None:
+        hashes = np.concatenate(self._hashes)
+        self._hashes, self._checked = [hashes], self._count
+        hashes.sort()
+        if (hashes[1:] == hashes[:-1]).any():
+            raise Scattered
+
+
+def in_order(chunks: Iterable[pl.DataFrame], key: str, longest: int) -> Iterator[Runs]:
+    """Recut chunks so that none splits a run. A run past `longest` is cut there."""
+    seen = Seen()
+    stream = iter(chunks)
+    rows = next(stream, None)
+    while rows is not None:
+        runs = Runs.of(rows, key)
+        rows = next(stream, None)
+        if rows is not None and runs.sizes[-1] <= longest:
+            last = int(runs.offsets[-2])
+            rows = pl.concat([runs.rows.slice(last), rows])
+            runs = Runs(runs.rows.head(last), runs.offsets[:-1])
+        if runs.rows.height:
+            seen.add(runs.ids(key))
+            yield runs
+    seen.check()
+
+
+class Spill:
+    """Rows dealt into parts by the hash of a key, in a private file that has no name."""
+
+    def __init__(self, parts: int) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (open until `close`)
+        self._pieces: list[list[tuple[int, int]]] = [[] for _ in range(parts)]
+
+    def write(self, rows: pl.DataFrame, key: str) -> None:
+        dealt = rows.with_columns(part=rows.get_column(key).hash() % len(self._pieces))
+        pieces = dealt.partition_by("part", as_dict=True, include_key=False)
+        try:
+            for (part,), piece in pieces.items():
+                start = self._file.tell()
+                piece.write_ipc(self._file)
+                self._pieces[part].append((start, self._file.tell() - start))
+        except OSError as error:
+            raise InputError(
+                f"Sorting the rows needs room in {tempfile.gettempdir()}: {error}.\n"
+                "Free some, or set TMPDIR to a larger disk."
+            ) from None
+
+    def __iter__(self) -> Iterator[pl.DataFrame | None]:
+        """Each part's rows, or None where it has none."""
+        for pieces in self._pieces:
+            frames = []
+            for start, size in pieces:
+                self._file.seek(start)
+                frames.append(pl.read_ipc(io.BytesIO(self._file.read(size))))
+            yield pl.concat(frames, rechunk=True) if frames else None
+
+    def close(self) -> None:
+        self._file.close()

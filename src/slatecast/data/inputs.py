@@ -1,0 +1,124 @@
+"""The tables of one job, and the fields that its policies and estimators ask of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from slatecast.data.candidates import CandidateTable
+from slatecast.data.fields import Field, Kind
+from slatecast.data.log import Log, Progress
+from slatecast.data.roles import DEFAULTS, Roles, is_none
+from slatecast.data.table import Table, fold
+from slatecast.errors import InputError
+
+
+@dataclass
+class Inputs:
+    """Resolves names to fields and remembers them, so that `open` reads just those."""
+
+    table: Table
+    roles: Roles
+    candidates: CandidateTable | None = None
+    context_patterns: Sequence[str] = ()
+    feature_patterns: Sequence[str] = ()
+    #: Set by a policy whose scores depend on the request, though the candidates may not.
+    unshare: bool = False
+    _logged: list[Field] = field(default_factory=list)
+    _constants: list[Field] = field(default_factory=list)
+    _offered: list[Field] = field(default_factory=list)
+
+    def logged(self, text: str, kind: Kind, flag: str) -> Field:
+        """A field of the log, for each shown item."""
+        self._logged.append(found := self.table.field(text, kind, flag))
+        return found
+
+    def offered(self, text: str, kind: Kind, flag: str) -> Field:
+        """A field of the candidates table."""
+        self._offered.append(found := self.need_candidates(flag).table.field(text, kind, flag))
+        return found
+
+    def group(self, column: str, flag: str) -> Field:
+        """A column of the log that splits its requests into groups, as text."""
+        found = replace(self.table.field(column, Kind.LABEL, flag), whole=False)
+        if self.roles.user and found.key == self.roles.user.key:
+            found = self.roles.user
+        self._constants.append(found)
+        return found
+
+    def need_candidates(self, what: str) -> CandidateTable:
+        if self.candidates is None:
+            raise InputError(
+                f"{what} needs the items that each request could have shown.\n"
+                "Give them with --candidates FILE."
+            )
+        return self.candidates
+
+    @cached_property
+    def context(self) -> list[Field]:
+        """Features of a request."""
+        names = _expand(self.table, self.context_patterns, "--context")
+        found = [self.table.feature(name, "--context") for name in names]
+        self._constants += found
+        return found
+
+    @cached_property
+    def features(self) -> list[Field]:
+        """Features of a candidate: by default, every column that is not a key or an outcome."""
+        spec = self.need_candidates("A model")
+        outcomes = {*DEFAULTS["reward"], *DEFAULTS["slate-reward"]}
+        outcomes.update(column for m in self.roles.metrics for column in m.field.columns)
+        others = {column for key in spec.keys for column in key.columns} | {"", *DEFAULTS["user"]}
+        if any(map(is_none, self.feature_patterns)):
+            return []
+        names = _expand(spec.table, self.feature_patterns, "--features")
+        if leaked := [name for name in names if fold(name) in outcomes]:
+            raise InputError(f"--features: {leaked[0]!r} is a reward, so it cannot predict one.")
+        names = names or [
+            name
+            for key, name in sorted(spec.table.columns.items())
+            if key not in outcomes | others and spec.table.is_flat(key)
+        ]
+        found = [spec.table.feature(name, "--features") for name in names]
+        self._offered += found
+        return found
+
+    def open(self, progress: Progress | None = None) -> Log:
+        _expand(self.table, self.context_patterns, "--context")
+        for constant in self._constants:
+            self._check_known_before(constant)
+        return Log(
+            self.table,
+            self.roles,
+            self._logged,
+            list(dict.fromkeys(self._constants)),
+            self.candidates,
+            self._offered,
+            self.unshare,
+            progress,
+        )
+
+    def _check_known_before(self, constant: Field) -> None:
+        roles, column = self.roles, constant.columns[0]
+        holders = [("the item", roles.item), ("a probability", roles.propensity)]
+        holders += [("a probability", logged) for logged in self._logged]
+        holders += [("a reward", metric.field) for metric in roles.metrics]
+        holds = [what for what, held in holders if held and column in held.columns]
+        holds += ["a reward"] * (column in DEFAULTS["reward"] + DEFAULTS["slate-reward"])
+        if (spec := self.candidates) and column in spec.table:
+            # A table keyed by request may repeat the request's own features.
+            repeats = spec.request and constant in self.__dict__.get("context", ())
+            is_slot = spec.slot and column in spec.slot.columns
+            holds += [] if repeats or is_slot else ["an item feature"]
+        if holds:
+            raise InputError(
+                f"{self.table.name}, column {constant.text!r}: it holds {holds[0]}.\n"
+                "Groups and context must be known before the slate was chosen: "
+                "use another column."
+            )
+
+
+def _expand(table: Table, patterns: Sequence[str], flag: str) -> list[str]:
+    names: set[str] = set()
+    for pattern in patterns:
+        names.update(table.matching(pattern) or [table.field(pattern, Kind.LABEL, flag).text])
+    return sorted(names, key=fold)

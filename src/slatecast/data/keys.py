@@ -1,0 +1,47 @@
+"""Hashes and random numbers that are the same in every version, engine and row order."""
+
+import zlib
+
+import numpy as np
+import polars as pl
+
+from slatecast.arrays import Floats, Keys
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def mix(values: Keys) -> Keys:
+    """The SplitMix64 scrambler (Steele et al., 2014): one to one, and every bit moves."""
+    mixed = values + _GOLDEN
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
+    mixed ^= mixed >> np.uint64(31)
+    return mixed
+
+
+def stable_hash(values: pl.Series) -> Keys:
+    """A whole number hashes like its text, so that a log's file format changes nothing."""
+    if values.dtype.is_float():
+        return mix((values.to_numpy() + 0.0).view(np.uint64))  # + 0.0 turns -0 into 0
+    whole = values.cast(pl.Int64, strict=False)
+    raw = whole.fill_null(0).to_numpy().astype(np.uint64)
+    if whole.null_count():
+        is_text = whole.is_null()
+        texts = values.filter(is_text).cast(pl.String).fill_null("").cast(pl.Binary).to_list()
+        raw[is_text.to_numpy()] = np.fromiter(map(zlib.crc32, texts), np.uint64, len(texts))
+    return mix(raw)
+
+
+def content_hash(rows: pl.DataFrame) -> Keys:
+    """One hash of all the values in each row."""
+    key = np.zeros(rows.height, np.uint64)
+    for name in sorted(rows.columns):
+        key = key * _GOLDEN + stable_hash(rows.get_column(name))
+    return key
+
+
+def uniforms(keys: Keys, seed: int, count: int) -> Floats:
+    """`count` numbers in [0, 1) for each key."""
+    steps = mix(mix(np.full(count, seed, np.uint64)) ^ np.arange(count, dtype=np.uint64))
+    return (mix(keys[:, None] ^ steps) >> np.uint64(11)) * 2.0**-53

@@ -1,0 +1,129 @@
+"""Which column plays which part in a log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from slatecast.data.fields import Field, Kind
+from slatecast.data.table import Table, fold
+from slatecast.errors import InputError, listed
+
+DEFAULTS = {
+    "request": ("request", "request_id"),
+    "slot": ("slot", "position", "rank"),
+    "item": ("item", "item_id", "action"),
+    "reward": ("reward",),
+    "slate-reward": ("slate_reward",),
+    "propensity": ("propensity", "propensity_score", "pscore"),
+    "user": ("user", "user_id"),
+}
+_KINDS = {
+    "request": Kind.ID,
+    "slot": Kind.SLOT,
+    "item": Kind.ID,
+    "reward": Kind.REWARD,
+    "slate-reward": Kind.MEASURE,
+    "propensity": Kind.PROPENSITY,
+    "user": Kind.LABEL,
+}
+
+
+class Level(StrEnum):
+    """How the rows of a request make up its reward."""
+
+    #: Item rewards, added up.
+    SUM = "sum"
+    #: Item rewards, of which any may be positive.
+    ANY = "any"
+    #: One reward for the slate.
+    SLATE = "slate"
+
+
+@dataclass(frozen=True)
+class Metric:
+    field: Field
+    level: Level
+    #: The declared bounds of one reward.
+    bounds: tuple[float, float] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.field.text
+
+
+@dataclass(frozen=True)
+class Roles:
+    request: Field | None
+    slot: Field | None
+    item: Field | None
+    user: Field | None
+    propensity: Field | None
+    metrics: tuple[Metric, ...]
+
+    @property
+    def fields(self) -> list[Field]:
+        roles = (self.request, self.slot, self.item, self.user, self.propensity)
+        return [field for field in roles if field] + [metric.field for metric in self.metrics]
+
+
+def is_none(given: str | None) -> bool:
+    return given is not None and fold(given) == "none"
+
+
+def find(table: Table, role: str, given: str | None = None) -> Field | None:
+    """The field for a role: the one given, else the table's column of a default name."""
+    if is_none(given):
+        return None
+    names = [name for name in DEFAULTS[role] if name in table] if given is None else [given]
+    if len(names) > 1:
+        raise InputError(
+            f"{table.name}: the columns {listed(names)} could each be the {role}.\n"
+            f"Choose one, as in --{role} {names[0]}."
+        )
+    return table.field(names[0], _KINDS[role], f"--{role}") if names else None
+
+
+def require(table: Table, role: str, field: Field | None) -> Field:
+    if field is None:
+        table.missing(f"no {role} column ({listed(DEFAULTS[role])}). Name yours with --{role}.")
+    return field
+
+
+def find_request(table: Table, given: str | None, slot: Field | None) -> Field | None:
+    request = find(table, "request", given)
+    if slot and not request and given is None:
+        raise InputError(
+            f"{table.name} has a slot column, {slot.text!r}, but no request column.\n"
+            "Name the column that groups a slate's rows with --request COLUMN, "
+            "or let each row stand alone with --request none."
+        )
+    return request
+
+
+def find_metrics(
+    table: Table,
+    rewards: Sequence[str],
+    slate_rewards: Sequence[str],
+    combine: Level,
+    bounds: tuple[float, float] | None,
+) -> tuple[Metric, ...]:
+    """Item rewards and then slate rewards. The first decides, and `bounds` are its own."""
+    if not rewards and not slate_rewards:
+        rewards, slate_rewards = (
+            [name for name in DEFAULTS[role] if name in table]
+            for role in ("reward", "slate-reward")
+        )
+        if rewards and slate_rewards:
+            raise InputError(
+                f"{table.name} has both a 'reward' and a 'slate_reward' column.\n"
+                "Choose with --reward reward or --slate-reward slate_reward."
+            )
+    given = [("reward", text, combine) for text in rewards]
+    given += [("slate-reward", text, Level.SLATE) for text in slate_rewards]
+    metrics: dict[str, Metric] = {}
+    for role, text, level in given or [("reward", "none", combine)]:
+        field = require(table, role, find(table, role, text))
+        if field.text in metrics:
+            raise InputError(f"The reward {field.text!r} is given twice. Keep one.")
+        metrics[field.text] = Metric(field, level, None if metrics else bounds)
+    return tuple(metrics.values())
