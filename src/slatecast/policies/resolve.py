@@ -1,0 +1,148 @@
+"""From what users type to policies."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from slatecast.data.fields import Kind
+from slatecast.data.inputs import Inputs
+from slatecast.data.roles import find, require
+from slatecast.data.table import fold
+from slatecast.errors import InputError
+from slatecast.policies import rules, scored, stated
+from slatecast.policies.logger import verified
+from slatecast.policies.policy import Policy
+from slatecast.policies.stated import Meaning
+from slatecast.specs import Spec, count, one_of, parse
+
+#: Names and specs, or texts as on the command line: `NAME`, `NAME=SPEC` or a glob of columns.
+Policies: TypeAlias = Mapping[str, str | Spec] | Iterable[str] | str
+
+MOST_POLICIES = 1_000
+MEANINGS = {str(meaning): meaning for meaning in Meaning}
+
+
+def resolve_policies(inputs: Inputs, given: Policies, meaning: Meaning | None) -> dict[str, Policy]:
+    named = list(given.items() if isinstance(given, Mapping) else _named(inputs, given))
+    if not named:
+        raise InputError("There is no policy to evaluate.\nName one with --policy COLUMN.")
+    if len(named) > MOST_POLICIES:
+        raise InputError(f"{len(named):,} policies are too many: the limit is {MOST_POLICIES:,}.")
+    policies: dict[str, Policy] = {}
+    for name, spec in named:
+        if str(name) in policies or name == "":
+            raise InputError(f"Each policy needs a name of its own, and {name!r} is not.")
+        policies[str(name)] = _Reader(inputs, meaning, "--policy", Kind.PROBABILITY).policy(spec)
+    return policies
+
+
+def resolve_logger(
+    inputs: Inputs, given: str | Spec | None, meaning: Meaning | None, column: str | None
+) -> Policy:
+    """`column` is what the user called the propensity, if anything."""
+    reader = _Reader(inputs, meaning, "--logger", Kind.PROPENSITY)
+    logged, offered = inputs.roles.propensity, inputs.candidates
+    if given is None and offered:
+        if column is None and (default := find(offered.table, "propensity")):
+            given = default.text
+        elif column is not None and reader.is_offered(column):
+            given = column
+    if given is None:
+        return stated.column(require(inputs.table, "propensity", logged), meaning)
+    return verified(reader.policy(given), logged, meaning)
+
+
+def _named(inputs: Inputs, given: Iterable[str] | str) -> Iterator[tuple[str, str | Spec]]:
+    tables = [inputs.table, *([inputs.candidates.table] if inputs.candidates else [])]
+    taken = {column for field in inputs.roles.fields for column in field.columns}
+    for text in [given] if isinstance(given, str | Spec) else given:
+        if not isinstance(text, str):
+            yield str(text), text
+            continue
+        name, equals, spec = (part.strip() for part in text.partition("="))
+        if any(text in table for table in tables):
+            yield text.strip(), text
+        elif equals and "(" not in name:
+            yield name, spec
+        elif "(" not in text and any(mark in text for mark in "*?["):
+            found = {fold(c): c for table in tables for c in table.matching(text)}
+            if not (free := [column for key, column in found.items() if key not in taken]):
+                tables[-1].missing(f"no column matches --policy {text!r}.")
+            yield from zip(free, free, strict=True)
+        else:
+            yield text.strip(), text
+
+
+@dataclass(frozen=True)
+class _Reader:
+    inputs: Inputs
+    meaning: Meaning | None
+    flag: str
+    #: How a column of the log is checked.
+    kind: Kind
+
+    def policy(self, given: str | Spec) -> Policy:
+        builders: dict[str, Callable[..., Policy]] = {
+            "probability": self.probability,
+            "uniform": self.uniform,
+            "softmax": self.softmax,
+            "top": self.top,
+        }
+        if not isinstance(given, str | Spec):
+            raise InputError(
+                f"A policy cannot be a {type(given).__name__}.\n"
+                "Give a column's name, or wrap a scoring function in sc.softmax or sc.top."
+            )
+        spec = given if isinstance(given, Spec) else parse(given)
+        is_column = isinstance(given, str) and (
+            given in self.inputs.table or self.is_offered(given)
+        )
+        if is_column or spec is None or spec.name not in builders:
+            return self.probability(str(given))
+        return replace(spec.build(builders[spec.name]), spec=str(given))
+
+    def is_offered(self, text: str) -> bool:
+        """Whether a column or an expression belongs to the candidates table."""
+        if self.inputs.candidates is None:
+            return False
+        table = self.inputs.candidates.table
+        columns = table.reads(text)
+        return bool(columns) and all(column in table for column in columns)
+
+    def probability(self, column: str, kind: object = None) -> Policy:
+        offered, log = self.inputs.candidates, self.inputs.table
+        in_log = all(name in log for name in log.reads(column))
+        if offered and kind is None and (self.is_offered(column) or not in_log):
+            scores = scored.from_probabilities(
+                self.inputs.offered(column, Kind.PROBABILITY, self.flag)
+            )
+            return scored.scored(column, scores, rules.PROBABILITIES, offered.ranking)
+        meaning = self.meaning if kind is None else one_of(kind, "kind", MEANINGS)
+        if meaning is None and offered and not offered.ranking and self.kind is Kind.PROBABILITY:
+            meaning = Meaning.INDEPENDENT
+        return stated.column(self.inputs.logged(column, self.kind, self.flag), meaning)
+
+    def uniform(self, items: object = None) -> Policy:
+        size = None if items is None else count(items, "uniform's number of items")
+        offered = self.inputs.candidates
+        if size and (not offered or (offered.ranking and self.meaning is Meaning.INDEPENDENT)):
+            return stated.uniform(size, self.meaning)
+        ranking = self.inputs.need_candidates("uniform, without a number of items,").ranking
+        return scored.scored("uniform", scored.equal(size), rules.softmax(), ranking, uniform=True)
+
+    def softmax(self, column: object, temperature: object = 1, epsilon: object = 0) -> Policy:
+        return self._scored("softmax", column, rules.softmax(temperature, epsilon))
+
+    def top(self, column: object, epsilon: object = 0) -> Policy:
+        return self._scored("top", column, rules.top(epsilon))
+
+    def _scored(self, name: str, source: object, rule: rules.Rule) -> Policy:
+        inputs = self.inputs
+        offered = inputs.need_candidates(f"{name}(…)")
+        if callable(source):
+            inputs.unshare |= bool(inputs.context)
+            columns = [*offered.keys, *inputs.features]
+            scores = scored.from_function(source, columns, inputs.context)
+        else:
+            scores = scored.from_column(inputs.offered(str(source), Kind.SCORE, self.flag))
+        return scored.scored(name, scores, rule, offered.ranking)

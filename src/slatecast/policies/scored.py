@@ -1,0 +1,132 @@
+"""Policies known in full, from a score or a probability for every candidate."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from slatecast.arrays import Floats, Ints
+from slatecast.data.batch import Batch
+from slatecast.data.fields import Field
+from slatecast.data.lists import Candidates
+from slatecast.errors import InputError
+from slatecast.policies.distribution import Distribution, Independent, Ranking
+from slatecast.policies.policy import Chances, Gives, Policy
+from slatecast.policies.rules import Rule
+
+#: A score for each of a batch's candidates.
+Scores = Callable[[Batch, Candidates], Floats]
+
+_SUM_TOLERANCE = 0.005  # allows for probabilities exported with a few decimals
+
+
+class Drawn(Chances):
+    distribution: Distribution
+
+    def __init__(self, distribution: Distribution, shown: Ints) -> None:
+        self.distribution, self.shown = distribution, shown
+
+    def marginal(self) -> Floats:
+        return self.distribution.marginal(self.shown)
+
+    def log_prefix(self) -> Floats:
+        if self.shown.shape[1] == 1 and self.distribution.places.any():
+            return np.log(self.marginal())  # a row that stands alone, below the first slot
+        return self.distribution.log_prefix(self.shown)
+
+
+def scored(spec: str, scores: Scores, rule: Rule, ranking: bool, uniform: bool = False) -> Policy:
+    def on(batch: Batch) -> Chances:
+        candidates = batch.candidates
+        assert candidates is not None
+        lists = candidates.lists
+        if ranking:
+            _check_ranking(batch, candidates)
+        depth = int(candidates.places.max()) + 1 if ranking else 1
+        key = (on, depth)
+        logits = lists.once(key, lambda: rule.logits(scores(batch, candidates), lists, depth))
+        kind = Ranking if ranking else Independent
+        distribution = kind(lists, candidates.source, candidates.places, logits, rule.epsilon, key)
+        return Drawn(distribution, candidates.shown)
+
+    gives = {Gives.SLATE, Gives.PREFIX, Gives.MARGINAL, Gives.FULL}
+    gives |= set() if ranking else {Gives.INDEPENDENT}
+    gives |= {Gives.UNIFORM} if uniform else set()
+    return Policy(spec, frozenset(gives), on, "a ranking" if ranking else "independent slots")
+
+
+def equal(items: int | None = None) -> Scores:
+    """The same score for all. `items` is how many the user says that each list has."""
+
+    def scores(batch: Batch, candidates: Candidates) -> Floats:
+        if items is not None:
+            batch.reject(
+                candidates.lists.sizes[candidates.source] != items,
+                None,
+                f"uniform({items}) contradicts the number of candidates for this row",
+                "Write plain `uniform` to use the candidates table.",
+            )
+        return np.zeros(len(candidates.lists.order))
+
+    return scores
+
+
+def from_column(field: Field) -> Scores:
+    return lambda batch, candidates: candidates.lists.numbers(field)
+
+
+def from_probabilities(field: Field) -> Scores:
+    def scores(batch: Batch, candidates: Candidates) -> Floats:
+        lists = candidates.lists
+        chances = lists.numbers(field)
+        totals = lists.sums(chances)
+        if (wrong := np.abs(totals - 1) > _SUM_TOLERANCE).any():
+            first = int(np.argmax(wrong))
+            lists.reject(
+                lists.owner == first,
+                field,
+                f"the probabilities of this row's list sum to {totals[first]:.6g}, not 1",
+                f"List every candidate. If these are scores, use softmax({field.text}) "
+                f"or top({field.text}).",
+            )
+        return chances
+
+    return scores
+
+
+def from_function(
+    function: Callable[[pl.DataFrame], ArrayLike],
+    offered: Sequence[Field],
+    context: Sequence[Field],
+) -> Scores:
+    """The function gets a frame with a row for each candidate: `offered`, and its `context`."""
+
+    def scores(batch: Batch, candidates: Candidates) -> Floats:
+        lists = candidates.lists
+        request = np.zeros(len(lists.sizes), dtype=np.int64)
+        request[candidates.source] = np.arange(batch.size)[:, None]
+        columns = {f.text: batch.per_request(f).gather(request[lists.owner]) for f in context}
+        columns |= {field.text: lists.column(field) for field in offered}
+        values = np.asarray(function(pl.DataFrame(columns)), dtype=np.float64)
+        if values.shape != lists.order.shape:
+            raise InputError(
+                f"A scoring function got {len(lists.order)} rows and returned shape "
+                f"{values.shape}. It must return one score for each row."
+            )
+        problem = "the scoring function gave this candidate a NaN or infinite score"
+        lists.reject(~np.isfinite(values), None, problem, "Return a finite score for every row.")
+        return values
+
+    return scores
+
+
+def _check_ranking(batch: Batch, candidates: Candidates) -> None:
+    remedy = (
+        "Candidates without a slot column make a ranking, with no repeats. "
+        "If each slot picks from a list of its own, add a slot column to them."
+    )
+    repeats = (np.diff(np.sort(candidates.shown, axis=1), axis=1) == 0).any(axis=1)
+    batch.reject(repeats, batch.roles.item, "this request shows an item twice", remedy)
+    past = candidates.places >= candidates.lists.sizes[candidates.source]
+    batch.reject(past, batch.roles.slot, "this slot is past the last of its candidates", remedy)

@@ -1,0 +1,107 @@
+"""Policies known only by their probabilities for what was shown."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from slatecast.arrays import Floats
+from slatecast.data.batch import Batch
+from slatecast.data.fields import Field
+from slatecast.policies.policy import Chances, Gives, Policy, log_product, running_sum
+
+_ROUNDING = 1 + 1e-6
+
+
+class Meaning(StrEnum):
+    """What the per-row probabilities of a slate are."""
+
+    INDEPENDENT = "independent"
+    CONDITIONAL = "conditional"
+    PREFIX = "prefix"
+    JOINT = "joint"
+    MARGINAL = "marginal"
+
+
+_GIVES = {
+    Meaning.INDEPENDENT: {Gives.SLATE, Gives.PREFIX, Gives.MARGINAL, Gives.INDEPENDENT},
+    Meaning.CONDITIONAL: {Gives.SLATE, Gives.PREFIX},
+    Meaning.PREFIX: {Gives.SLATE, Gives.PREFIX},
+    Meaning.JOINT: {Gives.SLATE},
+    Meaning.MARGINAL: {Gives.MARGINAL},
+}
+
+
+@dataclass
+class Stated(Chances):
+    values: Floats
+    meaning: Meaning
+
+    def marginal(self) -> Floats:
+        return self.values
+
+    def log_prefix(self) -> Floats:
+        logs = np.log(self.values)
+        return logs if self.meaning is Meaning.PREFIX else running_sum(logs)
+
+    def log_slate(self) -> Floats:
+        if self.meaning in (Meaning.PREFIX, Meaning.JOINT):
+            return np.log(self.values[:, -1])
+        return log_product(self.values)
+
+
+class _UniformRanking(Stated):
+    def marginal(self) -> Floats:
+        return np.broadcast_to(self.values[:, :1], self.values.shape)
+
+
+def as_stated(chances: Chances, meaning: Meaning, length: int) -> Floats:
+    """What a log with this meaning would hold for the policy: the inverse of `Stated`."""
+    if length == 1 or meaning in (Meaning.INDEPENDENT, Meaning.MARGINAL):
+        return chances.marginal()
+    logs = chances.log_prefix()
+    if meaning is Meaning.JOINT:
+        return np.exp(np.broadcast_to(logs[:, -1:], logs.shape))
+    return np.exp(np.diff(logs, axis=1, prepend=0) if meaning is Meaning.CONDITIONAL else logs)
+
+
+def column(field: Field, meaning: Meaning | None) -> Policy:
+    """Probabilities of the shown items, from the log."""
+    reading = meaning or Meaning.INDEPENDENT
+
+    def on(batch: Batch) -> Chances:
+        values = batch.numbers(field, keep=False)
+        remedy = "Check --propensities, or say what this column means: probability(COLUMN, kind=…)."
+        if reading is Meaning.JOINT:
+            problem = "a joint probability differs within its request"
+            batch.reject(values * _ROUNDING < values.max(axis=1)[:, None], field, problem, remedy)
+        if reading is Meaning.PREFIX:
+            problem = "a prefix probability is above that of a slot before it"
+            ceiling = np.minimum.accumulate(values, axis=1) * _ROUNDING
+            batch.reject(values > ceiling, field, problem, remedy)
+        return Stated(values, reading)
+
+    source = f"{reading} probabilities"
+    return Policy(field.text, frozenset(_GIVES[reading]), on, source, meaning is None)
+
+
+def uniform(items: int, meaning: Meaning | None) -> Policy:
+    """Uniform over so many items: in each slot, or as a ranking without repeats."""
+    reading = meaning or Meaning.INDEPENDENT
+    ranked = reading not in (Meaning.INDEPENDENT, Meaning.MARGINAL)
+    spec = f"uniform({items})"
+
+    def on(batch: Batch) -> Chances:
+        if not ranked:
+            return Stated(np.broadcast_to(1 / items, batch.index.shape), reading)
+        batch.reject(
+            np.array([batch.length > items] * batch.size),
+            batch.roles.slot,
+            f"{spec} cannot fill this request's {batch.length} slots without repeats",
+            "Give uniform the number of items that could have been shown.",
+        )
+        left = items - np.arange(batch.length)
+        return _UniformRanking(np.broadcast_to(1 / left, batch.index.shape), Meaning.CONDITIONAL)
+
+    gives = {Gives.SLATE, Gives.PREFIX, Gives.MARGINAL} if ranked else _GIVES[reading]
+    return Policy(spec, frozenset(gives), on, f"{reading} probabilities", meaning is None)
