@@ -1,0 +1,1 @@
+"""Estimators: a few terms for each request, and a function of their means."""

@@ -1,0 +1,130 @@
+"""The forms that turn a weight and a reward into an estimate."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cached_property
+
+import numpy as np
+
+from slatecast.arrays import Floats
+from slatecast.data.fields import Field
+from slatecast.estimators.rewards import Reward
+from slatecast.estimators.terms import ITEMS, ONE, Term, by_group, by_slot, moments
+
+#: A variance below this share of the mean square is rounding error.
+_CONSTANT = 1e-12
+
+
+@dataclass(frozen=True)
+class Estimator:
+    terms: tuple[Term, ...]
+    #: From the means of the terms, in order.
+    value: Callable[..., Floats]
+    #: The weight that it rests on, before any cap. None if it has none.
+    weight: Term | None
+    method: str = ""
+    #: For an estimator that accepts bias, one that does not. Its interval must cover that one's.
+    witness: "Estimator | None" = None
+    #: Whether a model stands in where the weights fail.
+    modelled: bool = False
+    cap: float | None = None
+
+    def named(self, method: str) -> "Estimator":
+        return replace(self, method=method)
+
+    @cached_property
+    def weight_terms(self) -> tuple[Term, ...]:
+        """The weight, its square, and how many weights a request has."""
+        w = self.weight
+        return () if w is None else (w, w * w, count(w))
+
+    @cached_property
+    def all_terms(self) -> tuple[Term, ...]:
+        return self.terms + self.weight_terms + (self.witness.all_terms if self.witness else ())
+
+    @cached_property
+    def needs(self) -> frozenset[Hashable]:
+        return frozenset().union(*(term.needs for term in self.all_terms))
+
+
+class Rule(Enum):
+    """How to choose among estimators once the log is tallied."""
+
+    #: The first that the log allows.
+    FIRST = auto()
+    #: The first whose weights hold up.
+    SOUNDEST = auto()
+    CAP = auto()
+
+
+@dataclass(frozen=True)
+class Choice:
+    options: tuple[Estimator, ...]
+    rule: Rule = Rule.FIRST
+
+
+def count(w: Term) -> Term:
+    return ITEMS if w.per_item else ONE
+
+
+def mean(term: Term) -> Estimator:
+    return Estimator((term,), lambda value: value, None)
+
+
+def weighted(w: Term, r: Reward) -> Estimator:
+    return Estimator((w * r.like(w),), lambda wr: wr, w)
+
+
+def normalised(w: Term, r: Reward) -> Estimator:
+    """Divided by the mean weight."""
+    return Estimator((w * r.like(w), w, count(w)), lambda wr, w, n: wr * n / w, w)
+
+
+def normalised_by(w: Term, r: Reward, group: Field) -> Estimator:
+    """Normalised in each group. A group with no weight at all gets the pooled mean."""
+
+    def value(wr: Floats, w: Floats, n: Floats) -> Floats:
+        means = np.where(w > 0, wr / w, wr.sum(axis=0) / w.sum(axis=0))
+        return np.asarray((n * means).sum(axis=0))
+
+    return Estimator(tuple(by_group(t, group) for t in (w * r.like(w), w, count(w))), value, w)
+
+
+def baselined(w: Term, r: Reward) -> Estimator:
+    """b + mean(w·(r − b)), with the b that makes its variance least."""
+
+    def value(wr: Floats, w: Floats, wwr: Floats, ww: Floats) -> Floats:
+        variance = ww - w * w
+        b = np.where(variance > _CONSTANT * ww, (wwr - wr * w) / variance, 0.0)
+        return b + wr - b * w
+
+    return Estimator((w * r.slate, w, w * (w * r.slate), w * w), value, w)
+
+
+def controlled(w: Term, r: Reward, controls: Term) -> Estimator:
+    """mean(w·r), less its least-squares fit on per-slot controls of mean 0."""
+
+    def value(wr: Floats, x: Floats, products: Floats) -> Floats:
+        if not np.isfinite(products).all():
+            return wr * np.nan
+        covariance = products[1:, 1:] - np.outer(products[0, 1:], products[0, 1:])
+        variances = np.diag(covariance)[1:]
+        varies = variances > _CONSTANT * (1 + np.diag(products)[2:])
+        scale = np.where(varies, 1 / np.sqrt(variances), 0.0)
+        correlation = covariance[1:, 1:] * np.outer(scale, scale)
+        c = scale * np.linalg.lstsq(correlation, scale * covariance[1:, 0], rcond=1e-9)[0]
+        return np.asarray(wr - c @ x)
+
+    wr = w * r.slate
+    return Estimator((wr, by_slot(controls), moments(wr, controls)), value, w)
+
+
+def corrected(expected: Term, correction: Estimator) -> Estimator:
+    """A model's mean under the policy, plus an estimate of its mean error."""
+    return Estimator(
+        (expected, *correction.terms),
+        lambda model, *means: model + correction.value(*means),
+        correction.weight,
+        modelled=True,
+    )

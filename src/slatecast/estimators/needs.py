@@ -1,0 +1,90 @@
+"""What an estimator needs, and why an input may not give it."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from slatecast.data.inputs import Inputs
+from slatecast.data.profile import Profile
+from slatecast.data.roles import Level, Metric
+from slatecast.policies.policy import Gives, Policy
+
+
+class Need(Enum):
+    SLATE = auto()
+    PREFIX = auto()
+    MARGINAL = auto()
+    PSEUDO_INVERSE = auto()
+    ITEM_REWARD = auto()
+    #: The policy's chance of every candidate.
+    FULL = auto()
+
+
+_PROBABILITIES = {
+    Need.SLATE: (Gives.SLATE, "the probability of each whole slate"),
+    Need.PREFIX: (Gives.PREFIX, "the probability of each slate's first slots"),
+    Need.MARGINAL: (Gives.MARGINAL, "the marginal probability of each slot"),
+}
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: str
+    #: The origin of a row that shows the cause.
+    origin: int | None = None
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What an estimator is built for: one policy and one metric."""
+
+    inputs: Inputs
+    logger: Policy
+    policy: Policy
+    metric: Metric
+
+    def both_give(self, what: Gives) -> bool:
+        return what in self.logger.gives and what in self.policy.gives
+
+    def refusal(self, needs: frozenset[Hashable], profile: Profile) -> Refusal | None:
+        """Why these needs are not met. What part of a log refuses, all of it refuses too."""
+        return next(self._refusals(needs, profile), None)
+
+    def _refusals(self, needs: frozenset[Hashable], profile: Profile) -> Iterator[Refusal]:
+        if Need.FULL in needs and Gives.FULL not in self.policy.gives:
+            yield Refusal("the policy's chance of every candidate, from a candidates table")
+        skip = profile.skip
+        if profile.longest == 1 and (skip is None or self.both_give(Gives.MARGINAL)):
+            return  # a slate of one item is its own prefix and its own slot
+        if Need.ITEM_REWARD in needs and self.metric.level is not Level.SUM:
+            yield Refusal("item rewards that add up to the slate's")
+        ranked = Need.PSEUDO_INVERSE in needs and Gives.INDEPENDENT not in self.logger.gives
+        if ranked:
+            yield from self._pseudo_inverse_refusals(profile)
+        elif Need.PSEUDO_INVERSE in needs:
+            needs |= {Need.MARGINAL}
+        for need, (gives, what) in _PROBABILITIES.items():
+            for who, policy in (("logger", self.logger), ("policy", self.policy)):
+                if need in needs and gives not in policy.gives:
+                    yield Refusal(f"{what}, which the {who}'s {policy.source} do not give")
+        if skip is not None and (ranked or needs & {Need.SLATE, Need.PREFIX}):
+            yield Refusal("every slot of a slate, and this row's request skips a slot", skip)
+
+    def _pseudo_inverse_refusals(self, profile: Profile) -> Iterator[Refusal]:
+        if Gives.FULL not in self.logger.gives:
+            yield Refusal(
+                "a logger with independent slots, or one known in full from a candidates table, "
+                f"and this one has only {self.logger.source}"
+            )
+        elif Gives.FULL not in self.policy.gives:
+            yield Refusal("a ranking policy's chance of every candidate, from a candidates table")
+        elif Gives.UNIFORM not in self.logger.gives:
+            from slatecast.policies.rankings.pseudo_inverse import fits
+
+            if not fits(max(profile.widest, profile.longest), profile.longest):
+                most = max(k for k in range(profile.widest) if k < 2 or fits(k, profile.longest))
+                limit = f"{most} candidates" if most > profile.longest else "fewer slots"
+                yield Refusal(
+                    f"a smaller ranking: {profile.widest:,} candidates in {profile.longest} slots "
+                    f"are past its limit of {limit}, unless the logger is uniform"
+                )

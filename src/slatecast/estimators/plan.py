@@ -1,0 +1,128 @@
+"""Everything that one pass over a log is to estimate."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from slatecast.data.batch import Batch
+from slatecast.data.inputs import Inputs
+from slatecast.data.profile import Profile
+from slatecast.errors import InputError
+from slatecast.estimators.catalogue import build
+from slatecast.estimators.forms import Choice, Estimator
+from slatecast.estimators.needs import Need, Setting
+from slatecast.estimators.rewards import logged
+from slatecast.estimators.terms import ITEMS, ONE, Term, View
+from slatecast.estimators.weights import BEYOND
+from slatecast.models.learner import Learner
+from slatecast.policies.policy import Gives, Policy
+from slatecast.specs import Spec
+
+_ALTERNATIVES = ("snips", "ips", "pi", "rips", "slot-ips", "ncis(level=item)")
+_MEANINGS = """Say which with --propensities:
+  independent  each slot is drawn separately
+  conditional  each is conditional on the slots above
+  prefix       the chance of the slate down to this slot
+  joint        the whole slate's chance, repeated on its rows
+  marginal     the chance of this item in this slot"""
+
+
+@dataclass(frozen=True)
+class Question:
+    """One estimator, for one policy and one metric."""
+
+    policy: str
+    spec: str
+    setting: Setting
+    choice: Choice
+
+    def allowed(self, profile: Profile) -> list[Estimator]:
+        """The options that a log of this profile allows. If there are none, raises why."""
+        options = self.choice.options
+        allowed = [o for o in options if not self.setting.refusal(o.needs, profile)]
+        return allowed or self._refuse(profile)
+
+    def _refuse(self, profile: Profile) -> NoReturn:
+        setting = self.setting
+        refusal = setting.refusal(self.choice.options[0].needs, profile)
+        assert refusal is not None
+        working = [
+            spec
+            for spec in _ALTERNATIVES
+            if not setting.refusal(build(spec, setting).options[0].needs, profile)
+        ]
+        if not setting.refusal(frozenset({Need.FULL}), profile):
+            working.append("dm")
+        problem = f"{self.spec} cannot evaluate {self.policy!r}: it needs {refusal.reason}"
+        remedy = (
+            f"These work on this input: {', '.join(working)}."
+            if working
+            else "No estimator works on this input. Log whole slates with conditional "
+            "propensities, or describe the policies in full with --candidates."
+        )
+        if refusal.origin is not None:
+            setting.inputs.table.reject(refusal.origin, setting.inputs.roles.slot, problem, remedy)
+        raise InputError(f"{problem}.\n{remedy}")
+
+
+@dataclass
+class Plan:
+    inputs: Inputs
+    logger: Policy
+    policies: Mapping[str, Policy]
+    questions: Sequence[Question]
+    fitted: dict[Learner[Any], Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        inputs: Inputs,
+        logger: Policy,
+        policies: Mapping[str, Policy],
+        specs: Sequence[str | Spec],
+    ) -> "Plan":
+        questions = [
+            Question(name, str(spec), setting, build(spec, setting))
+            for metric in inputs.roles.metrics
+            for spec in specs
+            for name, policy in policies.items()
+            if (setting := Setting(inputs, logger, policy, metric))
+        ]
+        return cls(inputs, logger, policies, questions)
+
+    @property
+    def learners(self) -> list[Learner[Any]]:
+        needs = (n for q in self.questions for option in q.choice.options for n in option.needs)
+        return sorted({need for need in needs if isinstance(need, Learner)}, key=str)
+
+    def knows_overlap(self, policy: str) -> bool:
+        return Gives.FULL in self.logger.gives & self.policies[policy].gives
+
+    def check(self, profile: Profile) -> dict[str, list[Term]]:
+        """Each policy's terms on a log of this profile. Raises if a question has no answer."""
+        if profile.longest > 1 and any(
+            policy.unexplained for policy in (self.logger, *self.policies.values())
+        ):
+            raise InputError(
+                f"{self.inputs.table.name} has slates of several slots, where a row's probability "
+                f"can mean five things.\n{_MEANINGS}"
+            )
+        common = [ONE, ITEMS, *(logged(metric).slate for metric in self.inputs.roles.metrics)]
+        terms = {name: common + [BEYOND] * self.knows_overlap(name) for name in self.policies}
+        for question in self.questions:
+            for option in question.allowed(profile):
+                terms[question.policy] += option.all_terms
+        return terms
+
+    def terms(self, batch: Batch, profile: Profile) -> Iterator[tuple[str | None, Term, View]]:
+        """Each term once, with the policy that it belongs to and the view that computes it."""
+        wanted = self.check(profile)
+        view = View(batch, self.logger, self.policies, self.fitted)
+        done: set[tuple[str | None, str]] = set()
+        for name, terms in wanted.items():
+            view.turn_to(name)
+            for term in terms:
+                owner = name if term.personal else None
+                if (owner, term.name) not in done:
+                    done.add((owner, term.name))
+                    yield owner, term, view

@@ -1,0 +1,99 @@
+"""The weights that move a logged reward to another policy."""
+
+import numpy as np
+
+from slatecast.arrays import Floats
+from slatecast.estimators.needs import Need, Setting
+from slatecast.estimators.terms import Term, View, derive
+from slatecast.policies.distribution import Ranking
+from slatecast.policies.policy import Gives
+
+
+def _slot(view: View) -> Floats:
+    return view.policy.marginal() / view.once("marginal", view.logger.marginal)
+
+
+def _prefix(view: View) -> Floats:
+    return np.exp(view.policy.log_prefix() - view.once("prefix", view.logger.log_prefix))
+
+
+def _slate(view: View) -> Floats:
+    if view.batch.length == 1:
+        return view[SLOT][:, 0]
+    return np.exp(view.policy.log_slate() - view.once("slate", view.logger.log_slate))
+
+
+def _beyond(view: View) -> Floats:
+    policy, logger = view.policy.distribution, view.logger.distribution
+    assert policy is not None
+    assert logger is not None
+    return policy.beyond(logger)
+
+
+#: The ratio of the marginals in each slot.
+SLOT = Term("slot weight", _slot, frozenset({Need.MARGINAL}), per_item=True)
+#: The ratio for the slate down to each slot.
+PREFIX = Term("prefix weight", _prefix, frozenset({Need.PREFIX}), per_item=True)
+#: The ratio for the whole slate.
+SLATE = Term("slate weight", _slate, frozenset({Need.SLATE}))
+#: Each slot's weight less 1, which has mean 0.
+CONTROLS = derive("controls", lambda w: w - 1, SLOT)
+#: The policy's chance of a slate that the logger can never show. Both must be known in full.
+BEYOND = Term("beyond the logger", _beyond)
+
+
+def first_slots(count: int) -> Term:
+    def weight(prefixes: Floats) -> Floats:
+        return prefixes[:, min(count, prefixes.shape[1]) - 1]
+
+    return derive(f"weight of {count} slots", weight, PREFIX, per_item=False)
+
+
+def capped(weight: Term, cap: float) -> Term:
+    return derive(f"min({weight.name},{cap!r})", lambda w: np.minimum(w, cap), weight)
+
+
+def pseudo_inverse(setting: Setting) -> Term:
+    """Unbiased when the mean reward is a sum over slots (Swaminathan et al., 2017)."""
+
+    def weight(view: View) -> Floats:
+        if Gives.INDEPENDENT in setting.logger.gives or view.batch.length == 1:
+            return np.asarray(view[SLOT].sum(axis=1) - (view.batch.length - 1))
+        if Gives.UNIFORM in setting.logger.gives:
+            return _under_uniform_ranking(view)
+        return view.once("pseudo-inverse", lambda: _under_ranking(view))[view.name]
+
+    return Term("pseudo-inverse weight", weight, frozenset({Need.PSEUDO_INVERSE}))
+
+
+def _under_uniform_ranking(view: View) -> Floats:
+    from slatecast.policies.rankings.pseudo_inverse import uniform_pseudo_inverse_weights
+
+    policy, candidates = view.policy.distribution, view.batch.candidates
+    assert isinstance(policy, Ranking)
+    assert candidates is not None
+    chances = policy.marginal_and_inclusion(candidates.shown)
+    return uniform_pseudo_inverse_weights(policy.sizes[:, 0], *chances)
+
+
+def _under_ranking(view: View) -> dict[str, Floats]:
+    """For all policies at once, as they share the costly inverse."""
+    from slatecast.policies.rankings.pseudo_inverse import pseudo_inverse_weights
+
+    logger, candidates = view.logger.distribution, view.batch.candidates
+    assert logger is not None
+    assert candidates is not None
+    targets = {
+        name: ranking.slot_marginals()
+        for name, policy in view.policies.items()
+        if isinstance(ranking := policy.on(view.batch).distribution, Ranking)
+    }
+    weights = pseudo_inverse_weights(
+        logger.logits,
+        logger.epsilon,
+        logger.lists.offsets,
+        logger.source[:, 0],
+        candidates.shown,
+        list(targets.values()),
+    )
+    return dict(zip(targets, weights, strict=True))
