@@ -1,0 +1,65 @@
+"""The streaming engine for one machine."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Protocol, Self, TypeVar
+
+import polars as pl
+
+from slatecast.data.batch import Batch
+from slatecast.data.log import Log, Piece
+
+#: Small enough for a policy's arrays to stay in a core's cache.
+BATCH_ROWS = 131_072
+_MOST_THREADS = 8
+
+
+class Mergeable(Protocol):
+    def merge(self, other: Any, /) -> Self:
+        """Add `other` to this one, in place."""
+
+
+M = TypeVar("M", bound=Mergeable)
+T = TypeVar("T")
+
+
+def run(log: Log, job: Callable[[Batch], M], stage: str, most_rows: int | None = None) -> M:
+    """The sum of `job` over the log's batches, added in the same order on every run."""
+    rows = min(most_rows or BATCH_ROWS, BATCH_ROWS)
+
+    def work(piece: Piece) -> tuple[M, int]:
+        return _total((job(batch), batch.index.size) for batch in piece(rows))
+
+    def read(pieces: Iterator[Piece]) -> M:
+        def report(done: int) -> None:
+            if log.progress:
+                log.progress(stage, done, log.table.height)
+
+        return _total(_in_parallel(work, pieces), report)[0]
+
+    return log.read(read)
+
+
+def _total(
+    parts: Iterable[tuple[M, int]], report: Callable[[int], None] = lambda done: None
+) -> tuple[M, int]:
+    """Add up results, and the rows behind them."""
+    total, done = next(rest := iter(parts))
+    for part, rows in rest:
+        total = total.merge(part)
+        report(done := done + rows)
+    return total, done
+
+
+def _in_parallel(work: Callable[[Piece], T], pieces: Iterator[Piece]) -> Iterator[T]:
+    """Like `Executor.map`, which would read the whole log ahead."""
+    threads = min(pl.thread_pool_size(), _MOST_THREADS)
+    pending: deque[Future[T]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for piece in pieces:
+            pending.append(pool.submit(work, piece))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,70 @@
+"""What to tell the user about an answer, and whether the log supports it at all."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from slatecast.inference.estimates import Answer
+
+#: The share of a policy that may go unseen, or its weights be off by, before it matters.
+_MATERIAL = 0.05
+_COLLAPSED_ESS, _LOW_ESS = 10, 100
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    message: str
+    #: Whether the log cannot answer for this policy.
+    fatal: bool = False
+
+
+def diagnose(answer: Answer, requests: int) -> Iterator[Finding]:
+    health, value, modelled = answer.health, answer.value.value, answer.estimator.modelled
+    if answer.beyond and answer.beyond > 1e-6:
+        yield Finding(
+            "no-overlap",
+            f"The logger can never show {answer.beyond:.2%} of what this policy would. "
+            "Add exploration in production, or restrict the policy to what is shown.",
+            fatal=answer.beyond >= _MATERIAL,
+        )
+    if health is None:
+        yield Finding(
+            "unchecked-model",
+            "This log gives no weights to check the model against. Log conditional propensities.",
+        )
+        return
+    if health.ess < min(_LOW_ESS, requests / 2):
+        yield Finding(
+            "low-ess",
+            f"The weights leave the worth of {health.ess:,.1f} of {requests:,} requests. "
+            "Collect more data, or explore more in production.",
+            fatal=health.ess < _COLLAPSED_ESS and not modelled,
+        )
+    if abs(health.excess) > _MATERIAL / 5:
+        low = health.excess < 0
+        cause = (
+            "The log lacks slates that this policy would show, or the probabilities are wrong. "
+            "Check them, and explore more in production."
+            if low
+            else "The probabilities are wrong: check how they were logged, and --propensities."
+        )
+        # A model can stand in for weights too heavy to have been seen, not for sound ones.
+        heavy = low and modelled and health.ess < requests / 10
+        yield Finding(
+            "mean-weight",
+            f"The mean weight is {health.mean_weight:.3g}, and should be near 1. {cause}",
+            fatal=abs(health.excess) >= _MATERIAL and not heavy,
+        )
+    if not math.isfinite(value):
+        yield Finding(
+            "no-value",
+            "The weights are all zero, or overflow. Try an estimator with weights for each slot.",
+            fatal=True,
+        )
+    elif not answer.scale.holds(value):
+        yield Finding(
+            "outside-reward-range",
+            f"The estimate, {value:.4g}, is outside the possible {answer.scale.low:.4g} to "
+            f"{answer.scale.high:.4g}. Prefer a normalised estimator, such as snips.",
+        )

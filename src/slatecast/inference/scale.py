@@ -1,0 +1,46 @@
+"""The unit and the range of a metric's values."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from slatecast.arrays import Floats
+from slatecast.data.profile import Spread
+from slatecast.data.roles import Level, Metric
+from slatecast.estimators.terms import ITEMS
+from slatecast.inference.jackknife import Jackknife
+
+
+@dataclass(frozen=True)
+class Scale:
+    #: The range of one reward, and where that comes from.
+    reward: tuple[float, float]
+    source: Literal["declared", "binary", "observed"]
+    #: The range of a value, as it is reported.
+    low: float
+    high: float
+    #: The most that one reward can change a request's value.
+    step: float
+    #: Replicates of what a mean per request is divided by.
+    divisor: Floats
+
+    @classmethod
+    def of(cls, metric: Metric, spread: Spread, jackknife: Jackknife, per_item: bool) -> "Scale":
+        source: Literal["declared", "binary", "observed"] = "observed"
+        low, high = spread.low, spread.high
+        if metric.level is Level.ANY:
+            source, low, high = "binary", 0.0, 1.0
+        elif metric.bounds:
+            source, (low, high) = "declared", metric.bounds
+        elif spread.binary:
+            source, low, high = "binary", 0.0, 1.0
+        items = jackknife.mean(ITEMS)
+        divisor = items if per_item else np.ones_like(items)
+        unit = 1 / float(divisor[0])
+        rewards = unit * (float(items[0]) if metric.level is Level.SUM else 1.0)
+        return cls((low, high), source, low * rewards, high * rewards, (high - low) * unit, divisor)
+
+    def holds(self, value: float) -> bool:
+        slack = 1e-9 * max(abs(self.low), abs(self.high))
+        return self.low - slack <= value <= self.high + slack
