@@ -1,0 +1,48 @@
+"""The command line: it parses, calls a workflow, and prints.
+
+Commands import their workflows when they run, so that `--help` loads nothing heavy.
+"""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from slatecast import __version__
+from slatecast.cli.demo import demo
+from slatecast.cli.evaluate import evaluate
+from slatecast.cli.simulate import simulate
+from slatecast.errors import InputError, printable
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (demo, evaluate, simulate):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"slatecast {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def slatecast(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Tell, from a recommender's log, how each candidate would do online."""
+
+
+def main(args: list[str] | None = None) -> None:
+    # The engine has threads of its own, and idle BLAS threads would spin against them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        app(args, prog_name="slatecast")
+    except InputError as error:
+        print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        sys.exit(2)

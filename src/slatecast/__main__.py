@@ -1,0 +1,3 @@
+from slatecast.cli import main
+
+main()

@@ -1,0 +1,78 @@
+"""`slatecast evaluate`."""
+
+from typing import Annotated
+
+from typer import Option
+
+import slatecast
+from slatecast.cli import flags
+from slatecast.cli.console import deliver, progress_bar
+
+
+def evaluate(
+    logs: flags.Logs,
+    policy: Annotated[
+        list[str],
+        Option(
+            metavar="NAME[=SPEC]",
+            help="A candidate: a probability column, a glob of them, or a spec such as "
+            "v2=softmax(score), top(score, epsilon=0.1) or uniform(34). Repeatable.",
+        ),
+    ],
+    estimator: Annotated[
+        list[str] | None,
+        Option(
+            metavar="SPEC",
+            help="Such as ips, snips, ncis(cap=100), pi, slot-ips or dr. "
+            "Repeatable; the first one decides. [default: auto]",
+        ),
+    ] = None,
+    propensities: flags.Propensities = None,
+    candidates: flags.Candidates = None,
+    logger: flags.Logger = None,
+    request: flags.Request = None,
+    slot: flags.Slot = None,
+    item: flags.Item = None,
+    user: flags.User = None,
+    propensity: flags.Propensity = None,
+    reward: flags.Reward = None,
+    slate_reward: flags.SlateReward = None,
+    combine: flags.Combine = None,
+    per: Annotated[str, Option(metavar="request|item", help="The unit of a value.")] = "request",
+    reward_range: flags.RewardRange = None,
+    context: flags.Context = None,
+    features: flags.Features = None,
+    level: Annotated[float, Option(help="The confidence level.")] = 0.95,
+    seed: flags.Seed = 0,
+    file_format: flags.Format = None,
+    engine: Annotated[str, Option(metavar="local", help="Where the work runs.")] = "local",
+    json: flags.Json = None,
+) -> None:
+    """Rank candidate recommenders from production's log."""
+    with progress_bar() as progress:
+        result = slatecast.evaluate(
+            logs,
+            policy,
+            estimators=estimator or "auto",
+            propensities=propensities,
+            candidates=candidates,
+            logger=logger,
+            request=request,
+            slot=slot,
+            item=item,
+            user=user,
+            propensity=propensity,
+            reward=reward or (),
+            slate_reward=slate_reward or (),
+            combine=combine,
+            per=per,
+            reward_range=reward_range,
+            context=context or (),
+            features=features or (),
+            level=level,
+            seed=seed,
+            format=file_format,
+            engine=engine,
+            progress=progress,
+        )
+    deliver(result, json)

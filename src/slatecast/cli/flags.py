@@ -1,0 +1,73 @@
+"""The flags that commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Logs = Annotated[
+    list[str],
+    Argument(metavar="LOG...", help="Files, folders or globs: CSV, TSV, Parquet or JSON Lines."),
+]
+Candidates = Annotated[
+    str | None,
+    Option(metavar="FILE", help="The items that could have been shown, with their scores."),
+]
+Logger = Annotated[
+    str | None,
+    Option(metavar="SPEC", help="The logging policy. [default: the propensity column]"),
+]
+Propensities = Annotated[
+    str | None,
+    Option(
+        metavar="MEANING",
+        help="What a slate's per-row probabilities are: "
+        "independent, conditional, prefix, joint or marginal.",
+    ),
+]
+Request = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="Groups a slate's rows. 'none': each row stands alone."),
+]
+Slot = Annotated[str | None, Option(metavar="COLUMN", help="The order in the slate, from 0 or 1.")]
+Item = Annotated[str | None, Option(metavar="COLUMN", help="The id of the shown item.")]
+User = Annotated[
+    str | None, Option(metavar="COLUMN", help="A user's requests count as one cluster.")
+]
+Propensity = Annotated[
+    str | None,
+    Option(metavar="SQL", help="The logger's chance of this item: a column or an expression."),
+]
+Reward = Annotated[
+    list[str] | None,
+    Option(metavar="SQL", help="Each item's reward. Repeatable; the first one decides."),
+]
+SlateReward = Annotated[
+    list[str] | None,
+    Option(metavar="SQL", help="One reward for the whole slate, never summed. Repeatable."),
+]
+Combine = Annotated[
+    str | None,
+    Option(metavar="sum|any", help="How item rewards make the slate's. [default: sum]"),
+]
+RewardRange = Annotated[
+    tuple[float, float] | None,
+    Option(metavar="LOW HIGH", help="The bounds of one reward. [default: 0 1, or as observed]"),
+]
+Context = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Features of a request, for models. Repeatable; takes globs."),
+]
+Features = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Features of a candidate, or 'none'. [default: all columns]"),
+]
+Format = Annotated[
+    str | None,
+    Option("--format", metavar="FORMAT", help="csv, tsv, parquet or jsonl. [default: by ending]"),
+]
+Seed = Annotated[int, Option(min=0, help="Seeds whatever is random.")]
+Json = Annotated[
+    Path | None,
+    Option("--json", metavar="FILE", help="Write the result as JSON. '-': standard output."),
+]

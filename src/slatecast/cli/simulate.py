@@ -1,0 +1,66 @@
+"""`slatecast simulate`."""
+
+import inspect
+import shlex
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from slatecast.cli import flags
+from slatecast.errors import InputError
+from slatecast.specs import one_of
+
+
+def simulate(
+    world: Annotated[str, Argument(metavar="WORLD", help="shop, slates or playlists.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
+    requests: Annotated[int | None, Option(help="The size of the log.")] = None,
+    slots: Annotated[int | None, Option(help="slates and playlists: a slate's length.")] = None,
+    reward: Annotated[int | None, Option(help="slates: reward 1, 2 or 3.")] = None,
+    spread: Annotated[float | None, Option(help="slates: 3 gives weak overlap.")] = None,
+    seed: flags.Seed = 0,
+    world_seed: Annotated[int, Option(min=0, help="Seeds the world, and so the truth.")] = 0,
+) -> None:
+    """Write a simulated log, its candidates, and each policy's true value."""
+    import polars as pl
+
+    from slatecast.simulate import WORLDS
+    from slatecast.workflows.output import writing
+
+    build = one_of(world, "WORLD", WORLDS)
+    asked = {"requests": requests, "slots": slots, "reward": reward, "spread": spread}
+    options = {name: value for name, value in asked.items() if value is not None}
+    for name in options.keys() - inspect.signature(build).parameters.keys():
+        raise InputError(f"The world {world!r} takes no --{name}.")
+    names = ("log.parquet", "candidates.parquet", "shuffled.parquet", "truth.csv")
+    log, candidates, shuffled, truth = paths = [output / name for name in names]
+    taken = [path for path in paths if path.exists()]
+    if taken and truth not in taken:  # only an earlier simulation may be replaced
+        raise InputError(f"{str(taken[0])!r} exists already.\nChoose another folder.")
+    made = build(seed=seed, world_seed=world_seed, **options)
+    values = [(name, value, made.truth_error[name]) for name, value in made.truth.items()]
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{str(output)!r} cannot be made: {error.strerror}.") from None
+    with ExitStack() as files:
+        table = pl.DataFrame(values, ["policy", "value", "error"], orient="row")
+        table.write_csv(files.enter_context(writing(truth)))
+        for path, frame in (
+            (log, made.log),
+            (candidates, made.candidates),
+            (shuffled, made.shuffled),
+        ):
+            if frame is not None:
+                frame.write_parquet(files.enter_context(writing(path)))
+    if made.shuffled is None:
+        shuffled.unlink(missing_ok=True)
+    parts = [
+        ["slatecast", "evaluate", str(log), "--candidates", str(candidates)],
+        ["--logger", made.logger, "--propensities", made.propensities, "--context", "x_*"],
+        *(["--policy", f"{name}={spec}"] for name, spec in made.policies.items()),
+    ]
+    print(f"The true values are in {shlex.quote(str(truth))}. To estimate them from the log:\n")
+    print(" \\\n  ".join(map(shlex.join, parts)))

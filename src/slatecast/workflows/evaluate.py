@@ -1,0 +1,100 @@
+"""The main job: how would each policy do online?"""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict
+from functools import partial
+
+from slatecast.data.log import Progress
+from slatecast.data.sources import Data
+from slatecast.engines import local
+from slatecast.estimators.plan import Plan
+from slatecast.inference.tally import Tally
+from slatecast.policies.resolve import MEANINGS, Policies, resolve_logger, resolve_policies
+from slatecast.specs import Spec, number, one_of
+from slatecast.workflows.concluding import conclude
+from slatecast.workflows.fitting import fit
+from slatecast.workflows.opening import LogOptions
+from slatecast.workflows.result import Result
+
+
+def evaluate(
+    log: Data,
+    policies: Policies,
+    *,
+    candidates: Data | None = None,
+    logger: str | Spec | None = None,
+    estimators: str | Spec | Sequence[str | Spec] = "auto",
+    propensities: str | None = None,
+    request: str | None = None,
+    slot: str | None = None,
+    item: str | None = None,
+    user: str | None = None,
+    propensity: str | None = None,
+    reward: str | Sequence[str] = (),
+    slate_reward: str | Sequence[str] = (),
+    combine: str | None = None,
+    per: str = "request",
+    reward_range: tuple[float, float] | None = None,
+    context: str | Sequence[str] = (),
+    features: str | Sequence[str] = (),
+    level: float = 0.95,
+    seed: int = 0,
+    format: str | None = None,
+    engine: str = "local",
+    progress: Progress | None = None,
+) -> Result:
+    """Estimate each policy's mean reward from a log, and rank them against production.
+
+    `log` and `candidates` are paths, folders, globs, or Polars, pandas or Arrow frames.
+    `policies` maps names to specs, or lists columns. The other keywords are the flags of
+    `slatecast evaluate`. `progress` is called with a stage, the work done and its total.
+
+    Raises `InputError` for bad input, with the cause and the remedy.
+    """
+    options = LogOptions(
+        request=request,
+        slot=slot,
+        item=item,
+        user=user,
+        propensity=propensity,
+        reward=reward,
+        slate_reward=slate_reward,
+        combine=combine,
+        reward_range=reward_range,
+        context=context,
+        features=features,
+        format=format,
+    )
+    level = number(level, "--level", "between 0 and 1, such as 0.95", lambda p: 0 < p < 1 - 1e-9)
+    seed = int(
+        number(seed, "--seed", "a whole number from 0", lambda n: 0 <= n < 2**53 and n % 1 == 0)
+    )
+    per_item = one_of(per, "--per", {"request": False, "item": True})
+    meaning = None if propensities is None else one_of(propensities, "--propensities", MEANINGS)
+    run = one_of(engine, "--engine", {"local": local.run})
+    given = [estimators] if isinstance(estimators, str | Spec) else estimators
+    specs = list({str(spec): spec for spec in given or ["auto"]}.values())
+
+    inputs = options.open(log, candidates)
+    plan = Plan.of(
+        inputs,
+        resolve_logger(inputs, logger, meaning, propensity),
+        resolve_policies(inputs, policies, meaning),
+        specs,
+    )
+    with closing(inputs.open(progress)) as opened:
+        most_rows = fit(plan, opened, seed)
+        tally = run(opened, partial(Tally.of, plan), "Evaluating", most_rows)
+    plan.check(tally.profile)
+    options.check_rewards(inputs, tally.profile)
+
+    recorded = asdict(options) | {
+        "policies": {name: policy.spec for name, policy in plan.policies.items()},
+        "logger": plan.logger.spec,
+        "estimators": [str(spec) for spec in specs],
+        "propensities": meaning,
+        "per": "item" if per_item else "request",
+        "level": level,
+    }
+    return conclude(plan, tally, recorded, seed)

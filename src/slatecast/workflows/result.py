@@ -1,0 +1,97 @@
+"""The result of an evaluation, and its JSON form."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import polars as pl
+
+from slatecast.inference.decision import Decision
+from slatecast.workflows.output import writing
+
+SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class Interval:
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class Estimate:
+    policy: str
+    metric: str
+    #: The spec as it was given.
+    estimator: str
+    #: What was computed, with any choices that the log settled.
+    method: str
+    value: float | None
+    low: float | None
+    high: float | None
+    #: The value less production's.
+    lift: float | None
+    lift_low: float | None
+    lift_high: float | None
+    ess: float | None
+    mean_weight: float | None
+    #: The share of the policy that the logger can never show, where both are known in full.
+    no_overlap: float | None
+
+
+@dataclass(frozen=True)
+class Caveat:
+    code: str
+    policy: str | None
+    estimator: str | None
+    message: str
+
+
+@dataclass(frozen=True)
+class MetricSummary:
+    name: str
+    logged: Interval
+    reward_range: list[float]
+    #: "declared", "binary" or "observed".
+    range_source: str
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    requests: int
+    items: int
+    #: What production earned on the first metric.
+    logged: Interval
+    estimates: list[Estimate]
+    decision: Decision
+    warnings: list[Caveat]
+    metrics: list[MetricSummary]
+    inputs: dict[str, Any]
+    options: dict[str, Any]
+    seed: int
+    version: str
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """The estimates, one a row."""
+        schema = {f.name: pl.String if f.type is str else pl.Float64 for f in fields(Estimate)}
+        return pl.DataFrame([asdict(estimate) for estimate in self.estimates], schema=schema)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"schema": SCHEMA, **asdict(self)}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the JSON. The file appears whole or not at all, and never replaces an input."""
+        with writing(path, [*self.inputs["log"], *self.inputs["candidates"]]) as draft:
+            draft.write_text(self.to_json() + "\n", encoding="utf-8")
+
+    def __repr__(self) -> str:
+        return f"Result(requests={self.requests}, winner={self.decision.winner!r})\n{self.table}"
+
+    def _repr_html_(self) -> str:
+        return self.table._repr_html_()
