@@ -1,9 +1,10 @@
 """The forms that turn a weight and a reward into an estimate."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,16 @@ from slatecast.estimators.terms import ITEMS, ONE, Term, by_group, by_slot, mome
 
 #: A variance below this share of the mean square is rounding error.
 _CONSTANT = 1e-12
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """Something that an estimator shows of itself, such as what its model learned."""
+
+    kind: str
+    terms: tuple[Term, ...]
+    #: Rows of plain values, from the fitted models and the terms' means on the whole log.
+    rows: Callable[..., list[dict[str, Any]]]
 
 
 @dataclass(frozen=True)
@@ -28,7 +39,9 @@ class Estimator:
     witness: "Estimator | None" = None
     #: Whether a model stands in where the weights fail.
     modelled: bool = False
-    cap: float | None = None
+    #: The name and value of the setting in which it differs from the other options of a choice.
+    knob: tuple[str, float] | None = None
+    exhibit: Exhibit | None = None
 
     def named(self, method: str) -> "Estimator":
         return replace(self, method=method)
@@ -41,7 +54,13 @@ class Estimator:
 
     @cached_property
     def all_terms(self) -> tuple[Term, ...]:
-        return self.terms + self.weight_terms + (self.witness.all_terms if self.witness else ())
+        witnessed = self.witness.all_terms if self.witness else ()
+        return (
+            self.terms
+            + self.weight_terms
+            + witnessed
+            + (self.exhibit.terms if self.exhibit else ())
+        )
 
     @cached_property
     def needs(self) -> frozenset[Hashable]:
@@ -56,12 +75,15 @@ class Rule(Enum):
     #: The first whose weights hold up.
     SOUNDEST = auto()
     CAP = auto()
+    #: The most biased that agrees with all the less biased ones, which come first.
+    SLOPE = auto()
 
 
 @dataclass(frozen=True)
 class Choice:
     options: tuple[Estimator, ...]
-    rule: Rule = Rule.FIRST
+    #: A rule, or a function from the fitted models and a policy's name to an option's index.
+    rule: Rule | Callable[[Mapping[Any, Any], str], int] = Rule.FIRST
 
 
 def count(w: Term) -> Term:

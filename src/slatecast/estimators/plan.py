@@ -8,9 +8,9 @@ from slatecast.data.batch import Batch
 from slatecast.data.inputs import Inputs
 from slatecast.data.profile import Profile
 from slatecast.errors import InputError
-from slatecast.estimators.catalogue import build
 from slatecast.estimators.forms import Choice, Estimator
 from slatecast.estimators.needs import Need, Setting
+from slatecast.estimators.registry import build
 from slatecast.estimators.rewards import logged
 from slatecast.estimators.terms import ITEMS, ONE, Term, View
 from slatecast.estimators.weights import BEYOND

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from slatecast.arrays import Floats
 from slatecast.data.roles import Metric
 from slatecast.estimators.forms import Estimator
-from slatecast.estimators.plan import Question
+from slatecast.estimators.plan import Plan, Question
 from slatecast.estimators.rewards import logged
 from slatecast.estimators.weights import BEYOND
 from slatecast.inference.health import Health
 from slatecast.inference.intervals import Uncertain, value_and_lift
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
-from slatecast.inference.selection import select
 
 
 @dataclass(frozen=True)
@@ -59,11 +58,12 @@ def production(metric: Metric, jackknife: Jackknife, scale: Scale) -> Figure:
     return Figure((value,), _bounds(scale))
 
 
-def answer(question: Question, jackknife: Jackknife, scale: Scale, knows_overlap: bool) -> Answer:
+def answer(
+    plan: Plan, question: Question, estimator: Estimator, jackknife: Jackknife, scale: Scale
+) -> Answer:
     policy, profile = question.policy, jackknife.tally.profile
-    estimator = select(question.choice.rule, question.allowed(profile), policy, jackknife)
     health = Health.of(estimator, policy, jackknife)
-    beyond = float(jackknife.mean(BEYOND, policy)[0]) if knows_overlap else None
+    beyond = float(jackknife.mean(BEYOND, policy)[0]) if plan.knows_overlap(policy) else None
     # Without any weights, nothing in the log checks the model.
     ess, missing = (health.ess, max(-health.excess, beyond or 0.0)) if health else (0.0, 1.0)
     baseline = _logged(question.setting.metric, jackknife, scale)

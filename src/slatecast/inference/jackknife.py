@@ -31,6 +31,11 @@ class Jackknife:
         sums = np.stack([groups[group] for group in sorted(groups)]) if term.group else groups[""]
         return _replicates(sums[..., self._used]) / self._requests
 
+    def whole(self, term: Term, policy: str | None = None) -> Floats:
+        """A term's mean without its replicates."""
+        mean = self.mean(term, policy)
+        return mean if term.layout is Layout.POOLED else mean[..., 0]
+
     def value(self, estimator: Estimator, policy: str | None = None) -> Floats:
         return estimator.value(*(self.mean(term, policy) for term in estimator.terms))
 

@@ -12,8 +12,18 @@ from slatecast.inference.diagnostics import diagnose
 from slatecast.inference.estimates import Answer, Figure, answer, production
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
+from slatecast.inference.selection import select
 from slatecast.inference.tally import Tally
-from slatecast.workflows.result import Caveat, Estimate, Interval, MetricSummary, Result
+from slatecast.workflows.result import (
+    Caveat,
+    Estimate,
+    Exhibit,
+    Interval,
+    KnobPath,
+    MetricSummary,
+    Point,
+    Result,
+)
 
 
 @np.errstate(all="ignore")  # what cannot be computed becomes null, with a warning
@@ -25,7 +35,7 @@ def conclude(plan: Plan, tally: Tally, options: dict[str, Any], seed: int) -> Re
         for metric, spread in zip(inputs.roles.metrics, profile.rewards, strict=True)
     }
     answers = [
-        answer(q, jackknife, scales[q.setting.metric], plan.knows_overlap(q.policy))
+        answer(plan, q, select(plan, q, jackknife), jackknife, scales[q.setting.metric])
         for q in plan.questions
     ]
     findings = [list(diagnose(each, profile.requests)) for each in answers]
@@ -59,6 +69,8 @@ def conclude(plan: Plan, tally: Tally, options: dict[str, Any], seed: int) -> Re
         decision=decide(deciding, unsupported, jackknife, options["level"]),
         warnings=list(caveats.values()),
         metrics=metrics,
+        paths=[path for each in answers if (path := _path(plan, each, jackknife, quantile))],
+        exhibits=[shown for each in answers if (shown := _exhibit(plan, each, jackknife))],
         inputs={
             "log": [source.name for source in inputs.table.sources],
             "candidates": [source.name for source in offered],
@@ -88,6 +100,31 @@ def _estimate(each: Answer, quantile: float) -> Estimate:
         mean_weight=_finite(health.mean_weight) if health else None,
         no_overlap=each.beyond,
     )
+
+
+def _path(plan: Plan, chosen: Answer, jackknife: Jackknife, quantile: float) -> KnobPath | None:
+    question, knob = chosen.question, chosen.estimator.knob
+    options = question.allowed(jackknife.tally.profile)
+    if knob is None or len(options) == 1:
+        return None
+    points = [
+        Point(
+            option.knob[1],
+            _estimate(answer(plan, question, option, jackknife, chosen.scale), quantile),
+        )
+        for option in options
+        if option.knob
+    ]
+    return KnobPath(question.policy, question.setting.metric.name, question.spec, *knob, points)
+
+
+def _exhibit(plan: Plan, chosen: Answer, jackknife: Jackknife) -> Exhibit | None:
+    question, exhibit = chosen.question, chosen.estimator.exhibit
+    if exhibit is None:
+        return None
+    means = (jackknife.whole(term, question.policy) for term in exhibit.terms)
+    rows = exhibit.rows(plan.fitted, *means)
+    return Exhibit(question.policy, question.setting.metric.name, question.spec, exhibit.kind, rows)
 
 
 def _interval(figure: Figure, quantile: float) -> Interval:

@@ -42,6 +42,36 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Point:
+    at: float
+    estimate: Estimate
+
+
+@dataclass(frozen=True)
+class KnobPath:
+    """An estimator at each value of a setting that was chosen from the log."""
+
+    policy: str
+    metric: str
+    estimator: str
+    #: The setting's name, such as "cap".
+    knob: str
+    chosen: float
+    points: list[Point]
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A table that an estimator shows of itself."""
+
+    policy: str
+    metric: str
+    estimator: str
+    kind: str
+    rows: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
 class Caveat:
     code: str
     policy: str | None
@@ -68,6 +98,8 @@ class Result:
     decision: Decision
     warnings: list[Caveat]
     metrics: list[MetricSummary]
+    paths: list[KnobPath]
+    exhibits: list[Exhibit]
     inputs: dict[str, Any]
     options: dict[str, Any]
     seed: int
