@@ -3,14 +3,18 @@
 import json
 import os
 from dataclasses import asdict, dataclass, fields
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from slatecast.errors import InputError
 from slatecast.inference.decision import Decision
+from slatecast.workflows.decoding import Mismatch, decode
 from slatecast.workflows.output import writing
 
 SCHEMA = 1
+_REMEDY = "Write one with `slatecast evaluate --json FILE`."
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,34 @@ class Result:
     options: dict[str, Any]
     seed: int
     version: str
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Result":
+        """Read what `save` or `--json` wrote. Raises `InputError` for anything else."""
+        name = repr(os.fspath(path))
+        try:
+            saved = json.loads(Path(path).read_bytes())
+        except OSError as error:
+            raise InputError(f"{name} cannot be read: {error.strerror or error}.") from None
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{name} is not JSON, or is cut short: {error}.\n{_REMEDY}") from None
+        return cls.from_dict(saved, name)
+
+    @classmethod
+    def from_dict(cls, saved: object, name: str = "The dictionary") -> "Result":
+        """The inverse of `to_dict`. `name` is for messages."""
+        if not isinstance(saved, dict) or "schema" not in saved:
+            raise InputError(f"{name} is not a Slatecast result: it has no schema.\n{_REMEDY}")
+        if saved["schema"] != SCHEMA:
+            raise InputError(
+                f"{name} has schema {repr(saved['schema'])[:40]}, and this version reads {SCHEMA}."
+                "\nUpgrade Slatecast, or evaluate the log again."
+            )
+        try:
+            result: Result = decode(cls, saved)
+        except Mismatch as error:
+            raise InputError(f"{name} is a damaged result: {error}.\n{_REMEDY}") from None
+        return result
 
     @property
     def table(self) -> pl.DataFrame:
