@@ -26,8 +26,8 @@ def simulate(
     """Write a simulated log, its candidates, and each policy's true value."""
     import polars as pl
 
+    from slatecast.output import writing
     from slatecast.simulate import WORLDS
-    from slatecast.workflows.output import writing
 
     build = one_of(world, "WORLD", WORLDS)
     asked = {"requests": requests, "slots": slots, "reward": reward, "spread": spread}

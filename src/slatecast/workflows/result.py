@@ -10,8 +10,8 @@ import polars as pl
 
 from slatecast.errors import InputError
 from slatecast.inference.decision import Decision
+from slatecast.output import writing
 from slatecast.workflows.decoding import Mismatch, decode
-from slatecast.workflows.output import writing
 
 SCHEMA = 1
 _REMEDY = "Write one with `slatecast evaluate --json FILE`."
