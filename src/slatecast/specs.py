@@ -3,6 +3,7 @@
 import inspect
 import math
 import re
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -129,4 +130,10 @@ def _split(arguments: str) -> list[str] | None:
 def _describe(value: object) -> str:
     if isinstance(value, str | int | float):
         return str(value)
+    if hasattr(value, "fit") and not isinstance(value, type):
+        text = " ".join(repr(value).split())
+        # scikit-learn abridges a long description, which must still tell two models apart.
+        if "..." in text and hasattr(value, "get_params"):
+            return f"{type(value).__name__}#{zlib.crc32(repr(value.get_params()).encode()):08x}"
+        return text
     return str(getattr(value, "__name__", type(value).__name__))

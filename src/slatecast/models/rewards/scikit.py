@@ -1,0 +1,110 @@
+"""The published MLP, and users' scikit-learn objects, on one-hot columns."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPRegressor
+from sklearn.utils import get_tags
+
+from slatecast.arrays import Floats
+from slatecast.errors import InputError
+from slatecast.models.features import Encoded
+from slatecast.models.rewards.examples import Examples, Predictor
+
+_MOST_INDICATORS = 4_096
+#: For an object that takes no sparse input: the indicators in its training matrix, in all.
+_DENSE_CELLS = 2**25
+#: Up to this many indicators, dense arithmetic is the quicker.
+_NARROW = 256
+_MOST_CLASSES = 32
+_PENALTIES = (1e-3, 0.1, 1.0, 10.0)
+#: scikit-learn validates on a tenth of the rows, and needs two there.
+_FEWEST_TO_VALIDATE = 20
+
+
+def fit_mlp(examples: Examples, seed: int) -> Predictor:
+    """One hidden layer of 100 units. Validation picks the epoch and the weight penalty."""
+    matrix, size = _one_hot(examples.x, takes_sparse=True), len(examples.y)
+    x, validates = matrix(examples.x), size >= _FEWEST_TO_VALIDATE
+
+    def trained(penalty: float) -> Any:
+        return MLPRegressor(
+            hidden_layer_sizes=(100,),
+            alpha=penalty,
+            batch_size=int(np.clip(size // 20, 1, 512)),
+            learning_rate_init=3e-3,
+            max_iter=500,
+            early_stopping=validates,
+            random_state=seed,
+        ).fit(x, examples.y)
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        networks = map(trained, _PENALTIES)
+        best = max(networks, key=lambda n: n.best_validation_score_) if validates else trained(1.0)
+    return lambda x: np.asarray(best.predict(matrix(x)))
+
+
+def fit_given(given: object, examples: Examples, seed: int) -> Predictor:
+    """A clone of the user's object, on rewards in their own unit."""
+    model, name = clone(given, safe=False), type(given).__name__
+    settings = model.get_params() if hasattr(model, "set_params") else {}
+    if unseeded := [k for k, v in settings.items() if k.endswith("random_state") and v is None]:
+        model.set_params(**dict.fromkeys(unseeded, seed))
+    tags = get_tags(model) if hasattr(model, "__sklearn_tags__") else None
+    classifies = hasattr(model, "predict_proba") or (tags and tags.estimator_type == "classifier")
+    classes, labels = np.unique(examples.y, return_inverse=True)
+    if classifies and len(classes) > _MOST_CLASSES:
+        raise InputError(
+            f"model={name} is a classifier, but the reward has more than {_MOST_CLASSES} values.\n"
+            "Use a regressor, or a reward such as 'seconds >= 30'."
+        )
+    if classifies and not hasattr(model, "predict_proba"):
+        raise InputError(
+            f"model={name} is a classifier without predict_proba, so it gives no mean reward.\n"
+            "Wrap it in CalibratedClassifierCV, or use a regressor."
+        )
+    matrix = _one_hot(examples.x, bool(tags and tags.input_tags.sparse))
+
+    def call(method: Callable[..., Any], x: Encoded, *targets: object) -> Any:
+        try:
+            return method(matrix(x), *targets)
+        except ValueError as error:
+            raise InputError(
+                f"model={name} failed on a fold of {len(examples.y):,} training rows: {error}\n"
+                "Change its settings, or leave model= out."
+            ) from error
+
+    def predict(x: Encoded) -> Floats:
+        values = call(model.predict_proba, x) @ classes if classifies else call(model.predict, x)
+        if not np.isfinite(values).all():
+            raise InputError(f"model={name} predicted NaN or infinity. Use another model.")
+        return np.asarray(values, dtype=np.float64).ravel()
+
+    call(model.fit, examples.x, labels if classifies else examples.y)
+    return predict
+
+
+def _one_hot(train: Encoded, takes_sparse: bool) -> Callable[[Encoded], Any]:
+    """Makes matrices of indicators for the most frequent codes in `train`, then the numbers."""
+    sizes = train.codes.max(axis=0) + 2  # each column's last code stands for all later ones
+    starts = np.cumsum(sizes) - sizes
+    counts = np.bincount((train.codes + starts).ravel(), minlength=sizes.sum())
+    room = _MOST_INDICATORS if takes_sparse else min(_DENSE_CELLS // len(train), _MOST_INDICATORS)
+    kept = np.sort(np.argsort(-counts, kind="stable")[: min(room, np.count_nonzero(counts))])
+    columns = np.full(len(counts), -1, dtype=np.int32)
+    columns[kept] = np.arange(len(kept))
+
+    def matrix(x: Encoded) -> Any:
+        found = columns[np.minimum(x.codes, sizes - 1) + starts]
+        cells = np.nonzero(found >= 0)[0].astype(np.int32), found[found >= 0]
+        indicators = sparse.csr_array((np.ones(len(cells[0])), cells), (len(x), len(kept)))
+        if takes_sparse and len(kept) > _NARROW:
+            return sparse.hstack([indicators, sparse.csr_array(x.numbers)], format="csr")
+        return np.hstack([indicators.toarray(), x.numbers])
+
+    return matrix
