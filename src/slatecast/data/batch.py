@@ -99,8 +99,9 @@ class Batch:
         return np.asarray(values.sum(axis=1))
 
     def origin(self, where: Mask) -> int:
-        """The origin of the first marked [request] or [request, slot]."""
-        marked = self.index[where]
+        """The origin of the first marked [request], or [request, slot] among the last slots."""
+        cells = self.index if where.ndim == 1 else self.index[:, -where.shape[1] :]
+        marked = cells[where]
         return int(self.rows.get_column(ORIGIN)[int(marked.min())])
 
     def reject(self, where: Mask, of: Field | None, problem: str, remedy: str) -> None:
@@ -116,7 +117,7 @@ def cut(table: Table, roles: Roles, runs: Runs, most_rows: int) -> Iterator[tupl
         chosen = np.flatnonzero(sizes == length)
         pieces = min(len(chosen), -(-len(chosen) * length // most_rows))
         for some in np.array_split(chosen, pieces):
-            index = (runs.offsets[some] + np.arange(length)[:, None]).T
+            index = runs.at(runs.offsets[some] + np.arange(length)[:, None]).T
             yield _in_slot_order(Batch(table, roles, runs.rows, index)), some
 
 
@@ -136,10 +137,11 @@ def _in_slot_order(batch: Batch) -> Batch:
         )
     if (batch.slots[:, 1:] > batch.slots[:, :-1]).all():
         return batch
-    order = np.argsort(batch.slots, axis=1, kind="stable")
-    batch = replace(batch, index=np.asfortranarray(np.take_along_axis(batch.index, order, axis=1)))
+    packed = np.ascontiguousarray(batch.slots << 32 | batch.index)
+    packed.sort(axis=1)
+    batch = replace(batch, index=np.asfortranarray(packed & 0xFFFFFFFF))
     batch.reject(
-        np.diff(batch.slots, axis=1, prepend=-1) == 0,
+        batch.slots[:, 1:] == batch.slots[:, :-1],
         roles.slot,
         "its request has this slot twice",
         "Remove repeated rows, or give --request a column that is unique to each slate.",

@@ -149,5 +149,7 @@ def match(
             some = Runs(logged.rows[rows], offsets_of(logged.sizes[runs]))
             yield some, chunk, both.get_column("theirs").cast(pl.Int64).to_numpy()
     if not found.all():
-        origin = logged.rows.get_column(ORIGIN)[int(logged.offsets[np.argmin(found)])]
+        origin = logged.rows.get_column(ORIGIN)[
+            int(logged.members(np.flatnonzero(~found))[0].min())
+        ]
         log.reject(origin, request, f"this request is missing from {spec.table.name}", _MISSING)

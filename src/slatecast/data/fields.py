@@ -107,7 +107,8 @@ def faults(field: Field, values: pl.Series) -> Iterator[Fault]:
     numbers = values.to_numpy()
     # Most rules bound a range, so the extremes settle them. A NaN spreads to both.
     extremes = np.array([numbers.min(), numbers.max()])
-    bounded = field.kind is not Kind.SLOT and not np.isnan(extremes[0])
+    fractions = field.kind is Kind.SLOT and (numbers != np.floor(numbers)).any()
+    bounded = not fractions and not np.isnan(extremes[0])
     column = field.text if field.is_expression or field.text.isidentifier() else f'"{field.text}"'
     for breaks, problem, remedy in _RULES[field.kind]:
         if breaks(extremes if bounded else numbers).any():

@@ -4,16 +4,18 @@ Most logs keep a request's rows next to each other, and can be read in one pass.
 assumes so, and raises `Scattered` once it learns otherwise. `Spill` takes rows in any order.
 """
 
-import io
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, pairwise
 
 import numpy as np
 import polars as pl
 
 from slatecast.arrays import Ints, Keys
 from slatecast.errors import InputError
+
+_MOST_EDGES = 8
 
 
 class Scattered(Exception):
@@ -22,14 +24,17 @@ class Scattered(Exception):
 
 @dataclass(frozen=True)
 class Runs:
-    """Rows in which those of each key are adjacent."""
+    """Rows, grouped into a run for each key."""
 
     rows: pl.DataFrame
-    #: Run i is rows offsets[i] to offsets[i + 1].
+    #: Run i is entries offsets[i] to offsets[i + 1].
     offsets: Ints
+    #: The row behind each entry, unless the rows are in that order already.
+    order: Ints | None = None
 
     @classmethod
     def of(cls, rows: pl.DataFrame, key: str) -> "Runs":
+        """From rows in which those of each key are adjacent."""
         ids = rows.get_column(key)
         changes = np.flatnonzero((ids[1:] != ids[:-1]).to_numpy()) + 1
         return cls(rows, np.concatenate([[0], changes, [rows.height]]))
@@ -40,19 +45,32 @@ class Runs:
         numbered = rows.select(key).with_row_index("row")
         groups = numbered.lazy().group_by(key, maintain_order=True).agg("row")
         members = groups.collect(engine="in-memory").get_column("row")
-        return cls(rows[members.explode()], offsets_of(members.list.len().to_numpy()))
+        order = members.explode().cast(pl.Int64).to_numpy()
+        return cls(rows, offsets_of(members.list.len().to_numpy()), order)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def at(self, entries: Ints) -> Ints:
+        """The rows behind these entries."""
+        return entries if self.order is None else self.order[entries]
+
+    def between(self, first: int, last: int) -> "Runs":
+        """Some runs of rows that are in order."""
+        start, stop = self.offsets[[first, last]].tolist()
+        return Runs(self.rows[start:stop], self.offsets[first : last + 1] - start)
 
     @property
     def sizes(self) -> Ints:
         return np.diff(self.offsets)
 
     def ids(self, key: str) -> pl.Series:
-        return self.rows.get_column(key).gather(self.offsets[:-1])
+        return self.rows.get_column(key).gather(self.at(self.offsets[:-1]))
 
     def members(self, runs: Ints) -> tuple[Ints, Ints]:
         """The rows of the chosen runs, in that order, and where each run starts among them."""
         sizes = self.offsets[runs + 1] - self.offsets[runs]
-        return spans(self.offsets[runs], sizes), offsets_of(sizes)
+        return self.at(spans(self.offsets[runs], sizes)), offsets_of(sizes)
 
 
 def offsets_of(sizes: Ints) -> Ints:
@@ -73,10 +91,10 @@ def coalesce(chunks: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame
         held.append(chunk)
         height += chunk.height
         if height >= rows:
-            yield pl.concat(held)
+            yield pl.concat(held, rechunk=True)
             held, height = [], 0
     if held:
-        yield pl.concat(held)
+        yield pl.concat(held, rechunk=True)
 
 
 class Seen:
@@ -104,19 +122,30 @@ class Seen:
 def in_order(chunks: Iterable[pl.DataFrame], key: str, longest: int) -> Iterator[Runs]:
     """Recut chunks so that none splits a run. A run past `longest` is cut there."""
     seen = Seen()
-    stream = iter(chunks)
-    rows = next(stream, None)
-    while rows is not None:
-        runs = Runs.of(rows, key)
-        rows = next(stream, None)
-        if rows is not None and runs.sizes[-1] <= longest:
-            last = int(runs.offsets[-2])
-            rows = pl.concat([runs.rows.slice(last), rows])
-            runs = Runs(runs.rows.head(last), runs.offsets[:-1])
+    for runs in _whole_runs(chunks, key, longest):
         if runs.rows.height:
             seen.add(runs.ids(key))
             yield runs
     seen.check()
+
+
+def _whole_runs(chunks: Iterable[pl.DataFrame], key: str, longest: int) -> Iterator[Runs]:
+    """The runs at a chunk's edges are set aside and joined up, which spares copying the rest."""
+    edges: list[pl.DataFrame] = []
+    for rows, following in pairwise(chain(chunks, [None])):
+        assert rows is not None
+        runs = Runs.of(rows, key)
+        first = 1 if edges else 0
+        last = max(len(runs) - (following is not None), first)
+        yield runs.between(first, last)
+        outside = np.r_[: runs.offsets[first], runs.offsets[last] : rows.height]
+        edges.append(rows[outside])
+        # An edge keeps its chunk's text in memory, so edges cannot wait for the end.
+        if following is None or len(edges) >= _MOST_EDGES:
+            joined = Runs.of(pl.concat(edges, rechunk=True), key)
+            done = len(joined) - int(following is not None and joined.sizes[-1] <= longest)
+            yield joined.between(0, done)
+            edges = [joined.between(done, len(joined)).rows]
 
 
 class Spill:
@@ -146,7 +175,7 @@ class Spill:
             frames = []
             for start, size in pieces:
                 self._file.seek(start)
-                frames.append(pl.read_ipc(io.BytesIO(self._file.read(size))))
+                frames.append(pl.read_ipc(self._file.read(size)))
             yield pl.concat(frames, rechunk=True) if frames else None
 
     def close(self) -> None:

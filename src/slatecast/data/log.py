@@ -28,7 +28,7 @@ Piece = Callable[[int], Iterator[Batch]]
 Progress = Callable[[str, int, int], None]
 
 #: Cells (rows × fields) in one part of a spilled table, and in a log that is held whole.
-PART_CELLS = 4_000_000
+PART_CELLS = 3_000_000
 HELD_CELLS = 16_000_000
 CHUNK_ROWS = 65_536
 
@@ -67,8 +67,9 @@ class Log:
                         pass
                 raise
         except Scattered:
-            self._spill()
-            return job(self._pieces())
+            del pieces  # and, once out of this handler, all that they have read
+        self._spill()
+        return job(self._pieces())
 
     def _pieces(self) -> Iterator[Piece]:
         spec, request = self.candidates, self.roles.request

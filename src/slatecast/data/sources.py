@@ -3,12 +3,14 @@
 import csv
 import glob
 import gzip
+import io
+import math
 import os
 import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -31,6 +33,7 @@ _FORMATS = {
     ".ndjson": "jsonl",
     ".json": "jsonl",
 }
+_SLICE_CELLS = 5_000_000
 _PEEK_BYTES = 65_536
 _JSON_KEY_ROWS = 2_000
 
@@ -44,6 +47,20 @@ class Source:
     #: Values are text that has yet to be parsed.
     text: bool = False
     separator: str | None = None
+    #: The size of each of a Parquet file's row groups.
+    row_groups: Callable[[], list[int]] | None = None
+
+    def chunks(self, places: Sequence[int]) -> Iterator[pl.DataFrame]:
+        scan = self.select(places)
+        if self.row_groups is None:
+            yield from scan.collect_batches()
+            return
+        # Left to stream, Polars reads several whole row groups ahead, however large they are.
+        most = _SLICE_CELLS // len(places) + 1
+        start = 0
+        for rows in _slices(self.row_groups(), most) if self.height > most else [self.height]:
+            yield scan.slice(start, rows).collect()
+            start += rows
 
     @cached_property
     def height(self) -> int:
@@ -161,7 +178,28 @@ def _ends_mid_row(path: Path, separator: str, width: int) -> bool:
 
 def _parquet(name: str, path: Path, zipped: bool) -> Source:
     content = gzip.decompress(path.read_bytes()) if zipped else path
-    return _scanned(name, pl.scan_parquet(content, glob=False))
+
+    def row_groups() -> list[int]:
+        from pyarrow.parquet import read_metadata
+
+        metadata = read_metadata(io.BytesIO(content) if isinstance(content, bytes) else content)
+        return [metadata.row_group(number).num_rows for number in range(metadata.num_row_groups)]
+
+    return replace(_scanned(name, pl.scan_parquet(content, glob=False)), row_groups=row_groups)
+
+
+def _slices(row_groups: list[int], most: int) -> Iterator[int]:
+    """Sizes of at most `most` rows: whole row groups, or equal parts of a large one."""
+    held = 0
+    for rows in row_groups:
+        if held and held + rows > most:
+            yield held
+            held = 0
+        held += rows
+        while held > most:
+            yield (part := held // math.ceil(held / most))
+            held -= part
+    yield held
 
 
 def _json_lines(name: str, path: Path, zipped: bool) -> Source:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import accumulate
 from typing import NoReturn
 
 import numpy as np
@@ -18,6 +19,7 @@ from slatecast.errors import InputError, listed, nearest, printable
 #: The column that traces a row to its source (the high bits) and its place there.
 ORIGIN = "origin"
 _ROW_BITS = 40
+_SMALLEST_PART = 65_536
 _TYPE_ROWS = 2_000
 _COPY = re.compile(r"_duplicated_\d+$")  # how Polars marks a repeated CSV header
 
@@ -128,7 +130,8 @@ class Table:
         read = list(range(len(source.columns))) if source.separator else places or [0]
         start = number << _ROW_BITS
         with reading(source.name):
-            for chunk in source.select(read).collect_batches():
+            parts = (part for chunk in source.chunks(read) for part in _contiguous(chunk))
+            for chunk in parts:
                 origins = pl.int_range(start, start + chunk.height, eager=True)
                 start += chunk.height
                 if source.separator and (filled := _filled_rows(chunk)) is not None:
@@ -166,7 +169,7 @@ class Table:
             remedy = "The table needs one row for each item: explode or unnest this column."
             self.reject(origins[0], field, f"it holds a {values.dtype.base_type()}", remedy)
         if field.is_numeric:
-            values = numbers(values).rechunk()
+            values = numbers(values)
         elif field.whole:
             values = values.cast(pl.Int64)
         else:
@@ -202,6 +205,16 @@ class Table:
             single = kinds.pop() if len(kinds) == 1 else pl.Float64()
             self._types[column] = pl.String() if pl.String() in kinds else single
         return self._types[column]
+
+
+def _contiguous(chunk: pl.DataFrame) -> Iterable[pl.DataFrame]:
+    """Parts whose columns NumPy can view without a copy."""
+    sizes = chunk.to_series().chunk_lengths()
+    if min(sizes) < _SMALLEST_PART:
+        return [chunk.rechunk()]
+    return (
+        chunk.slice(end - size, size) for size, end in zip(sizes, accumulate(sizes), strict=True)
+    )
 
 
 def _kinds(source: Source, scan: pl.LazyFrame) -> set[pl.DataType]:
