@@ -61,7 +61,8 @@ class Table:
         field = Field(text.strip(), kind, self.reads(text))
         for column in field.columns:
             if column not in self:
-                self.missing(f"no column {column!r} for {flag}.{nearest(column, self.columns)}")
+                typed = text if fold(text) == column else column
+                self.missing(f"no column {typed!r} for {flag}.{nearest(column, self.columns)}")
         expression = None if text in self else parse_sql(text)
         if expression is not None and not expression.meta.is_column():
             if not field.is_numeric:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import reduce
 from typing import Any, Protocol, Self, TypeVar
 
 import polars as pl
@@ -29,27 +30,27 @@ def run(log: Log, job: Callable[[Batch], M], stage: str, most_rows: int | None =
     rows = min(most_rows or BATCH_ROWS, BATCH_ROWS)
 
     def work(piece: Piece) -> tuple[M, int]:
-        return _total((job(batch), batch.index.size) for batch in piece(rows))
+        sizes = []
 
-    def read(pieces: Iterator[Piece]) -> M:
-        def report(done: int) -> None:
+        def results() -> Iterator[M]:
+            for batch in piece(rows):
+                sizes.append(batch.index.size)
+                yield job(batch)
+
+        return _total(results()), sum(sizes)
+
+    def reported(pieces: Iterator[Piece]) -> Iterator[M]:
+        done = 0
+        for result, size in _in_parallel(work, pieces):
             if log.progress:
-                log.progress(stage, done, log.table.height)
+                log.progress(stage, done := done + size, log.table.height)
+            yield result
 
-        return _total(_in_parallel(work, pieces), report)[0]
-
-    return log.read(read)
+    return log.read(lambda pieces: _total(reported(pieces)))
 
 
-def _total(
-    parts: Iterable[tuple[M, int]], report: Callable[[int], None] = lambda done: None
-) -> tuple[M, int]:
-    """Add up results, and the rows behind them."""
-    total, done = next(rest := iter(parts))
-    for part, rows in rest:
-        total = total.merge(part)
-        report(done := done + rows)
-    return total, done
+def _total(parts: Iterable[M]) -> M:
+    return reduce(lambda total, part: total.merge(part), parts)
 
 
 def _in_parallel(work: Callable[[Piece], T], pieces: Iterator[Piece]) -> Iterator[T]:
