@@ -1,0 +1,80 @@
+"""Timing whole processes, for the benchmarks beside this file."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).parent
+SLATECAST = [sys.executable, "-m", "slatecast"]
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    mebibytes: int
+    output: str
+
+
+def arguments(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--peers", help="a Python that has obp and vw-estimators")
+    parser.add_argument("--repeats", type=int, default=5)
+    return parser
+
+
+def run(command):
+    environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+    with tempfile.TemporaryFile("w+") as output:
+        start = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=output, env=environment)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            raise SystemExit(f"Failed: {command}")
+        output.seek(0)
+        return Timing(seconds, usage.ru_maxrss // 1024, output.read())
+
+
+def side_by_side(commands, repeats):
+    """The median time and the peak memory of each, in turns, after a round that warms caches."""
+    rounds = [[run(command) for command in commands] for _ in range(repeats + 1)][1:]
+    return [
+        Timing(
+            statistics.median(each.seconds for each in runs),
+            max(each.mebibytes for each in runs),
+            runs[0].output,
+        )
+        for runs in zip(*rounds, strict=True)
+    ]
+
+
+def reading(path):
+    """The floor: a process that only reads the file."""
+    reader = "read_csv" if path.suffix == ".csv" else "read_parquet"
+    return [sys.executable, "-c", f"import polars, sys; polars.{reader}(sys.argv[1])", path]
+
+
+def in_a_process(function, *args):
+    """Call `function` elsewhere: Linux counts a parent's peak memory toward its children's."""
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*cells):
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
