@@ -42,6 +42,19 @@ def evaluate(
     reward_range: flags.RewardRange = None,
     context: flags.Context = None,
     features: flags.Features = None,
+    guardrail: Annotated[
+        list[str] | None,
+        Option(
+            metavar="METRIC=RULE",
+            help="Which way is good for a reward after the first, and the harm allowed, as in "
+            "'skips=lower(margin=2%)'. Repeatable. [default: higher(margin=0)]",
+        ),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Also give results for each of its values. Repeatable."),
+    ] = None,
+    by_slot: Annotated[bool, Option("--by-slot", help="Also give results for each slot.")] = False,
     level: Annotated[float, Option(help="The confidence level.")] = 0.95,
     seed: flags.Seed = 0,
     file_format: flags.Format = None,
@@ -69,6 +82,9 @@ def evaluate(
             reward_range=reward_range,
             context=context or (),
             features=features or (),
+            guardrails=guardrail or (),
+            by=by or (),
+            by_slot=by_slot,
             level=level,
             seed=seed,
             format=file_format,

@@ -40,7 +40,7 @@ Propensity = Annotated[
 ]
 Reward = Annotated[
     list[str] | None,
-    Option(metavar="SQL", help="Each item's reward. Repeatable; the first one decides."),
+    Option(metavar="SQL", help="Each item's reward. The first decides; more are guardrails."),
 ]
 SlateReward = Annotated[
     list[str] | None,

@@ -1,8 +1,9 @@
-"""A result as tables that a newcomer can read."""
+"""A result as tables that a newcomer can read, in 80 columns."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
+from typing import Literal
 
 from rich import box
 from rich.console import Console
@@ -13,88 +14,174 @@ from slatecast.errors import printable
 from slatecast.workflows.result import Estimate, Interval, Result
 
 _COLOURS = {"better": "green", "worse": "red", "unclear": "yellow", "unsupported": "dim"}
+_COLOURS |= {"holds": "green", "broken": "red"}
+_WORDS = ("Policy", "Method", "Verdict", "Guardrail", "Segment")
+_PROSE_WIDTH = 80
+#: Wide, so that a long name stays on its line for the next program.
 _PIPED_WIDTH = 200
+#: Segments and slots are shown for so many of the leading policies.
+_LEADERS = 3
+
+Row = dict[str, str]
 
 
 def show(result: Result, truth: Mapping[str, float] | None = None) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = _PIPED_WIDTH
-    user, level = result.inputs["clustered_by"], f"{100 * result.options['level']:g}%"
-    clusters = f", clustered by {printable(user)}" if user else ""
-    console.print(f"{result.requests:,} requests, {result.items:,} items shown{clusters}.")
-    logged = {metric.name: metric.logged for metric in result.metrics}
-    order = {policy: place for place, policy in enumerate(result.decision.ranking)}
-    groups = groupby(result.estimates, lambda estimate: (estimate.metric, estimate.estimator))
-    for number, ((metric, estimator), group) in enumerate(groups):
-        estimates = sorted(group, key=lambda estimate: order[estimate.policy])
-        title = f"{metric} per {result.options['per']}, by {estimator} ({_methods(estimates)})"
-        console.print(f"\n{printable(title.replace(f' ({estimator})', ''))}", style="bold")
-        verdicts = result.decision.verdicts if number == 0 else None
-        console.print(_table(estimates, logged[metric], level, verdicts, truth))
-    console.print(
-        "Lift is the value less production's. ESS is how many requests the weighted log is worth. "
-        "Verdicts allow for the number of candidates.",
-        style="dim",
-    )
-    for warning in result.warnings:
+
+    def say(text: str, style: str | None = None, gap: bool = False) -> None:
+        width = min(console.width, _PROSE_WIDTH)
+        lines = Text(printable(text)).wrap(console, width)
+        console.print("\n" * gap + "\n".join(line.plain.rstrip() for line in lines), style=style)
+
+    user = result.inputs["clustered_by"]
+    clusters = f", clustered by {user}" if user else ""
+    say(f"{result.requests:,} requests, {result.items:,} items shown{clusters}.")
+    for title, rows, note in _Sections(result, truth or {}):
+        say(title, "bold", gap=True)
+        console.print(_table(rows))
+        if note:
+            say(note, "dim")
+    for number, warning in enumerate(result.warnings):
         about = f" for {warning.policy}, by {warning.estimator}" if warning.policy else ""
-        line = f"Warning{about} [{warning.code}]: {warning.message}"
-        console.print(printable(line), style="yellow")
-    winner = result.decision.winner
-    sentence = "No candidate is clearly better than production."
-    if winner is not None:
-        sentence = f"{printable(winner)} is better than production, and deserves the A/B test."
-    console.print(f"\n{sentence}", style="bold")
+        say(f"Warning{about} [{warning.code}]: {warning.message}", "yellow", gap=number == 0)
+    say(result.decision.summary, "bold", gap=True)
 
 
-def _methods(estimates: Sequence[Estimate]) -> str:
-    methods = {estimate.method for estimate in estimates}
-    return methods.pop() if len(methods) == 1 else "see each row"
+class _Sections:
+    """Each is a title, its rows and a note."""
 
+    def __init__(self, result: Result, truth: Mapping[str, float]) -> None:
+        self.result, self.truth = result, truth
+        self.places = {policy: place for place, policy in enumerate(result.decision.ranking)}
+        self.logged = {metric.name: metric.logged for metric in result.metrics}
+        self.interval = f"({100 * result.options['level']:g}% interval)"
+        self.groups = [
+            sorted(group, key=lambda each: self.places[each.policy])
+            for _, group in groupby(result.estimates, lambda each: (each.metric, each.estimator))
+        ]
+        # From the last group back, so that a metric's first estimator sets its digits.
+        self.digits = {g[0].metric: _digits(g, self.logged[g[0].metric]) for g in self.groups[::-1]}
 
-def _table(
-    estimates: Sequence[Estimate],
-    logged: Interval,
-    level: str,
-    verdicts: Mapping[str, str] | None,
-    truth: Mapping[str, float] | None,
-) -> Table:
-    digits = _digits(estimates, logged)
+    def __iter__(self) -> Iterator[tuple[str, list[Row], str]]:
+        deciding, result = self.groups[0], self.result
+        for group in self.groups:
+            if group[0].metric == deciding[0].metric:
+                note = "ESS is how many requests the weighted log is worth."
+                yield self._title(group), self._values(group), note * (group is deciding)
+        segments = [
+            ({"Segment": f"{s.column} = {s.label or '(blank)'}"}, s.estimates)
+            for s in result.segments
+        ]
+        slots = [({"Slot": str(s.slot)}, s.estimates) for s in result.slots]
+        for name, parts in (("segment", segments), ("slot", slots)):
+            if parts:
+                note = f"Only the first {_LEADERS} policies are shown; --json has them all."
+                yield f"Lift by {name}", self._parts(parts), note * (len(deciding) > _LEADERS)
+        for group in self.groups[1:]:
+            if group[0].estimator == deciding[0].estimator:
+                yield self._guardrail(group)
+        yield self._verdicts(deciding)
 
-    def number(value: float | None, sign: str = "") -> str:
+    def _title(self, group: Sequence[Estimate]) -> str:
+        first = group[0]
+        same = all(each.method == first.method for each in group)
+        method = f" ({first.method})" if same and first.method != first.estimator else ""
+        return f"{first.metric} per {self.result.options['per']}, by {first.estimator}{method}"
+
+    def _values(self, group: Sequence[Estimate]) -> list[Row]:
+        metric, value = group[0].metric, f"Value {self.interval}"
+        mixed = len({each.method for each in group}) > 1
+
+        def row(name: str, key: str, of: Estimate | Interval) -> Row:
+            truth = {"Truth": self._number(metric, self.truth[key])} if self.truth else {}
+            return {"Policy": name, **truth, value: self._ranged(metric, of.value, of.low, of.high)}
+
+        rows = [
+            row(each.policy, each.policy, each)
+            | {"ESS": "" if each.ess is None else f"{each.ess:,.0f}"}
+            | {"Mean weight": "" if each.mean_weight is None else f"{each.mean_weight:.3g}"}
+            | ({"Method": each.method} if mixed else {})
+            for each in group
+        ]
+        return [*rows, row("(production)", "production", self.logged[metric])]
+
+    def _verdicts(self, group: Sequence[Estimate]) -> tuple[str, list[Row], str]:
+        decision, rows = self.result.decision, []
+        notes = ["Lift is the value less production's."]
+        for each in group:
+            rows.append(row := self._lift(each))
+            if len(group) > 1:
+                chances = decision.chances.get(each.policy)
+                row["Best"] = _percent(chances[0]) if chances else ""
+            row["Verdict"] = decision.verdicts[each.policy]
+            if any(decision.more_requests.values()):
+                more = decision.more_requests.get(each.policy)
+                row["Needs"] = f"{more:,}" if more else ""
+        if len(group) > 1:
+            notes.append("Best is the chance of being the best candidate.")
+            notes.append("Verdicts allow for the number of candidates.")
+        if "Needs" in rows[0]:
+            notes.append("Needs is about how many more requests would settle an unclear one.")
+        return f"Against production, on {group[0].metric}", rows, " ".join(notes)
+
+    def _guardrail(self, group: Sequence[Estimate]) -> tuple[str, list[Row], str]:
+        metric = group[0].metric
+        checks = {c.policy: c for c in self.result.decision.guardrails if c.metric == metric}
+        rule = checks[group[0].policy]
+        title = (
+            f"Guardrail {metric}: {rule.direction} is better, with a margin of {rule.margin:.3g}"
+        )
+        return title, [self._lift(e) | {"Guardrail": checks[e.policy].state} for e in group], ""
+
+    def _parts(self, parts: Sequence[tuple[Row, Sequence[Estimate]]]) -> list[Row]:
+        return [
+            name | self._lift(each) | {"ESS": f"{each.ess or 0:,.0f}"}
+            for policy in self.result.decision.ranking[:_LEADERS]
+            for name, estimates in parts
+            for each in estimates[: len(self.places)]
+            if each.policy == policy
+        ]
+
+    def _lift(self, each: Estimate) -> Row:
+        lift = self._ranged(each.metric, each.lift, each.lift_low, each.lift_high, "+")
+        return {"Policy": each.policy, f"Lift {self.interval}": lift}
+
+    def _ranged(
+        self,
+        metric: str,
+        value: float | None,
+        low: float | None,
+        high: float | None,
+        sign: str = "",
+    ) -> str:
+        return "{} ({} to {})".format(*(self._number(metric, x, sign) for x in (value, low, high)))
+
+    def _number(self, metric: str, value: float | None, sign: str = "") -> str:
         if value is None:
             return "?"
+        digits = self.digits[metric]
         return f"{value:{sign}.3g}" if abs(value) >= 1e7 else f"{value:{sign}z.{digits}f}"
 
-    def ranged(value: float | None, low: float | None, high: float | None, sign: str = "") -> str:
-        return f"{number(value, sign)} ({number(low, sign)} to {number(high, sign)})"
 
-    value, lift = f"Value ({level} interval)", "Lift"
-    rows: list[dict[str, str | Text]] = []
-    for each in estimates:
-        row: dict[str, str | Text] = {"Policy": Text(printable(each.policy))}
-        if truth:
-            row["Truth"] = number(truth[each.policy])
-        row[value] = ranged(each.value, each.low, each.high)
-        row[lift] = ranged(each.lift, each.lift_low, each.lift_high, "+")
-        row["ESS"] = "" if each.ess is None else f"{each.ess:,.0f}"
-        row["Mean weight"] = "" if each.mean_weight is None else f"{each.mean_weight:.3g}"
-        if len({estimate.method for estimate in estimates}) > 1:
-            row["Method"] = Text(printable(each.method))
-        if verdicts:
-            row["Verdict"] = Text(verdicts[each.policy], _COLOURS[verdicts[each.policy]])
-        rows.append(row)
-    production: dict[str, str | Text] = {"Policy": "(production)"}
-    production[value] = ranged(logged.value, logged.low, logged.high)
-    if truth:
-        production["Truth"] = number(truth["production"])
+def _percent(share: float) -> str:
+    return ">99%" if share > 0.99 else "<1%" if share < 0.01 else f"{share:.0%}"
+
+
+def _table(rows: Sequence[Row]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for heading in rows[0]:
-        words = heading in ("Policy", "Method", "Verdict")
-        table.add_column(heading, justify="left" if words else "right", overflow="fold")
-    for cells in [*rows, production]:
-        table.add_row(*(cells.get(heading, "") for heading in rows[0]))
+        # Where room is short, names fold and numbers stay whole.
+        folds = heading in ("Policy", "Method", "Segment")
+        justify: Literal["left", "right"] = "left" if heading in _WORDS else "right"
+        table.add_column(heading, justify=justify, overflow="fold", no_wrap=not folds)
+    for row in rows:
+        state = row.get("Verdict") or row.get("Guardrail")
+        cells = {heading: Text(printable(row.get(heading, ""))) for heading in rows[0]}
+        if state:
+            cells["Verdict" if "Verdict" in row else "Guardrail"].stylize(_COLOURS[state])
+        table.add_row(*cells.values())
     return table
 
 

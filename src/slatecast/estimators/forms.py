@@ -11,6 +11,7 @@ import numpy as np
 from slatecast.arrays import Floats
 from slatecast.data.fields import Field
 from slatecast.estimators.rewards import Reward
+from slatecast.estimators.sizes import histogram
 from slatecast.estimators.terms import ITEMS, ONE, Term, by_group, by_slot, moments
 
 #: A variance below this share of the mean square is rounding error.
@@ -42,6 +43,10 @@ class Estimator:
     #: The name and value of the setting in which it differs from the other options of a choice.
     knob: tuple[str, float] | None = None
     exhibit: Exhibit | None = None
+    #: Whether weight that the sample lacks counts at the estimate itself, and not at 0.
+    normalised: bool = False
+    #: The weight after its cap, where the cap is to be chosen.
+    kept: Term | None = None
 
     def named(self, method: str) -> "Estimator":
         return replace(self, method=method)
@@ -54,13 +59,13 @@ class Estimator:
 
     @cached_property
     def all_terms(self) -> tuple[Term, ...]:
-        witnessed = self.witness.all_terms if self.witness else ()
-        return (
-            self.terms
-            + self.weight_terms
-            + witnessed
-            + (self.exhibit.terms if self.exhibit else ())
-        )
+        """What must be tallied for it."""
+        terms = [*self.terms, *self.weight_terms]
+        terms += [histogram(self.weight)] if self.weight else []
+        terms += [self.kept] if self.kept else []
+        terms += self.witness.all_terms if self.witness else ()
+        terms += self.exhibit.terms if self.exhibit else ()
+        return tuple(each for t in terms for each in (t.readout.terms if t.readout else (t,)))
 
     @cached_property
     def needs(self) -> frozenset[Hashable]:
@@ -74,6 +79,7 @@ class Rule(Enum):
     FIRST = auto()
     #: The first whose weights hold up.
     SOUNDEST = auto()
+    #: The cap with the least estimated squared error.
     CAP = auto()
     #: The most biased that agrees with all the less biased ones, which come first.
     SLOPE = auto()
@@ -100,7 +106,8 @@ def weighted(w: Term, r: Reward) -> Estimator:
 
 def normalised(w: Term, r: Reward) -> Estimator:
     """Divided by the mean weight."""
-    return Estimator((w * r.like(w), w, count(w)), lambda wr, w, n: wr * n / w, w)
+    terms = (w * r.like(w), w, count(w))
+    return Estimator(terms, lambda wr, w, n: wr * n / w, w, normalised=True)
 
 
 def normalised_by(w: Term, r: Reward, group: Field) -> Estimator:
@@ -110,7 +117,8 @@ def normalised_by(w: Term, r: Reward, group: Field) -> Estimator:
         means = np.where(w > 0, wr / w, wr.sum(axis=0) / w.sum(axis=0))
         return np.asarray((n * means).sum(axis=0))
 
-    return Estimator(tuple(by_group(t, group) for t in (w * r.like(w), w, count(w))), value, w)
+    terms = tuple(by_group(t, group) for t in (w * r.like(w), w, count(w)))
+    return Estimator(terms, value, w, normalised=True)
 
 
 def baselined(w: Term, r: Reward) -> Estimator:
@@ -121,7 +129,7 @@ def baselined(w: Term, r: Reward) -> Estimator:
         b = np.where(variance > _CONSTANT * ww, (wwr - wr * w) / variance, 0.0)
         return b + wr - b * w
 
-    return Estimator((w * r.slate, w, w * (w * r.slate), w * w), value, w)
+    return Estimator((w * r.slate, w, w * (w * r.slate), w * w), value, w, normalised=True)
 
 
 def controlled(w: Term, r: Reward, controls: Term) -> Estimator:

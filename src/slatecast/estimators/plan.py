@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from slatecast.data.batch import Batch
+from slatecast.data.fields import Field
 from slatecast.data.inputs import Inputs
 from slatecast.data.profile import Profile
 from slatecast.errors import InputError
@@ -12,7 +13,8 @@ from slatecast.estimators.forms import Choice, Estimator
 from slatecast.estimators.needs import Need, Setting
 from slatecast.estimators.registry import build
 from slatecast.estimators.rewards import logged
-from slatecast.estimators.terms import ITEMS, ONE, Term, View
+from slatecast.estimators.terms import ITEMS, ONE, SHOWN, Term, View, by_slot
+from slatecast.estimators.weighting import by_place
 from slatecast.estimators.weights import BEYOND
 from slatecast.models.learner import Learner
 from slatecast.policies.policy import Gives, Policy
@@ -42,6 +44,21 @@ class Question:
         allowed = [o for o in options if not self.setting.refusal(o.needs, profile)]
         return allowed or self._refuse(profile)
 
+    def for_slots(self, profile: Profile) -> list[Estimator]:
+        """As `allowed`, for a question about each slot."""
+        refusals = [self.setting.refusal(o.needs, profile) for o in self.choice.options]
+        if profile.skip is not None:
+            raise InputError(
+                "--by-slot needs every slot of a slate, and some requests skip one.\n"
+                "Let each row stand alone with --request none, and give --by the slot column."
+            )
+        if refusals[0] and all(refusals):
+            raise InputError(
+                f"--by-slot cannot split {self.policy!r}: it needs {refusals[0].reason}.\n"
+                "Leave it out, or log a reward and a probability for each item."
+            )
+        return self.allowed(profile)
+
     def _refuse(self, profile: Profile) -> NoReturn:
         setting = self.setting
         refusal = setting.refusal(self.choice.options[0].needs, profile)
@@ -65,6 +82,11 @@ class Question:
         raise InputError(f"{problem}.\n{remedy}")
 
 
+def slot_terms(estimator: Estimator) -> list[Term]:
+    """Those of its terms that have a value for each slot."""
+    return [term for term in estimator.all_terms if term.per_item]
+
+
 @dataclass
 class Plan:
     inputs: Inputs
@@ -72,6 +94,10 @@ class Plan:
     policies: Mapping[str, Policy]
     questions: Sequence[Question]
     fitted: dict[Learner[Any], Any] = field(default_factory=dict)
+    #: The columns to give segments by.
+    segments: Sequence[Field] = ()
+    #: The questions to answer for each slot.
+    slot_questions: Sequence[Question] = ()
 
     @classmethod
     def of(
@@ -80,6 +106,8 @@ class Plan:
         logger: Policy,
         policies: Mapping[str, Policy],
         specs: Sequence[str | Spec],
+        segments: Sequence[Field] = (),
+        slots: bool = False,
     ) -> "Plan":
         questions = [
             Question(name, str(spec), setting, build(spec, setting))
@@ -88,7 +116,11 @@ class Plan:
             for name, policy in policies.items()
             if (setting := Setting(inputs, logger, policy, metric))
         ]
-        return cls(inputs, logger, policies, questions)
+        slot_questions = [
+            Question(q.policy, "--by-slot", q.setting, by_place(q.setting))
+            for q in questions[: len(policies) * slots]
+        ]
+        return cls(inputs, logger, policies, questions, {}, segments, slot_questions)
 
     @property
     def learners(self) -> list[Learner[Any]]:
@@ -112,6 +144,10 @@ class Plan:
         for question in self.questions:
             for option in question.allowed(profile):
                 terms[question.policy] += option.all_terms
+        for question in self.slot_questions:
+            shared = [SHOWN, logged(question.setting.metric).item]
+            for option in question.for_slots(profile):
+                terms[question.policy] += map(by_slot, shared + slot_terms(option))
         return terms
 
     def terms(self, batch: Batch, profile: Profile) -> Iterator[tuple[str | None, Term, View]]:

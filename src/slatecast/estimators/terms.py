@@ -26,8 +26,18 @@ class Layout(Enum):
     BY_SLOT = auto()
     #: [group, replicate].
     BY_GROUP = auto()
+    #: [bin, replicate], by the term's `bins`, as far as the last bin that is used.
+    BY_SIZE = auto()
     #: The term is a sum over the batch already, and has no replicates.
     POOLED = auto()
+
+
+@dataclass(frozen=True)
+class Readout:
+    """How to get a term's mean from the means of others, which are tallied in its place."""
+
+    terms: tuple["Term", ...]
+    mean: Callable[..., Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +53,20 @@ class Term:
     personal: bool = True
     layout: Layout = Layout.TOTAL
     group: Field | None = None
+    bins: "Term | None" = None
+    readout: Readout | None = None
+    #: The two terms of a product.
+    factors: "tuple[Term, Term] | None" = None
 
     def __mul__(self, other: "Term") -> "Term":
-        return derive(f"({self.name}*{other.name})", operator.mul, self, other)
+        return Term(
+            f"({self.name}*{other.name})",
+            lambda view: view[self] * view[other],
+            self.needs | other.needs,
+            self.per_item,
+            self.personal or other.personal,
+            factors=(self, other),
+        )
 
     def __sub__(self, other: "Term") -> "Term":
         return derive(f"({self.name}-{other.name})", operator.sub, self, other)
@@ -88,6 +109,7 @@ ONE = Term("1", lambda view: np.ones(view.batch.size), personal=False)
 ITEMS = Term(
     "items", lambda view: np.full(view.batch.size, 1.0 * view.batch.length), personal=False
 )
+SHOWN = Term("shown", lambda view: np.ones(view.batch.index.shape), per_item=True, personal=False)
 
 
 class View:
@@ -120,6 +142,18 @@ class View:
             kept[key] = compute()
         value: T = kept[key]
         return value
+
+    def total(self, term: Term) -> Floats:
+        """A term for each request, summed over the slots if it has them."""
+
+        def add() -> Floats:
+            if self.batch.length == 1:
+                return self[term][:, 0]
+            if term.factors:  # twice as fast as forming the product first
+                return np.asarray(np.einsum("ij,ij->i", *(self[part] for part in term.factors)))
+            return np.asarray(self[term].sum(axis=1))
+
+        return self.once(("total", term.name), add, term.personal) if term.per_item else self[term]
 
     def __getitem__(self, term: Term) -> Floats:
         return self.once(term.name, lambda: term.compute(self), term.personal)

@@ -1,6 +1,6 @@
 """The estimators that need only weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -18,13 +18,11 @@ from slatecast.estimators.forms import (
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.registry import estimator
 from slatecast.estimators.rewards import Reward, logged
+from slatecast.estimators.sizes import CAPS, gridded
 from slatecast.estimators.terms import Term
 from slatecast.estimators.weights import CONTROLS, PREFIX, SLATE, SLOT, capped, pseudo_inverse
 from slatecast.policies.policy import Gives
 from slatecast.specs import count, number, one_of
-
-#: The caps to choose from when none is given.
-CAPS = [digit * 10.0**power for power in range(6) for digit in (1, 3)]
 
 
 @estimator
@@ -47,8 +45,9 @@ def ncis(on: Setting, cap: object = None, by: object = None, level: object = Non
     """Capped weights, divided by their mean (Gilotte et al., 2018)."""
     if by is None:
         return _capped("ncis({})", normalised, on, cap, level)
+    # Each cap has sums of its own for every group, so there are fewer to choose from.
     form = partial(normalised_by, group=on.inputs.group(str(by), "ncis(by=…)"))
-    return _capped(f"ncis({{}}, by={by})", form, on, cap, level)
+    return _capped(f"ncis({{}}, by={by})", form, on, cap, level, CAPS[::2])
 
 
 @estimator
@@ -82,17 +81,31 @@ def mips(on: Setting, slots: object) -> Estimator:
     return weighted(weights.first_slots(count(slots, "slots")), logged(on.metric))
 
 
+def by_place(on: Setting) -> Choice:
+    """For one slot at a time: its rewards, normalised by the steadiest weight that it has."""
+    r = logged(on.metric)
+    forms = ((SLOT, "slot-ips, normalised"), (PREFIX, "rips, normalised"))
+    return Choice(tuple(normalised(w, r).named(method) for w, method in forms))
+
+
 def _capped(
-    method: str, form: Callable[[Term, Reward], Estimator], on: Setting, cap: object, level: object
+    method: str,
+    form: Callable[[Term, Reward], Estimator],
+    on: Setting,
+    cap: object,
+    level: object,
+    grid: Sequence[float] = CAPS,
 ) -> Choice:
     level = level or ("slate" if on.both_give(Gives.SLATE) else "item")
     w, r = one_of(level, "level", {"slate": SLATE, "item": SLOT}), logged(on.metric)
-    caps = CAPS if cap is None else [number(cap, "cap", "above 0", lambda c: c > 0)]
     uncapped, suffix = form(w, r), ", level=item" if w is SLOT else ""
-    options = (
-        replace(form(capped(w, c), r), weight=w, witness=uncapped, knob=("cap", c)).named(
-            method.replace("{}", f"cap={c:g}{suffix}", 1)
-        )
-        for c in caps
-    )
-    return Choice(tuple(options), Rule.CAP)
+
+    def option(c: float, cut: Term) -> Estimator:
+        named = form(cut, r).named(method.replace("{}", f"cap={c:.7g}{suffix}", 1))
+        return replace(named, weight=w, witness=uncapped, knob=("cap", c))
+
+    if cap is not None:
+        given = number(cap, "cap", "above 0", lambda c: c > 0)
+        return Choice((option(given, capped(w, given)),))
+    cuts = {c: gridded(w, c) for c in grid}
+    return Choice(tuple(replace(option(c, cut), kept=cut) for c, cut in cuts.items()), Rule.CAP)

@@ -5,10 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from slatecast.inference.estimates import Answer
+from slatecast.inference.health import TAIL
+from slatecast.inference.jackknife import Jackknife
 
 #: The share of a policy that may go unseen, or its weights be off by, before it matters.
 _MATERIAL = 0.05
 _COLLAPSED_ESS, _LOW_ESS = 10, 100
+#: The share of all weight that the tail may hold before it matters.
+_HEAVY_TAIL = 0.5
+_FEW_USERS = 20
 
 
 @dataclass(frozen=True)
@@ -19,7 +24,16 @@ class Finding:
     fatal: bool = False
 
 
-def diagnose(answer: Answer, requests: int) -> Iterator[Finding]:
+def diagnose_log(jackknife: Jackknife) -> Iterator[Finding]:
+    if jackknife.clusters < min(_FEW_USERS, jackknife.requests / 2):
+        yield Finding(
+            "few-users",
+            f"The requests come from the worth of about {jackknife.clusters:.0f} users, so the "
+            "intervals are rough. Log more users, and check that no robot or shared id dominates.",
+        )
+
+
+def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Finding]:
     health, value, modelled = answer.health, answer.value.value, answer.estimator.modelled
     if answer.beyond and answer.beyond > 1e-6:
         yield Finding(
@@ -40,6 +54,12 @@ def diagnose(answer: Answer, requests: int) -> Iterator[Finding]:
             f"The weights leave the worth of {health.ess:,.1f} of {requests:,} requests. "
             "Collect more data, or explore more in production.",
             fatal=health.ess < _COLLAPSED_ESS and not modelled,
+        )
+    elif tail is not None and tail > _HEAVY_TAIL:
+        yield Finding(
+            "heavy-tail",
+            f"The heaviest {TAIL:.0%} of requests hold {tail:.0%} of the weight. Check their "
+            "propensities, and see whether the ranking holds across caps with --estimator ncis.",
         )
     if abs(health.excess) > _MATERIAL / 5:
         low = health.excess < 0

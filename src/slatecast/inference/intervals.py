@@ -1,45 +1,113 @@
-"""Intervals that allow for what the sample has not seen."""
+"""Intervals that allow for what the sample has not seen. docs/intervals.md gives the reasons."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from slatecast.arrays import Floats
+from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
+
+#: Wilson's interval, at 1, is too short on the side of a near bound. At 2/3 it is close to
+#: Clopper and Pearson's there.
+_SHRINK = 2 / 3
+
+
+class Side(NamedTuple):
+    """What may lie on one side of an estimate."""
+
+    #: How far one more extreme reward, at a typical weight, would move it.
+    step: float = 0.0
+    #: The distance to a known bound.
+    room: float = math.inf
+    #: A step that counts only while too few rewards have been seen for a variance.
+    least: float = 0.0
+    #: How far it would move if all that the log lacks of the policy had the extreme reward.
+    unseen: float = 0.0
+
+    def chance(self, error: float, z: float) -> float:
+        """The distance d that is z errors away, with the error as it would be there.
+
+        That is the root of d² = z²·(error² + step·d)·(1 − _SHRINK·d / room).
+        """
+        if math.isinf(error):
+            return error
+        distance = 0.0
+        if self.room > 0:
+            shrink = _SHRINK / self.room
+            a, half = 1 / (z * z) + self.step * shrink, (self.step - shrink * error * error) / 2
+            root = math.hypot(half, math.sqrt(a) * error)
+            distance = (half + root) / a if half >= 0 else error * error / (root - half)
+        return max(distance, z * z * self.least)
 
 
 @dataclass(frozen=True)
 class Uncertain:
-    """A number, and what is not known about it. Pairs are (downward, upward)."""
+    """A number, and what is not known about it."""
 
     value: float
     error: float
-    #: How far one more rare reward, at a typical weight, would move it.
-    step: tuple[float, float]
-    #: How far it would move if the policy's unseen slates had the worst or the best reward.
-    unseen: tuple[float, float] = (0.0, 0.0)
+    #: What each bucket adds to it, in standard errors. Their dot products are correlations.
+    influences: Floats
+    down: Side
+    up: Side
+
+    @classmethod
+    def of(cls, replicates: Floats, jackknife: Jackknife) -> "Uncertain":
+        """With what the sample itself shows: its variance, and a long tail on either side."""
+        error, influences = jackknife.error(replicates), jackknife.influences(replicates)
+        if 0 < error < math.inf:
+            influences /= error
+        else:
+            influences[:] = 0
+        skew = error * float(influences**2 @ influences) if error < math.inf else 0.0
+        sides = Side(max(-skew, 0.0)), Side(max(skew, 0.0))
+        return cls(float(replicates[0]), error, influences, *sides)
 
     def interval(self, quantile: float) -> tuple[float, float]:
-        """As in Wilson's interval, the variance grows with the distance from the value."""
         down, up = (
-            (half := quantile**2 * step / 2) + math.hypot(quantile * self.error, half) + unseen
-            for step, unseen in zip(self.step, self.unseen, strict=True)
+            side.chance(self.error, quantile) + side.unseen for side in (self.down, self.up)
         )
         return self.value - down, self.value + up
 
+    def less(self, other: "Uncertain", quantile: float) -> tuple[float, float]:
+        """The interval of a paired difference, from the two intervals (Zou and Donner, 2008)."""
+        correlation = min(float(self.influences @ other.influences), 1.0)
 
-def value_and_lift(
-    value: tuple[float, float],
-    lift: tuple[float, float],
+        def reach(ours: Side, theirs: Side) -> float:
+            a, b = ours.chance(self.error, quantile), theirs.chance(other.error, quantile)
+            if math.isinf(a + b):
+                return math.inf
+            apart = math.sqrt(2 * (1 - correlation) * a * b)
+            return math.hypot(a - b, apart) + ours.unseen + theirs.unseen
+
+        difference = self.value - other.value
+        return difference - reach(self.down, other.up), difference + reach(self.up, other.down)
+
+
+def widened(
+    value: Uncertain,
+    lift: Uncertain,
     scale: Scale,
-    ess: float,
+    *,
     requests: int,
+    ess: float,
     missing: float,
+    normalised: bool,
 ) -> tuple[Uncertain, Uncertain]:
-    """`value` and `lift` come with their standard errors. `missing` is a share of the policy."""
-    mean, ess = value[0], max(ess, 1.0)
-    room = (max(mean - scale.low, 0.0), max(scale.high - mean, 0.0))
-    unseen = (missing * max(room[0], -scale.low), missing * max(room[1], scale.high))
-    step = (min(room[0], scale.step) / ess, min(room[1], scale.step) / ess)
+    """Add what the sample does not show. `missing` is a share of the policy."""
+    ess = max(ess, 1.0)
+    rooms = (max(value.value - scale.low, 0.0), max(scale.high - value.value, 0.0))
+    moves = rooms if normalised else (max(rooms[0], -scale.low), max(rooms[1], scale.high))
+    steps = [min(move, scale.step) for move in moves]
     # A reward moves the lift by its weight less 1, so not at all if the policy is the logger.
     variance = max(requests / ess - 1, 0.0)
-    moved = scale.step * math.sqrt(variance * (1 + variance)) / requests
-    return Uncertain(*value, step, unseen), Uncertain(*lift, (moved, moved), unseen)
+    least = max(steps) * min(math.sqrt(variance), 1.0) / requests
+    values, lifts = [], []
+    for own, lifted, room, move, step in zip(
+        (value.down, value.up), (lift.down, lift.up), rooms, moves, steps, strict=True
+    ):
+        room, unseen = room if scale.bounded else math.inf, missing * move
+        values.append(Side(max(own.step, step / ess), room, 0.0, unseen))
+        lifts.append(Side(max(lifted.step, step * variance / requests), room, least, unseen))
+    return replace(value, down=values[0], up=values[1]), replace(lift, down=lifts[0], up=lifts[1])

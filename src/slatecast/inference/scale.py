@@ -1,5 +1,6 @@
 """The unit and the range of a metric's values."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -40,6 +41,15 @@ class Scale:
         unit = 1 / float(divisor[0])
         rewards = unit * (float(items[0]) if metric.level is Level.SUM else 1.0)
         return cls((low, high), source, low * rewards, high * rewards, (high - low) * unit, divisor)
+
+    @property
+    def bounded(self) -> bool:
+        """Whether the range is known to hold. A later reward may pass an observed one."""
+        return self.source != "observed"
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return (self.low, self.high) if self.bounded else (-math.inf, math.inf)
 
     def holds(self, value: float) -> bool:
         slack = 1e-9 * max(abs(self.low), abs(self.high))

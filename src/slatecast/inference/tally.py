@@ -13,81 +13,134 @@ from slatecast.estimators.plan import Plan
 from slatecast.estimators.terms import Layout, Term, View
 
 BUCKETS = 1_024
+#: Fewer, so that eight segments take the memory of one log.
+SEGMENT_BUCKETS = 128
 MOST_GROUPS = 1_000
+MOST_SEGMENTS = 50
+#: Segments times policies.
+MOST_SEGMENT_ESTIMATES = 5_000
 
 #: A policy, or None for a term that all share, and a term's name.
 Key = tuple[str | None, str]
+#: For each term, its sums by group. A term without groups has the one group "".
+Sums = dict[Key, dict[str, Floats]]
 
 
 @dataclass
 class Tally:
     profile: Profile
-    #: For each term, its sums by group. A term without groups has the one group "".
-    sums: dict[Key, dict[str, Floats]] = field(default_factory=dict)
+    sums: Sums = field(default_factory=dict)
+    #: By column and then by value. They leave out pooled terms.
+    segments: dict[str, dict[str, Sums]] = field(default_factory=dict)
+    most_segments: int = MOST_SEGMENTS
 
     @classmethod
     def of(cls, plan: Plan, batch: Batch) -> "Tally":
-        tally = cls(Profile.of(batch))
+        estimates = len(plan.policies) * max(len(plan.segments), 1)
+        most = min(MOST_SEGMENTS, MOST_SEGMENT_ESTIMATES // estimates)
+        tally = cls(Profile.of(batch), most_segments=most)
         buckets = (batch.clusters % np.uint64(BUCKETS)).astype(np.int64)
+        splits = []
+        for column in plan.segments:
+            labels, codes = _groups(batch, column, most)
+            parts = tally.segments[column.text] = {label: {} for label in labels}
+            splits.append((parts, codes * SEGMENT_BUCKETS + buckets % SEGMENT_BUCKETS))
         # A policy may give a shown item no chance, and a weight may overflow: results say so.
         with np.errstate(all="ignore"):
             for policy, term, view in plan.terms(batch, tally.profile):
-                tally.sums[policy, term.name] = _add_up(term, view, buckets)
+                key = policy, term.name
+                tally.sums[key] = _add_up(term, view, buckets, BUCKETS)
+                for parts, cells in splits if term.layout is not Layout.POOLED else ():
+                    groups = _add_up(term, view, cells, len(parts) * SEGMENT_BUCKETS)
+                    for i, part in enumerate(parts.values()):
+                        own = slice(i * SEGMENT_BUCKETS, (i + 1) * SEGMENT_BUCKETS)
+                        part[key] = {group: sums[..., own] for group, sums in groups.items()}
         return tally
 
+    @np.errstate(all="ignore")
     def merge(self, other: "Tally") -> "Tally":
         self.profile += other.profile
-        for key, groups in other.sums.items():
-            ours = self.sums.setdefault(key, {})
-            for group, sums in groups.items():
-                ours[group] = _padded_sum(ours[group], sums) if group in ours else sums
-            _check_groups(len(ours))
+        _merge(self.sums, other.sums)
+        for column, parts in other.segments.items():
+            for label, sums in parts.items():
+                _merge(self.segments[column].setdefault(label, {}), sums)
+            _check_groups(column, len(self.segments[column]), self.most_segments)
         return self
 
+    def segment(self, column: str, label: str) -> Sums:
+        """One segment's sums, with every slot and bin that the whole log has."""
+        return {
+            key: {
+                group: _padded(sums, (*self.sums[key][group].shape[:-1], SEGMENT_BUCKETS))
+                for group, sums in groups.items()
+            }
+            for key, groups in self.segments[column][label].items()
+        }
 
-def _add_up(term: Term, view: View, buckets: Ints) -> dict[str, Floats]:
-    values = view[term]
+
+def _add_up(term: Term, view: View, cells: Ints, count: int) -> dict[str, Floats]:
+    """`cells` says in which of `count` sums each request belongs."""
     if term.layout is Layout.POOLED:
-        return {"": values}
+        return {"": view[term]}
     if term.layout is Layout.BY_SLOT:
-        return {"": np.stack([_by_bucket(buckets, slot, BUCKETS) for slot in values.T])}
-    if term.per_item:
-        values = values.sum(axis=1)
+        sums = np.zeros((view[term].shape[1], count))
+        for slot, values in zip(sums, view[term].T, strict=True):
+            np.add.at(slot, cells, values)
+        return {"": sums}
+    if (bins := term.bins) is not None:
+
+        def spread() -> tuple[Ints, int]:
+            numbers = view[bins].astype(np.int64, copy=False).T
+            return (numbers * count + cells).ravel(), int(numbers.max()) + 1
+
+        places, rows = view.once((bins.name, id(cells)), spread, bins.personal)
+        return {"": _scatter(places, view[term].T.ravel(), rows * count).reshape(rows, count)}
     if (group := term.group) is None:
-        return {"": _by_bucket(buckets, values, BUCKETS)}
-    labels, codes = view.once(group, lambda: _groups(view.batch, group))
-    sums = _by_bucket(codes * BUCKETS + buckets, values, len(labels) * BUCKETS)
-    return dict(zip(labels, sums.reshape(-1, BUCKETS), strict=True))
+        return {"": _scatter(cells, view.total(term), count)}
+    labels, codes = view.once(group, lambda: _groups(view.batch, group, MOST_GROUPS))
+    sums = _scatter(codes * count + cells, view.total(term), len(labels) * count)
+    return dict(zip(labels, sums.reshape(-1, count), strict=True))
 
 
-def _by_bucket(buckets: Ints, values: Floats, count: int) -> Floats:
+def _scatter(cells: Ints, values: Floats, count: int) -> Floats:
     sums = np.zeros(count)
-    np.add.at(sums, buckets, values)
+    np.add.at(sums, cells, values)
     return sums
 
 
-def _groups(batch: Batch, group: Field) -> tuple[list[str], Ints]:
+def _groups(batch: Batch, group: Field, most: int) -> tuple[list[str], Ints]:
     values = batch.per_request(group).cast(str).fill_null("")
     labels = values.unique()
-    _check_groups(len(labels))
+    _check_groups(group.text, len(labels), most)
     codes = values.replace_strict(labels, np.arange(len(labels)))
     return labels.to_list(), codes.to_numpy().astype(np.int64)
 
 
-def _check_groups(count: int) -> None:
-    if count > MOST_GROUPS:
+def _check_groups(column: str | None, count: int, most: int) -> None:
+    if count > most:
+        named = "A column that groups requests" if column is None else f"The column {column!r}"
         raise InputError(
-            f"A column that groups requests has more than {MOST_GROUPS:,} values, the limit.\n"
+            f"{named} has more than {most:,} values, the limit for this job.\n"
             "Group by a coarser column."
         )
 
 
-def _padded_sum(a: Floats, b: Floats) -> Floats:
+def _merge(ours: Sums, theirs: Sums) -> None:
+    for key, groups in theirs.items():
+        kept = ours.setdefault(key, {})
+        for group, sums in groups.items():
+            if (old := kept.get(group)) is None:
+                kept[group] = sums
+            elif old.shape == sums.shape:
+                kept[group] = old + sums
+            else:
+                shape = tuple(map(max, old.shape, sums.shape))
+                kept[group] = _padded(old, shape) + _padded(sums, shape)
+        _check_groups(None, len(kept), MOST_GROUPS)
+
+
+def _padded(sums: Floats, shape: tuple[int, ...]) -> Floats:
     """Shorter slates add nothing to the slots that they lack."""
-    if a.shape == b.shape:
-        with np.errstate(all="ignore"):
-            return a + b
-    total = np.zeros(np.maximum(a.shape, b.shape))
-    for part in (a, b):
-        total[tuple(map(slice, part.shape))] += part
-    return total
+    whole = np.zeros(shape)
+    whole[tuple(map(slice, sums.shape))] = sums
+    return whole

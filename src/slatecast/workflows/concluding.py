@@ -1,21 +1,30 @@
 """From a tally to a result."""
 
 import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from slatecast import __version__
+from slatecast.data.roles import Metric
 from slatecast.estimators.plan import Plan
-from slatecast.inference.decision import decide
-from slatecast.inference.diagnostics import diagnose
+from slatecast.estimators.sizes import EDGES
+from slatecast.inference.comparisons import pairs
+from slatecast.inference.decision import decide, ranked
+from slatecast.inference.diagnostics import Finding, diagnose, diagnose_log
 from slatecast.inference.estimates import Answer, Figure, answer, production
+from slatecast.inference.guardrails import Guardrail
+from slatecast.inference.health import Sizes
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
 from slatecast.inference.selection import select
+from slatecast.inference.slots import slot_sums
 from slatecast.inference.tally import Tally
 from slatecast.workflows.result import (
     Caveat,
+    Difference,
     Estimate,
     Exhibit,
     Interval,
@@ -23,53 +32,69 @@ from slatecast.workflows.result import (
     MetricSummary,
     Point,
     Result,
+    Segment,
+    Slot,
+    Weights,
 )
 
 
 @np.errstate(all="ignore")  # what cannot be computed becomes null, with a warning
-def conclude(plan: Plan, tally: Tally, options: dict[str, Any], seed: int) -> Result:
-    jackknife, profile, inputs = Jackknife(tally), tally.profile, plan.inputs
-    quantile = jackknife.quantile(options["level"])
-    scales = {
-        metric: Scale.of(metric, spread, jackknife, options["per"] == "item")
-        for metric, spread in zip(inputs.roles.metrics, profile.rewards, strict=True)
-    }
+def conclude(
+    plan: Plan,
+    tally: Tally,
+    options: dict[str, Any],
+    seed: int,
+    guardrails: Mapping[str, Guardrail],
+) -> Result:
+    jackknife, inputs, level = Jackknife(tally), plan.inputs, options["level"]
+    quantile, per_item = jackknife.quantile(level), options["per"] == "item"
+    scales = _scales(plan, jackknife, per_item)
+    logged = {metric: production(metric, jackknife, scale) for metric, scale in scales.items()}
     answers = [
-        answer(plan, q, select(plan, q, jackknife), jackknife, scales[q.setting.metric])
+        answer(q, select(plan, q, jackknife), jackknife, scales[q.setting.metric])
         for q in plan.questions
     ]
-    findings = [list(diagnose(each, profile.requests)) for each in answers]
+    sizes = [Sizes.of(each.estimator, each.policy, jackknife) for each in answers]
+    estimates = [_estimate(a, quantile, size) for a, size in zip(answers, sizes, strict=True)]
+    findings = [
+        list(diagnose(each, estimate.tail_weight, jackknife.requests))
+        for each, estimate in zip(answers, estimates, strict=True)
+    ]
+    # Questions run by metric, then estimator, then policy. The first of each decides.
     deciding = answers[: len(plan.policies)]
+    leading = [each for each in answers if each.question.spec == deciding[0].question.spec]
     unsupported = {
-        each.question.policy
+        each.policy
         for each, found in zip(deciding, findings, strict=False)
         if any(finding.fatal for finding in found)
     }
-    caveats: dict[tuple[str, str], Caveat] = {}
-    for each, found in zip(answers, findings, strict=True):
-        policy, spec = each.question.policy, each.question.spec
-        for finding in found:
-            caveat = Caveat(finding.code, policy, spec, finding.message)
-            caveats.setdefault((policy, finding.message), caveat)
+    checks = [
+        guardrails[metric.name].check(each, logged[metric].value, quantile)
+        for each in leading[len(deciding) :]
+        if (metric := each.question.setting.metric)
+    ]
     metrics = [
-        MetricSummary(
-            metric.name,
-            _interval(production(metric, jackknife, scale), quantile),
-            list(scale.reward),
-            scale.source,
-        )
-        for metric, scale in scales.items()
+        MetricSummary(m.name, _interval(logged[m], quantile), list(scale.reward), scale.source)
+        for m, scale in scales.items()
     ]
     offered = inputs.candidates.table.sources if inputs.candidates else []
     return Result(
-        requests=profile.requests,
-        items=profile.items,
+        requests=jackknife.requests,
+        items=tally.profile.items,
         logged=metrics[0].logged,
-        estimates=[_estimate(each, quantile) for each in answers],
-        decision=decide(deciding, unsupported, jackknife, options["level"]),
-        warnings=list(caveats.values()),
+        estimates=estimates,
+        decision=decide(deciding, unsupported, checks, jackknife, level, seed),
+        differences=[_difference(*pair, quantile) for pair in pairs(ranked(deciding, unsupported))],
+        warnings=_caveats(answers, findings, jackknife),
         metrics=metrics,
-        paths=[path for each in answers if (path := _path(plan, each, jackknife, quantile))],
+        segments=list(_segments(plan, tally, leading, level, per_item)),
+        slots=list(_slots(plan, tally, level)),
+        paths=list(_paths(answers, jackknife, quantile)),
+        weights=[
+            _weights(each, size)
+            for each, size in zip(answers, sizes, strict=True)
+            if size and each.question.setting.metric is inputs.roles.metrics[0]
+        ],
         exhibits=[shown for each in answers if (shown := _exhibit(plan, each, jackknife))],
         inputs={
             "log": [source.name for source in inputs.table.sources],
@@ -82,7 +107,12 @@ def conclude(plan: Plan, tally: Tally, options: dict[str, Any], seed: int) -> Re
     )
 
 
-def _estimate(each: Answer, quantile: float) -> Estimate:
+def _scales(plan: Plan, jackknife: Jackknife, per_item: bool) -> dict[Metric, Scale]:
+    spreads = zip(plan.inputs.roles.metrics, jackknife.tally.profile.rewards, strict=True)
+    return {metric: Scale.of(metric, spread, jackknife, per_item) for metric, spread in spreads}
+
+
+def _estimate(each: Answer, quantile: float, sizes: Sizes | None = None) -> Estimate:
     question, health = each.question, each.health
     value, lift = _interval(each.value, quantile), _interval(each.lift, quantile)
     return Estimate(
@@ -98,24 +128,105 @@ def _estimate(each: Answer, quantile: float) -> Estimate:
         lift_high=lift.high,
         ess=_finite(health.ess) if health else None,
         mean_weight=_finite(health.mean_weight) if health else None,
+        tail_weight=_finite(sizes.tail) if sizes else None,
+        missing_weight=health.missing if health else None,
         no_overlap=each.beyond,
     )
 
 
-def _path(plan: Plan, chosen: Answer, jackknife: Jackknife, quantile: float) -> KnobPath | None:
-    question, knob = chosen.question, chosen.estimator.knob
-    options = question.allowed(jackknife.tally.profile)
-    if knob is None or len(options) == 1:
-        return None
-    points = [
-        Point(
-            option.knob[1],
-            _estimate(answer(plan, question, option, jackknife, chosen.scale), quantile),
-        )
-        for option in options
-        if option.knob
-    ]
-    return KnobPath(question.policy, question.setting.metric.name, question.spec, *knob, points)
+def _difference(first: Answer, second: Answer, quantile: float) -> Difference:
+    value, ends = first.value.value - second.value.value, first.lift.less(second.lift, quantile)
+    return Difference(first.policy, second.policy, *map(_finite, (value, *ends)))
+
+
+def _caveats(
+    answers: Sequence[Answer], findings: Sequence[Sequence[Finding]], jackknife: Jackknife
+) -> list[Caveat]:
+    """Each finding once for a policy, however many estimators and metrics share it."""
+    caveats: dict[tuple[str, str], Caveat] = {}
+    for each, found in zip(answers, findings, strict=True):
+        for finding in found:
+            caveat = Caveat(finding.code, each.policy, each.question.spec, finding.message)
+            caveats.setdefault((each.policy, finding.message), caveat)
+    overall = [Caveat(f.code, None, None, f.message) for f in diagnose_log(jackknife)]
+    return [*overall, *caveats.values()]
+
+
+def _segments(
+    plan: Plan, tally: Tally, chosen: Sequence[Answer], level: float, per_item: bool
+) -> Iterator[Segment]:
+    """By the methods chosen on the whole log, so that segments can be compared with it."""
+    for column, labels in tally.segments.items():
+        for label in sorted(labels):
+            part = Jackknife(tally, tally.segment(column, label))
+            scales, quantile = _scales(plan, part, per_item), part.quantile(level)
+            logged = {
+                m.name: _interval(production(m, part, s), quantile) for m, s in scales.items()
+            }
+            answers = (
+                answer(a.question, a.estimator, part, scales[a.question.setting.metric])
+                for a in chosen
+            )
+            estimates = [_estimate(each, quantile) for each in answers]
+            yield Segment(column, label, part.requests, logged, estimates)
+
+
+def _slots(plan: Plan, tally: Tally, level: float) -> Iterator[Slot]:
+    chosen = [(q, q.for_slots(tally.profile)[0]) for q in plan.slot_questions]
+    metric = plan.inputs.roles.metrics[0]
+    for place in range(tally.profile.longest if chosen else 0):
+        part = Jackknife(tally, slot_sums(tally, chosen, place))
+        scale, quantile = _scales(plan, part, False)[metric], part.quantile(level)
+        estimates = [_estimate(answer(*each, part, scale), quantile) for each in chosen]
+        logged = _interval(production(metric, part, scale), quantile)
+        yield Slot(tally.profile.first_slot + place, part.requests, logged, estimates)
+
+
+def _paths(answers: Sequence[Answer], jackknife: Jackknife, quantile: float) -> Iterator[KnobPath]:
+    profile = jackknife.tally.profile
+    tuned = [a for a in answers if a.estimator.knob and len(a.question.allowed(profile)) > 1]
+    for (metric, spec), group in groupby(
+        tuned, lambda a: (a.question.setting.metric, a.question.spec)
+    ):
+        chosen = list(group)
+        # Caps past every policy's largest weight all give the same estimates.
+        length = max(_distinct(each, jackknife) for each in chosen)
+        paths = [
+            {
+                option.knob[1]: _estimate(answer(a.question, option, jackknife, a.scale), quantile)
+                for option in a.question.allowed(profile)[:length]
+                if option.knob
+            }
+            for a in chosen
+        ]
+        values = {
+            at: np.array([path[at].value for path in paths if at in path], dtype=float)
+            for at in set[float]().union(*paths)
+        }
+        for each, path in zip(chosen, paths, strict=True):
+            assert each.estimator.knob is not None
+            points = [
+                Point(at, None if e.value is None else 1 + int((values[at] > e.value).sum()), e)
+                for at, e in path.items()
+            ]
+            yield KnobPath(each.policy, metric.name, spec, *each.estimator.knob, points)
+
+
+def _distinct(chosen: Answer, jackknife: Jackknife) -> int:
+    """How many options there are, up to the first cap that cuts nothing."""
+    options = chosen.question.allowed(jackknife.tally.profile)
+    kept = [float(jackknife.whole(o.kept, chosen.policy)) for o in options if o.kept]
+    return kept.index(kept[-1]) + 1 if kept else len(options)
+
+
+def _weights(each: Answer, sizes: Sizes) -> Weights:
+    """Four of the tally's bins make one doubling."""
+    starts = np.arange(0, len(EDGES), 4)
+    requests, weight = (np.add.reduceat(x, starts) for x in (sizes.requests, sizes.weight))
+    used = np.flatnonzero(requests)
+    span = slice(used[0], used[-1] + 1) if used.size else slice(0)
+    columns = (np.append(0, EDGES[starts[1:]]), requests, weight)
+    return Weights(each.policy, each.question.spec, *(c[span].tolist() for c in columns))
 
 
 def _exhibit(plan: Plan, chosen: Answer, jackknife: Jackknife) -> Exhibit | None:

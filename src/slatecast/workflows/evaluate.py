@@ -5,16 +5,21 @@ from contextlib import closing
 from dataclasses import asdict
 from functools import partial
 
+from slatecast.data.fields import Field
+from slatecast.data.inputs import Inputs
 from slatecast.data.log import Progress
+from slatecast.data.roles import DEFAULTS
 from slatecast.data.sources import Data
 from slatecast.engines import local
+from slatecast.errors import InputError
 from slatecast.estimators.plan import Plan
+from slatecast.inference.guardrails import Guardrails, resolve_guardrails
 from slatecast.inference.tally import Tally
 from slatecast.policies.resolve import MEANINGS, Policies, resolve_logger, resolve_policies
 from slatecast.specs import Spec, number, one_of
 from slatecast.workflows.concluding import conclude
 from slatecast.workflows.fitting import fit
-from slatecast.workflows.opening import LogOptions
+from slatecast.workflows.opening import LogOptions, several
 from slatecast.workflows.result import Result
 
 
@@ -38,6 +43,9 @@ def evaluate(
     reward_range: tuple[float, float] | None = None,
     context: str | Sequence[str] = (),
     features: str | Sequence[str] = (),
+    guardrails: Guardrails = (),
+    by: str | Sequence[str] = (),
+    by_slot: bool = False,
     level: float = 0.95,
     seed: int = 0,
     format: str | None = None,
@@ -48,7 +56,8 @@ def evaluate(
 
     `log` and `candidates` are paths, folders, globs, or Polars, pandas or Arrow frames.
     `policies` maps names to specs, or lists columns. The other keywords are the flags of
-    `slatecast evaluate`. `progress` is called with a stage, the work done and its total.
+    `slatecast evaluate`; `guardrails` may also map metrics to rules, as in
+    `{"skips": "lower(margin=2%)"}`. `progress` is called with a stage, the work done and its total.
 
     Raises `InputError` for bad input, with the cause and the remedy.
     """
@@ -77,11 +86,14 @@ def evaluate(
     specs = list({str(spec): spec for spec in given or ["auto"]}.values())
 
     inputs = options.open(log, candidates)
+    rules = resolve_guardrails(guardrails or (), [metric.name for metric in inputs.roles.metrics])
     plan = Plan.of(
         inputs,
         resolve_logger(inputs, logger, meaning, propensity),
         resolve_policies(inputs, policies, meaning),
         specs,
+        list({(found := _segments(inputs, column)).key: found for column in several(by)}.values()),
+        bool(by_slot),
     )
     with closing(inputs.open(progress)) as opened:
         most_rows = fit(plan, opened, seed)
@@ -95,6 +107,20 @@ def evaluate(
         "estimators": [str(spec) for spec in specs],
         "propensities": meaning,
         "per": "item" if per_item else "request",
+        "guardrails": {metric: str(rule) for metric, rule in rules.items()},
+        "by": [column.text for column in plan.segments],
+        "by_slot": bool(by_slot),
         "level": level,
     }
-    return conclude(plan, tally, recorded, seed)
+    return conclude(plan, tally, recorded, seed, rules)
+
+
+def _segments(inputs: Inputs, column: str) -> Field:
+    found, roles = inputs.group(column, "--by"), inputs.roles
+    ids = [name for role in (roles.user, roles.request) if role for name in role.columns]
+    if found.columns[0] in (*ids, *DEFAULTS["user"], *DEFAULTS["request"]):
+        raise InputError(
+            f"--by {column!r} holds the ids of users or requests, and a result never does.\n"
+            "Choose a column with a few values, such as a country or a device."
+        )
+    return found

@@ -1,5 +1,6 @@
 """The result of an evaluation, and its JSON form."""
 
+import html
 import json
 import os
 from dataclasses import asdict, dataclass, fields
@@ -41,13 +42,64 @@ class Estimate:
     lift_high: float | None
     ess: float | None
     mean_weight: float | None
+    #: The share of all weight on the heaviest 1% of requests. None for a part of the log.
+    tail_weight: float | None
+    #: The share of the policy that the sample seems not to have seen, from the mean weight.
+    missing_weight: float | None
     #: The share of the policy that the logger can never show, where both are known in full.
     no_overlap: float | None
 
 
 @dataclass(frozen=True)
+class Difference:
+    """One policy's value less another's, by the deciding metric and estimator."""
+
+    policy: str
+    other: str
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class Segment:
+    column: str
+    #: The column's value, as text. A blank is "".
+    label: str
+    requests: int
+    #: What production earned, by metric.
+    logged: dict[str, Interval]
+    estimates: list[Estimate]
+
+
+@dataclass(frozen=True)
+class Slot:
+    #: As the log numbers it.
+    slot: int
+    #: How many have this slot. Values are means over these.
+    requests: int
+    logged: Interval
+    estimates: list[Estimate]
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A histogram of the magnitudes of the weights, before any cap."""
+
+    policy: str
+    estimator: str
+    #: Each bin's lower edge, which is half the next one's. A first edge of 0 stands for 2⁻¹⁰.
+    edges: list[float]
+    #: Each bin's share of the requests, and of the weight.
+    requests: list[float]
+    weight: list[float]
+
+
+@dataclass(frozen=True)
 class Point:
     at: float
+    #: The policy's place among the candidates, from 1, with all of them at this setting.
+    rank: int | None
     estimate: Estimate
 
 
@@ -100,9 +152,13 @@ class Result:
     logged: Interval
     estimates: list[Estimate]
     decision: Decision
+    differences: list[Difference]
     warnings: list[Caveat]
     metrics: list[MetricSummary]
+    segments: list[Segment]
+    slots: list[Slot]
     paths: list[KnobPath]
+    weights: list[Weights]
     exhibits: list[Exhibit]
     inputs: dict[str, Any]
     options: dict[str, Any]
@@ -155,7 +211,7 @@ class Result:
             draft.write_text(self.to_json() + "\n", encoding="utf-8")
 
     def __repr__(self) -> str:
-        return f"Result(requests={self.requests}, winner={self.decision.winner!r})\n{self.table}"
+        return f"{self.decision.summary}\n{self.table}"
 
     def _repr_html_(self) -> str:
-        return self.table._repr_html_()
+        return f"<p>{html.escape(self.decision.summary)}</p>{self.table._repr_html_()}"
