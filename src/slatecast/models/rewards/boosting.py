@@ -24,13 +24,13 @@ def fit_boosted(examples: Examples, seed: int) -> Predictor:
     used = np.array([len(np.unique(column)) for column in x.codes.clip(max=_LAST_CODE).T])
     categorical = np.flatnonzero((used > 1) & (used * _ROWS_PER_CODE <= len(x)))
 
-    def matrix(x: Encoded, linear: Floats) -> Floats:
-        # Rounded, so that a last digit that depends on the batch cannot change a split.
-        codes = x.codes[:, categorical].clip(max=_LAST_CODE)
-        return np.column_stack([codes, x.numbers, linear.round(6)])
+    def matrix(x: Encoded) -> Floats:
+        # Only the numeric part of the ridge: a rare item's effect gives away the row's own
+        # reward. Rounded, so that a last digit that depends on the batch cannot change a split.
+        index = (x.numbers @ ridge.slopes).round(6)
+        return np.column_stack([x.codes[:, categorical].clip(max=_LAST_CODE), x.numbers, index])
 
-    linear = ridge(x)
-    inputs, left = matrix(x, linear), examples.y - linear
+    inputs, left = matrix(x), examples.y - ridge(x)
     trees = HistGradientBoostingRegressor(
         learning_rate=0.12,
         max_iter=150,
@@ -46,9 +46,4 @@ def fit_boosted(examples: Examples, seed: int) -> Predictor:
     gains = left[held] ** 2 - (left[held] - trees.predict(inputs[held])) ** 2
     if gains.mean() <= gains.std() / np.sqrt(len(gains)):
         return ridge
-
-    def predict(x: Encoded) -> Floats:
-        linear = ridge(x)
-        return np.asarray(linear + trees.predict(matrix(x, linear)))
-
-    return predict
+    return lambda x: np.asarray(ridge(x) + trees.predict(matrix(x)))

@@ -30,7 +30,17 @@ class _Effect:
         return codes if self.by is None else codes << 32 | x.codes[:, [self.by]]
 
 
-def fit_effects(examples: Examples) -> Predictor:
+@dataclass(frozen=True)
+class Linear:
+    #: The intercept plus the effects of the categorical columns.
+    levels: Predictor
+    slopes: Floats
+
+    def __call__(self, x: Encoded) -> Floats:
+        return self.levels(x) + x.numbers @ self.slopes
+
+
+def fit_effects(examples: Examples) -> Linear:
     """Each column alone and pooled over the slots, then with the pairs that the residuals show."""
     x, y = examples.x, examples.y
     effects = [_Effect([column]) for column in range(x.codes.shape[1])]
@@ -55,7 +65,7 @@ def _telling_pairs(codes: Ints, residuals: Floats) -> list[_Effect]:
     return [_Effect([a], b) for a, b in best if scores[a, b] > _EVIDENCE]
 
 
-def _ridge(x: Encoded, y: Floats, effects: Sequence[_Effect]) -> Predictor:
+def _ridge(x: Encoded, y: Floats, effects: Sequence[_Effect]) -> Linear:
     """`y` is standardised. Each effect, and each numeric column, has its own penalty.
 
     Penalties follow the evidence updates of MacKay (1992), with each weight's degrees of freedom
@@ -79,7 +89,7 @@ def _ridge(x: Encoded, y: Floats, effects: Sequence[_Effect]) -> Predictor:
         )
 
     hot, numbers = indicators(x), x.numbers - centre
-    counts, back = hot.T @ np.ones(len(y)), hot.T
+    counts, back = np.asarray(hot.sum(axis=0)), hot.T
     shares = counts / len(y)
 
     def forward(w: Floats) -> Floats:
@@ -105,4 +115,4 @@ def _ridge(x: Encoded, y: Floats, effects: Sequence[_Effect]) -> Predictor:
         penalties[:] = (noise * freedom / spread).clip(1e-3, 1e9)[groups]
     levels, slopes = weights[:split], weights[split:]
     intercept = y.mean() - shares @ levels - centre @ slopes
-    return lambda x: intercept + indicators(x) @ levels + x.numbers @ slopes
+    return Linear(lambda x: intercept + indicators(x) @ levels, slopes)

@@ -149,7 +149,7 @@ class _SlateTable:
             )
         )[:, None]
         # A choice past the end of a request's list stands as its logged slate, worth 0.
-        possible = (choices < sizes).all(axis=2)
+        possible = np.asarray((choices < sizes).all(axis=2))
         slates = offered.lists.offsets[offered.source] + choices
         slates = np.where(possible[..., None], slates, offered.shown)
         values, requests = np.zeros(possible.shape), np.nonzero(possible)[1]
