@@ -4,20 +4,36 @@ import math
 from collections.abc import Sequence
 
 from slatecast.estimators.forms import Estimator
+from slatecast.inference.health import Health
 from slatecast.inference.jackknife import Jackknife
 
 
 def slope(options: Sequence[Estimator], policy: str, jackknife: Jackknife) -> Estimator:
     """`options` run from least to most biased."""
-    replicates = [jackknife.value(option, policy) for option in options]
-    values = [float(each[0]) for each in replicates]
-    widths = [jackknife.quantile(0.95) * jackknife.error(each) for each in replicates]
-    agreeing = [
-        option
-        for j, option in enumerate(options)
+    values, widths, unseen = [], [], []
+    for option in options:
+        replicates, health = jackknife.value(option, policy), Health.of(option, policy, jackknife)
+        values.append(float(replicates[0]))
+        widths.append(jackknife.quantile(0.95) * jackknife.error(replicates))
+        unseen.append(health.missing if health else 0.0)
+    return options[agreeing(values, widths, unseen)]
+
+
+def agreeing(values: Sequence[float], widths: Sequence[float], unseen: Sequence[float]) -> int:
+    """The last setting that agrees with all before it. `widths` are half-widths.
+
+    Where large weights never turned up, an interval is narrow around a wrong value. So a setting
+    takes no part if more than a tenth of its weight is `unseen`, unless none does better.
+    """
+    known = [j for j, value in enumerate(values) if math.isfinite(value)] or [len(values) - 1]
+    allowed = max(0.1, min(unseen[j] for j in known))
+    sound = [j for j in known if unseen[j] <= allowed]
+    return max(
+        j
+        for j in sound
         if all(
             abs(values[j] - values[i]) <= widths[j] + (math.sqrt(6) - 1) * widths[i]
-            for i in range(j)
+            for i in sound
+            if i < j
         )
-    ]
-    return agreeing[-1]
+    )

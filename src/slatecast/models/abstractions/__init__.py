@@ -1,0 +1,1 @@
+"""Abstractions: the classes of slates by which LIPS weights (Kiyohara, Nomura and Saito, 2024)."""

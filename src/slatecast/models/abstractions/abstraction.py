@@ -1,0 +1,139 @@
+"""A learned abstraction, as plain arrays, and the marginals that it gives on a batch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from slatecast.arrays import Floats, Ints, Keys
+from slatecast.data.batch import Batch
+from slatecast.models.abstractions import pool
+from slatecast.models.abstractions.layout import Layout, Singles, Slates
+from slatecast.models.abstractions.networks import Network, class_rewards, classify
+from slatecast.models.features import Features
+from slatecast.policies.distribution import Distribution
+
+FOLDS = 4
+#: Compiled code takes this many rows at a time, so that one compilation serves every batch.
+_CHUNK = 1_024
+
+
+def folds_of(clusters: Keys) -> Ints:
+    return (clusters % np.uint64(FOLDS)).astype(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """The networks for one reward. Those of a fold saw none of its users."""
+
+    #: By [fold, β].
+    encoders: Network
+    #: At the smallest β, by [fold]. It predicts the reward less `mean`, over `deviation`.
+    heads: Network
+    mean: float
+    deviation: float
+    #: By [β][class].
+    typical: list[list[str]]
+
+    def classes(self, slates: Slates, folds: Ints) -> Singles:
+        """p(z|x,s) by [slate, β, class]."""
+        return _by_fold(classify, self.encoders, slates, folds)
+
+    def rewards(self, context: Singles, folds: Ints) -> Floats:
+        """q̂(x,z) by [request, class]."""
+        standard = _by_fold(class_rewards, self.heads, context, folds).astype(np.float64)
+        return self.mean + self.deviation * standard
+
+
+@dataclass(frozen=True, eq=False)
+class Abstraction:
+    layout: Layout
+    betas: tuple[float, ...]
+    #: By the reward's name.
+    trained: dict[str, Trained]
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A policy on one batch."""
+
+    #: p(z|x,s)·p(z|x;π)/p(z|x;μ) of the logged slate, by [request, β, class].
+    by_class: Floats
+    #: Their sum over the classes.
+    total: Floats
+    #: How much more the reward head expects of the policy than of the logger.
+    lift: Floats
+
+
+class Classified:
+    """A batch's logged slates and the logger's draws in classes. All policies share this."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        trained: Trained,
+        features: Features,
+        batch: Batch,
+        logger: Distribution,
+        seed: int,
+        draws: int,
+    ) -> None:
+        self._trained, self._batch, self._logger = trained, batch, logger
+        self._seed, self._draws = seed, draws
+        assert batch.candidates is not None
+        lists = batch.candidates.lists
+        self._items = lists.once(trained, lambda: layout.items(features.candidates(lists)))
+        self._context = layout.requests(features.requests(batch))
+        self._folds = folds_of(batch.clusters)
+        self._slates = pool.logger_slates(batch, logger, seed, draws)
+        self._classes = self._classify(self._slates)
+        self._rewards = trained.rewards(self._context, self._folds)
+        logged = self._classes[:, 0].astype(np.float64)
+        #: p(z|x,s) of the logged slates, by [request, β, class].
+        self.logged: Floats = logged / logged.sum(axis=2, keepdims=True)
+        #: The reward head's mean for each logged slate.
+        self.predicted: Floats = (self.logged[:, 0] * self._rewards).sum(axis=1)
+
+    def weights(self, policy: Distribution) -> Weights:
+        drawn = pool.policy_slates(self._batch, policy, self._seed, self._draws)
+        below, above = self._marginals(policy, self._slates, self._classes)
+        more = self._marginals(policy, drawn, self._classify(drawn))
+        below, above = below + more[0], above + more[1]
+        excess = self.logged * (above - below) / np.maximum(below, 1e-300)
+        shift = (above - below)[:, 0]
+        # Neither marginal sums to exactly 1, so centre what they multiply.
+        centre = (above[:, 0] * self._rewards).sum(axis=1) / above[:, 0].sum(axis=1)
+        lift = (shift * (self._rewards - centre[:, None])).sum(axis=1)
+        return Weights(self.logged + excess, 1 + excess.sum(axis=2), lift)
+
+    def _classify(self, slates: Ints) -> Singles:
+        """By [request, slate, β, class]."""
+        size, each, length = slates.shape
+        flat = self._items.slates(self._context.repeat(each, axis=0), slates.reshape(-1, length))
+        classes = self._trained.classes(flat, self._folds.repeat(each))
+        return classes.reshape(size, each, *classes.shape[1:])
+
+    def _marginals(self, policy: Distribution, slates: Ints, classes: Singles) -> list[Floats]:
+        shares = pool.shares(self._logger, policy, slates, self._draws).astype(np.float32)
+        flat = classes.reshape(*slates.shape[:2], -1)
+        sums = (share[:, None] @ flat for share in shares)
+        return [total.reshape(self.logged.shape).astype(np.float64) for total in sums]
+
+
+def _by_fold(function: Callable[..., Any], networks: Network, inputs: Any, folds: Ints) -> Singles:
+    """Each row through its own fold's network."""
+    outputs = None
+    for fold in np.unique(folds):
+        network = jax.device_put(Network(*(part[fold] for part in networks)))
+        rows = np.flatnonzero(folds == fold)
+        for start in range(0, len(rows), _CHUNK):
+            some = rows[start : start + _CHUNK]
+            full = np.resize(some, _CHUNK)
+            chunk = np.asarray(function(network, jax.tree.map(lambda a: a[full], inputs)))  # noqa: B023
+            if outputs is None:
+                outputs = np.empty((len(folds), *chunk.shape[1:]), np.float32)
+            outputs[some] = chunk[: len(some)]
+    assert outputs is not None
+    return outputs

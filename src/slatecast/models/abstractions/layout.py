@@ -1,0 +1,132 @@
+"""Requests and slates as the arrays that the networks read."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from slatecast.arrays import Ints
+from slatecast.errors import InputError
+from slatecast.models.features import BLANK, PLACE, Features, Vocabulary
+
+Singles = NDArray[np.float32]
+
+#: The networks read a slate down to this slot.
+DEEPEST = 64
+#: Ids that get weights of their own, over all slots. Other items are known by their features.
+MOST_IDS = 512
+MOST_INPUTS = 8_192
+_LEVELS = 32
+#: Numbers are shrunk so that the networks do not take to them sooner than to the one-hot ids.
+_NUMBER_SCALE = 0.3
+
+
+class Slates(NamedTuple):
+    """NumPy arrays, or JAX's inside the networks."""
+
+    #: [slate, input].
+    context: Any
+    #: [slate, slot]: 0 for an item without weights of its own there, and -1 for no item.
+    ids: Any
+    #: [slate, slot, input].
+    features: Any
+
+    def take(self, rows: Any) -> "Slates":
+        return Slates(*(part[rows] for part in self))
+
+
+@dataclass(frozen=True)
+class Layout:
+    context: Vocabulary
+    features: Vocabulary
+    #: For each slot, the items that it shows most.
+    ids: list[list[str]]
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, features: Features) -> "Layout":
+        slots = frame.select(PLACE, "item").filter(pl.col(PLACE) < DEEPEST).partition_by(PLACE)
+        most = MOST_IDS // len(slots)
+        layout = cls(
+            Vocabulary.of(frame.filter(pl.col(PLACE) == 0), features.context_columns, _LEVELS),
+            Vocabulary.of(frame, features.item_columns[1:], _LEVELS),
+            [Vocabulary.of(slot, ["item"], most).levels["item"] for slot in slots],
+        )
+        if len(layout.groups) > MOST_INPUTS:
+            raise InputError(
+                f"lips would have {len(layout.groups):,} inputs, and its limit is {MOST_INPUTS:,}."
+                "\nName fewer columns with --features and --context."
+            )
+        return layout
+
+    @property
+    def choices(self) -> int:
+        return 1 + max(map(len, self.ids))
+
+    @property
+    def context_width(self) -> int:
+        return sum(_widths(self.context))
+
+    @property
+    def groups(self) -> Ints:
+        """A group for each of the encoder's inputs. Training keeps or drops a group as a whole.
+
+        The inputs are the context, each slot's id, each slot's features, and their sums.
+        """
+        depth = len(self.ids)
+        sizes = [*self.context.sizes, self.context_width - sum(self.context.sizes)]
+        sizes += [self.choices] * depth + _widths(self.features) * (depth + 1)
+        return np.repeat(np.arange(len(sizes)), sizes)
+
+    def requests(self, frame: pl.DataFrame) -> Singles:
+        return _dense(self.context, frame)
+
+    def items(self, frame: pl.DataFrame) -> "Items":
+        known = sorted({item for slot in self.ids for item in slot})
+        codes = Vocabulary({"item": known}, {}).encode(frame).codes[:, 0]
+        table = np.zeros((len(self.ids), len(known) + BLANK + 1), dtype=np.int32)
+        code_of = {item: code for code, item in enumerate(known, start=BLANK + 1)}
+        for row, slot in zip(table, self.ids, strict=True):
+            row[[code_of[item] for item in slot]] = np.arange(1, len(slot) + 1)
+        features = _dense(self.features, frame)
+        nothing = np.zeros((1, features.shape[1]), np.float32)
+        return Items(table, codes, np.vstack([features, nothing]))
+
+
+@dataclass(frozen=True)
+class Items:
+    """Some items, encoded once for all the slates that they make."""
+
+    #: The id of each code in each slot.
+    table: NDArray[np.int32]
+    codes: Ints
+    #: With a last row of zeros, for no item.
+    features: Singles
+
+    def slates(self, context: Singles, items: Ints) -> Slates:
+        """`items` are by [slate, slot], with -1 for none."""
+        depth = len(self.table)
+        spare = max(depth - items.shape[1], 0)
+        items = np.pad(items[:, :depth], ((0, 0), (0, spare)), constant_values=-1)
+        ids = np.where(items < 0, -1, self.table[np.arange(depth), self.codes[items]])
+        return Slates(context, ids, self.features.take(items, axis=0))
+
+
+def cells(frame: pl.DataFrame) -> Ints:
+    """A training frame's rows by [request, slot], with -1 past the end of a slate."""
+    places = frame[PLACE].to_numpy()
+    owners, read = np.cumsum(places == 0) - 1, np.flatnonzero(places < DEEPEST)
+    rows = np.full((owners[-1] + 1, places[read].max() + 1), -1)
+    rows[owners[read], places[read]] = read
+    return rows
+
+
+def _widths(vocabulary: Vocabulary) -> list[int]:
+    return vocabulary.sizes + [1 + scale["blanks"] for scale in vocabulary.scales.values()]
+
+
+def _dense(vocabulary: Vocabulary, frame: pl.DataFrame) -> Singles:
+    encoded = vocabulary.encode(frame)
+    hot = [encoded.codes[:, [i]] == np.arange(size) for i, size in enumerate(vocabulary.sizes)]
+    return np.hstack([*hot, _NUMBER_SCALE * encoded.numbers], dtype=np.float32)

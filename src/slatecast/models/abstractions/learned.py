@@ -1,0 +1,109 @@
+"""Learning an abstraction from a sample of the log, or loading one."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from slatecast.data.batch import Batch
+from slatecast.data.roles import Metric
+from slatecast.errors import InputError
+from slatecast.models.features import CLUSTER, PLACE, Features, training_frame
+from slatecast.models.learner import Learner, Sample
+
+if TYPE_CHECKING:
+    from slatecast.models.abstractions.abstraction import Abstraction
+
+FEWEST_REQUESTS, MOST_REQUESTS = 20, 32_768
+#: The most numbers, over all sampled slates' inputs and classes, to hold at a time.
+_NUMBERS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Ready:
+    abstraction: "Abstraction"
+    seed: int
+    #: The mean length of the log's slates.
+    length: float
+
+
+@dataclass(frozen=True)
+class Learned(Learner[Ready]):
+    features: Features = field(repr=False)
+    metrics: tuple[Metric, ...] = field(repr=False)
+    betas: tuple[float, ...]
+    #: The name of a function in `training`.
+    schedule: str
+    draws: int
+    save: str | None = None
+    #: The job's input files, which saving must not replace.
+    protected: tuple[str, ...] = field(default=(), repr=False)
+    load: str | None = None
+    loaded: "Abstraction | None" = field(default=None, compare=False, repr=False)
+    rows: int = 262_144
+
+    def extract(self, batch: Batch) -> pl.DataFrame:
+        return self.features.frame(batch).with_columns(
+            pl.Series(f"reward:{metric.name}", batch.reward(metric).repeat(batch.length))
+            for metric in self.metrics
+        )
+
+    def fit(self, sample: Sample) -> Ready:
+        abstraction = self.loaded or self._train(sample)
+        if self.save:
+            from slatecast.models.abstractions.storage import save
+
+            save(abstraction, self.save, self.protected)
+        return Ready(abstraction, sample.seed, sample.profile.items / sample.profile.requests)
+
+    def batch_rows(self, fitted: Ready) -> int:
+        from slatecast.models.abstractions.networks import CLASSES
+
+        width = len(fitted.abstraction.layout.groups) + CLASSES * len(self.betas)
+        return int(fitted.length * max(_NUMBERS // (width * self.draws), 1))
+
+    def _train(self, sample: Sample) -> "Abstraction":
+        import jax
+
+        from slatecast.models.abstractions import training
+        from slatecast.models.abstractions.abstraction import FOLDS, Abstraction, Trained, folds_of
+        from slatecast.models.abstractions.layout import Layout, cells
+        from slatecast.models.abstractions.typical import typical_items
+
+        frame = first_requests(training_frame(sample.frames), MOST_REQUESTS)
+        requests = frame.filter(pl.col(PLACE) == 0)
+        folds = folds_of(requests[CLUSTER].to_numpy())
+        seen = [np.flatnonzero(folds != fold) for fold in range(FOLDS)]
+        if min(map(len, seen)) < FEWEST_REQUESTS:
+            raise InputError(
+                f"lips learns each user's classes from other users, and needs {FEWEST_REQUESTS} "
+                f"of their requests: this log leaves {min(map(len, seen))}.\n"
+                "Use a larger log, or give the classes, as in lips(by=histogram(COLUMN))."
+            )
+        layout = Layout.of(frame, self.features)
+        slates = layout.items(frame).slates(layout.requests(requests), cells(frame))
+
+        def report(done: int, total: int) -> None:
+            if sample.progress:
+                sample.progress("Learning the abstraction", done, total)
+
+        trained = {}
+        for metric in self.metrics:
+            report(0, 1)
+            rewards = requests[f"reward:{metric.name}"].to_numpy()
+            mean, deviation = rewards.mean(), rewards.std() if np.ptp(rewards) else 0.0
+            # Rounded, so that the reward's unit leaves no trace in the last bits.
+            standard = ((rewards - mean) / (deviation or 1)).round(4)
+            examples = training.Examples(slates, standard, seen, layout.groups)
+            path = getattr(training, self.schedule)(examples, self.betas, sample.seed, report)
+            encoders = jax.tree.map(lambda *a: np.stack(a, axis=1), *(n.encoder for n in path))
+            bare = Trained(encoders, path[0].head, float(mean), float(deviation), [])
+            members = bare.classes(slates, folds).transpose(1, 0, 2).astype(np.float64)
+            trained[metric.name] = replace(bare, typical=[typical_items(frame, m) for m in members])
+        return Abstraction(layout, self.betas, trained)
+
+
+def first_requests(frame: pl.DataFrame, most: int) -> pl.DataFrame:
+    """Of a training frame, whose order is random."""
+    return frame.filter((pl.col(PLACE) == 0).cum_sum() <= most)
