@@ -9,7 +9,7 @@ import polars as pl
 from slatecast.arrays import Ints
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
-from slatecast.data.grouping import Runs, offsets_of
+from slatecast.data.grouping import Runs
 from slatecast.data.keys import stable_hash
 from slatecast.data.lists import Candidates, Lists
 from slatecast.data.roles import Roles, find, require
@@ -85,8 +85,10 @@ class Lookup:
             pairs = pairs * len(self._slots) + np.searchsorted(self._slots, slots)
         keys = pairs * len(self._items) + self._codes(items)
         order = np.argsort(keys)
-        self._keys, pairs = keys[order], pairs[order]
-        starts = np.flatnonzero(np.diff(pairs, prepend=-1, append=-1))
+        self._keys = keys[order]
+        starts = (
+            np.flatnonzero(np.diff(pairs[order], prepend=-1, append=-1)) if spec.slot else offsets
+        )
         self.lists = Lists(starts, not spec.request, spec.table, runs.rows, rows[order], spec.item)
         self.lists.reject(
             np.diff(self._keys, prepend=-1) == 0,
@@ -117,12 +119,20 @@ class Lookup:
             + (f" for its {where}" if where else ""),
             _MISSING,
         )
-        source, places = self.lists.owner[shown], batch.slots - first_slot
+        source = np.searchsorted(self.lists.offsets, shown, side="right") - 1
+        places = batch.slots - first_slot
         candidates = Candidates(self.lists, source, shown, places, self._spec.ranking)
         return replace(batch, candidates=candidates)
 
     def _codes(self, items: pl.Series) -> Ints:
         codes = np.arange(len(self._items))
+        if items.dtype.is_integer():
+            known, ids = self._items.to_numpy(), items.to_numpy()
+            low, high = int(min(known.min(), ids.min())), int(max(known.max(), ids.max()))
+            if high - low < len(ids):  # a table is several times faster than hashing
+                table = np.full(high - low + 1, -1)
+                table[known - low] = codes
+                return np.asarray(table[ids - low])
         return items.replace_strict(self._items, codes, default=-1).to_numpy().astype(np.int64)
 
 
@@ -137,17 +147,18 @@ def match(
 ) -> Iterator[tuple[Runs, Runs, Ints]]:
     """For each chunk of candidates: the log's requests in it, the chunk, and their runs there."""
     assert spec.request is not None
-    ours = logged.ids(request.key).rename("id").to_frame().with_row_index("ours")
-    found = np.zeros(ours.height, dtype=bool)
+    ids = logged.ids(request.key)
+    order = ids.arg_sort().cast(pl.Int64).to_numpy()
+    ours, found = ids.gather(order), np.zeros(len(ids), dtype=bool)
     for chunk in offered:
-        theirs = chunk.ids(spec.request.key).rename("id").to_frame().with_row_index("theirs")
-        both = ours.join(theirs, on="id").sort("theirs")
-        if both.height:
-            runs = both.get_column("ours").cast(pl.Int64).to_numpy()
+        theirs = chunk.ids(spec.request.key)
+        places = ours.search_sorted(theirs).to_numpy().clip(max=len(ours) - 1)
+        both = np.flatnonzero((ours.gather(places) == theirs).to_numpy())
+        if len(both):
+            runs = order[places[both]]
             found[runs] = True
-            rows, _ = logged.members(runs)
-            some = Runs(logged.rows[rows], offsets_of(logged.sizes[runs]))
-            yield some, chunk, both.get_column("theirs").cast(pl.Int64).to_numpy()
+            rows, offsets = logged.members(runs)
+            yield Runs(logged.rows, offsets, rows), chunk, both
     if not found.all():
         origin = logged.rows.get_column(ORIGIN)[
             int(logged.members(np.flatnonzero(~found))[0].min())

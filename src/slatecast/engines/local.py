@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import reduce
 from typing import Any, Protocol, Self, TypeVar
 
+import numpy as np
 import polars as pl
 
 from slatecast.data.batch import Batch
@@ -28,6 +29,10 @@ T = TypeVar("T")
 def run(log: Log, job: Callable[[Batch], M], stage: str, most_rows: int | None = None) -> M:
     """The sum of `job` over the log's batches, added in the same order on every run."""
     rows = min(most_rows or BATCH_ROWS, BATCH_ROWS)
+
+    # Once glibc has freed a block this large, it reuses smaller ones. Otherwise it returns each
+    # batch's arrays to the system, and faults them in again for the next.
+    np.empty(30 << 20, dtype=np.uint8)
 
     def work(piece: Piece) -> tuple[M, int]:
         sizes = []

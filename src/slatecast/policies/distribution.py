@@ -5,6 +5,7 @@ The ranking kernels are imported where they are used, as they load a compiler.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -101,6 +102,10 @@ class Ranking(Distribution):
         """The number of candidates of each request, as a column."""
         return self.lists.sizes[self.source[:, :1]]
 
+    @cached_property
+    def spread(self) -> float:
+        return float(np.ptp(self.logits))
+
     def slot_marginals(self) -> Floats:
         """The chance of every candidate in every place, as [candidate, place]."""
         from slatecast.policies.rankings.marginals import slot_marginals
@@ -165,7 +170,7 @@ class Ranking(Distribution):
 
     def beyond(self, logger: Self) -> Floats:
         outside = np.zeros(len(self.source))
-        if logger.epsilon or np.ptp(logger.logits) < NEVER:
+        if logger.epsilon or logger.spread < NEVER:
             return outside
         depths = self.places[:, -1] + 1
         for depth in np.unique(depths).tolist():

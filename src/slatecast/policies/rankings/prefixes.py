@@ -14,6 +14,8 @@ from slatecast.policies.rankings.layout import by_list
 # Adds nothing to a mass of 1 or more, and keeps exp off its slow path for underflow.
 _FLOOR = -100.0
 _ABSENT = -1e300
+# Scores this near 0 need no shift to keep exp in range, which halves the work.
+_MODERATE = 300.0
 
 
 def log_prefixes(scores: Floats, offsets: Ints, lists: Ints, shown: Ints) -> Floats:
@@ -46,6 +48,11 @@ def _exp(gaps: Floats) -> Floats:
 
 
 def _unshown_in_own_lists(scores: Floats, offsets: Ints, shown: Ints) -> tuple[Floats, Floats]:
+    if -_MODERATE < scores.min(initial=0) and scores.max(initial=0) < _MODERATE:
+        rates = np.exp(scores[: offsets[-1]])
+        rates[shown] = 0.0
+        total = np.add.reduceat(rates, offsets[:-1])
+        return np.log(total, out=np.full_like(total, _ABSENT), where=total > 0), np.ones_like(total)
     rest = scores[: offsets[-1]].copy()
     rest[shown] = _ABSENT
     peak = np.maximum.reduceat(rest, offsets[:-1])
