@@ -6,11 +6,7 @@ from pathlib import Path
 import pytest
 
 FOLDER = Path(__file__).parent / "cases"
-CASES = {
-    name: case
-    for name, case in tomllib.loads((FOLDER / "cases.toml").read_text()).items()
-    if case["args"].startswith("evaluate")
-}
+CASES = tomllib.loads((FOLDER / "cases.toml").read_text())
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
@@ -29,5 +25,7 @@ def test_case(case, cli, monkeypatch):
         assert case["warns"] in [warning["code"] for warning in result["warnings"]]
     if "verdict" in case:
         assert result["decision"]["verdicts"]["new"] in case["verdict"]
+    if "kendall_tau" in case:
+        assert result["kendall_tau"] == pytest.approx(case["kendall_tau"], abs=1e-6)
     if "high_above" in case:
         assert result["estimates"][0]["high"] > case["high_above"]

@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from slatecast.policies.serving import serve
     from slatecast.workflows.evaluate import evaluate
     from slatecast.workflows.result import Result
+    from slatecast.workflows.validate import Validation, validate
 
 __version__ = "0.1.0"
 __all__ = [
     "InputError",
     "Result",
     "Spec",
+    "Validation",
     "estimator",
     "evaluate",
     "probability",
@@ -23,12 +25,15 @@ __all__ = [
     "softmax",
     "top",
     "uniform",
+    "validate",
 ]
 
 # Loaded on first use, so that importing the package loads neither NumPy nor Polars.
 _HOMES = {
     "Result": "workflows.result",
+    "Validation": "workflows.validate",
     "evaluate": "workflows.evaluate",
+    "validate": "workflows.validate",
     "serve": "policies.serving",
 }
 

@@ -105,6 +105,10 @@ def count(value: object, name: str) -> int:
     return int(number(value, name, "a whole number from 1", lambda n: n >= 1 and n.is_integer()))
 
 
+def confidence(value: object) -> float:
+    return number(value, "--level", "between 0 and 1, such as 0.95", lambda p: 0 < p < 1 - 1e-9)
+
+
 def one_of(value: object, name: str, choices: Mapping[str, T]) -> T:
     """The choice that an argument names, in any letter case."""
     word = str(value).strip(" '\"").lower()

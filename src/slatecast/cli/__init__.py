@@ -14,11 +14,14 @@ from slatecast import __version__
 from slatecast.cli.demo import demo
 from slatecast.cli.evaluate import evaluate
 from slatecast.cli.simulate import simulate
+from slatecast.cli.study import study
+from slatecast.cli.validate import validate
 from slatecast.errors import InputError, printable
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, evaluate, simulate):
+for command in (demo, evaluate, validate, simulate):
     app.command()(command)
+app.add_typer(study, name="study")
 
 
 def _show_version(asked: bool) -> None:

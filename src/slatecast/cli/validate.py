@@ -1,0 +1,75 @@
+"""`slatecast validate`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from slatecast.cli import flags
+from slatecast.errors import listed, printable
+
+if TYPE_CHECKING:
+    from slatecast.workflows.validate import Validation
+
+_MOST_PAIRS = 15
+
+
+def validate(
+    offline: Annotated[
+        str, Argument(metavar="OFFLINE", help="A result file, or a table of policy and value.")
+    ],
+    online: Annotated[
+        str, Option(metavar="FILE", help="A table of policy and value, from A/B tests.")
+    ],
+    level: Annotated[float, Option(help="The confidence level.")] = 0.95,
+    json: flags.Json = None,
+) -> None:
+    """Check an offline ranking against the one that A/B tests gave."""
+    from slatecast.workflows.validate import validate
+
+    validation = validate(offline, online, level=level)
+    if str(json) == "-":
+        print(validation.to_json())
+        return
+    _show(validation)
+    if json:
+        validation.save(json)
+
+
+def _show(validation: Validation) -> None:
+    from slatecast.cli.plain import print_table
+
+    def shown(number: float | None) -> str:
+        return "?" if number is None else f"{number:.2f}"
+
+    count = len(validation.online)
+    print(f"{count} policies, ranked offline and online.\n")
+    print_table(
+        {
+            "Estimator": each.estimator,
+            f"Kendall's τ ({100 * validation.level:g}%)": shown(each.kendall_tau)
+            + (
+                ""
+                if each.tau_low is None
+                else f" ({shown(each.tau_low)} to {shown(each.tau_high)})"
+            ),
+            "Spearman": shown(each.spearman),
+            "Top pick": each.top_pick,
+            "Regret": f"{each.regret:.3g}",
+            "Wrong pairs": f"{len(each.wrong_pairs)} of {count * (count - 1) // 2}",
+        }
+        for each in validation.estimators
+    )
+    first = validation.estimators[0]
+    lines = ["τ is 1 for the same order, and about 0 for an unrelated one."]
+    lines.append("Regret is what the top pick lost online, against the best.")
+    if first.wrong_pairs:
+        pairs = (f"{ahead} above {behind}" for ahead, behind in first.wrong_pairs)
+        lines.append(f"Wrongly ordered by {first.estimator}: {listed(pairs, _MOST_PAIRS)}.")
+    for side, names in (("offline", validation.offline_only), ("online", validation.online_only)):
+        if names:
+            lines.append(f"Left out, as they are only {side}: {listed(names)}.")
+    if len(validation.estimators) > 1:
+        lines.append(f"{validation.best.estimator} agreed best with the A/B tests.")
+    print("", *map(printable, lines), sep="\n")

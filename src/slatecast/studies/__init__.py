@@ -1,0 +1,1 @@
+"""The published experiments, run through the public functions."""

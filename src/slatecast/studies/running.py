@@ -1,0 +1,83 @@
+"""Running a study's trials in parallel, and resuming after an interruption."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import dataclass
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from slatecast import __version__
+from slatecast.data.log import Progress
+from slatecast.errors import InputError
+from slatecast.output import writing
+
+#: A trial's keyword arguments, and one row of what it measured: both plain JSON.
+Trial = Mapping[str, Any]
+Row = dict[str, Any]
+
+_ONE_THREAD = {
+    "POLARS_MAX_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # workers share a GPU
+}
+
+
+@dataclass(frozen=True)
+class Runner:
+    #: Holds a file for each finished trial, and the study's tables.
+    folder: Path
+    jobs: int | None = None
+    progress: Progress | None = None
+
+    def run(self, measure: Callable[..., list[Row]], trials: Sequence[Trial]) -> pl.DataFrame:
+        """The rows of `measure(**trial)` for every trial, each beside its trial's arguments."""
+        try:
+            (self.folder / "trials").mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{str(self.folder)!r} cannot be made: {error.strerror}.") from None
+        files = {self._file(measure, trial): trial for trial in trials}
+        if waiting := {path: trial for path, trial in files.items() if not path.exists()}:
+            self._measure(measure, waiting, len(files))
+        rows = [
+            {**trial, **row}
+            for path, trial in files.items()
+            for row in json.loads(path.read_bytes())
+        ]
+        return pl.DataFrame(rows, infer_schema_length=None)
+
+    def write(self, name: str, table: pl.DataFrame) -> None:
+        with writing(self.folder / f"{name}.csv") as draft:
+            table.write_csv(draft)
+
+    def _file(self, measure: Callable[..., list[Row]], trial: Trial) -> Path:
+        key = json.dumps([__version__, measure.__module__, measure.__name__, trial], sort_keys=True)
+        return self.folder / "trials" / f"{hashlib.sha256(key.encode()).hexdigest()[:20]}.json"
+
+    def _measure(
+        self, measure: Callable[..., list[Row]], waiting: Mapping[Path, Trial], total: int
+    ) -> None:
+        # Workers inherit these as they start, before any library reads them.
+        added = {name: value for name, value in _ONE_THREAD.items() if name not in os.environ}
+        jobs = min(self.jobs or pl.thread_pool_size(), len(waiting))
+        os.environ.update(added)
+        pool = ProcessPoolExecutor(jobs, get_context("spawn"))
+        try:
+            futures = {pool.submit(measure, **trial): path for path, trial in waiting.items()}
+            for done, future in enumerate(as_completed(futures), total - len(waiting) + 1):
+                rows = json.dumps(future.result())
+                with writing(futures[future]) as draft:
+                    draft.write_text(rows)
+                if self.progress:
+                    self.progress("Trials", done, total)
+        finally:
+            pool.shutdown(cancel_futures=True)
+            for name in added:
+                del os.environ[name]

@@ -1,0 +1,112 @@
+"""Did the offline order agree with the A/B tests?"""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from slatecast.data.fields import Kind
+from slatecast.data.sources import Data, open_sources
+from slatecast.data.table import ORIGIN, Table
+from slatecast.errors import InputError, listed
+from slatecast.inference.agreement import Agreement, agreement
+from slatecast.output import writing
+from slatecast.policies.resolve import MOST_POLICIES
+from slatecast.specs import confidence
+from slatecast.workflows.result import SCHEMA, Result
+
+#: The name under which an online table may list the logger.
+PRODUCTION = "production"
+
+
+@dataclass(frozen=True)
+class Validation:
+    #: One for each estimator. The first is the one that decided.
+    estimators: list[Agreement]
+    online: dict[str, float]
+    #: Policies that only one side has, and that are left out of the comparison.
+    offline_only: list[str]
+    online_only: list[str]
+    level: float
+    inputs: list[str]
+
+    @property
+    def kendall_tau(self) -> float | None:
+        return self.estimators[0].kendall_tau
+
+    @property
+    def best(self) -> Agreement:
+        """The estimator with the highest τ, and then the least regret."""
+        return max(
+            self.estimators,
+            key=lambda each: (-2 if each.kendall_tau is None else each.kendall_tau, -each.regret),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        first = asdict(self.estimators[0])
+        return {"schema": SCHEMA, **first, "best_estimator": self.best.estimator, **asdict(self)}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with writing(path, self.inputs) as draft:
+            draft.write_text(self.to_json() + "\n", encoding="utf-8")
+
+
+def validate(offline: Result | Data, online: Data, *, level: float = 0.95) -> Validation:
+    """Compare the offline and online orders of the policies that both have.
+
+    Each is a table with the columns `policy` and `value`, or a mapping from policy to value.
+    `offline` may be a result, or its file: then each of its estimators is compared.
+    """
+    level = confidence(level)
+    inputs = [os.fspath(each) for each in (offline, online) if isinstance(each, str | os.PathLike)]
+    if isinstance(offline, str | os.PathLike) and Path(offline).suffix.lower() == ".json":
+        offline = Result.load(offline)
+    earned = _values(online, "the online table")
+    by_estimator: dict[str, dict[str, float | None]] = {}
+    if isinstance(offline, Result):
+        logged = {PRODUCTION: offline.logged.value} if PRODUCTION in earned else {}
+        for each in offline.estimates:
+            if each.metric == offline.metrics[0].name:
+                by_estimator.setdefault(each.estimator, dict(logged))[each.policy] = each.value
+    else:
+        by_estimator["offline"] = dict(_values(offline, "the offline table"))
+    estimated = next(iter(by_estimator.values()), {})
+    both = {policy: value for policy, value in earned.items() if policy in estimated}
+    if len(both) < 2:
+        raise InputError(
+            f"An order needs two policies, and the two sides share {len(both)}.\n"
+            f"Offline has {listed(estimated)}; online has {listed(earned)}. Name them alike."
+        )
+    return Validation(
+        estimators=[agreement(name, values, both, level) for name, values in by_estimator.items()],
+        online=both,
+        offline_only=sorted(estimated.keys() - both.keys()),
+        online_only=sorted(earned.keys() - both.keys()),
+        level=level,
+        inputs=inputs,
+    )
+
+
+def _values(data: Data, label: str) -> dict[str, float]:
+    if isinstance(data, Mapping):
+        values = pl.Series(list(data.values()), strict=False)
+        data = pl.DataFrame({"policy": list(map(str, data)), "value": values})
+    table = Table(open_sources(data, label))
+    policy = table.field("policy", Kind.ID, "validate")
+    value = table.field("value", Kind.SCORE, "validate")
+    found: dict[str, float] = {}
+    for chunk in table.chunks([policy, value]):
+        for name, number, origin in chunk.select(policy.key, value.key, ORIGIN).iter_rows():
+            if str(name) in found:
+                table.reject(origin, policy, "this policy is listed twice", "Keep one value.")
+            if len(found) > MOST_POLICIES:
+                raise InputError(f"{table.name} lists more than {MOST_POLICIES:,} policies.")
+            found[str(name)] = number
+    return found
