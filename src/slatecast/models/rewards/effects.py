@@ -89,7 +89,7 @@ def _ridge(x: Encoded, y: Floats, effects: Sequence[_Effect]) -> Linear:
         )
 
     hot, numbers = indicators(x), x.numbers - centre
-    counts, back = np.asarray(hot.sum(axis=0)), hot.T
+    counts, back = np.asarray(hot.sum(axis=0), dtype=np.float64), hot.T
     shares = counts / len(y)
 
     def forward(w: Floats) -> Floats:
