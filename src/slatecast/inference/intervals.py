@@ -11,6 +11,9 @@ from slatecast.inference.scale import Scale
 #: Wilson's interval, at 1, is too short on the side of a near bound. At 2/3 it is close to
 #: Clopper and Pearson's there.
 _SHRINK = 2 / 3
+#: With this share of the skew as its step, a 95% interval moves as far as the Cornish–Fisher
+#: expansion of a t statistic says: (2z² + 1) / 6 against z² / 2.
+_SKEW = 3 / 4
 
 
 class Side(NamedTuple):
@@ -61,7 +64,7 @@ class Uncertain:
         else:
             influences[:] = 0
         skew = error * float(influences**2 @ influences) if error < math.inf else 0.0
-        sides = Side(max(-skew, 0.0)), Side(max(skew, 0.0))
+        sides = Side(_SKEW * max(-skew, 0.0)), Side(_SKEW * max(skew, 0.0))
         return cls(float(replicates[0]), error, influences, *sides)
 
     def interval(self, quantile: float) -> tuple[float, float]:
@@ -102,6 +105,7 @@ def widened(
     steps = [min(move, scale.step) for move in moves]
     # A reward moves the lift by its weight less 1, so not at all if the policy is the logger.
     variance = max(requests / ess - 1, 0.0)
+    reach = math.sqrt(variance * (1 + variance)) / requests
     least = max(steps) * min(math.sqrt(variance), 1.0) / requests
     values, lifts = [], []
     for own, lifted, room, move, step in zip(
@@ -109,5 +113,5 @@ def widened(
     ):
         room, unseen = room if scale.bounded else math.inf, missing * move
         values.append(Side(max(own.step, step / ess), room, 0.0, unseen))
-        lifts.append(Side(max(lifted.step, step * variance / requests), room, least, unseen))
+        lifts.append(Side(max(lifted.step, step * reach), room, least, unseen))
     return replace(value, down=values[0], up=values[1]), replace(lift, down=lifts[0], up=lifts[1])

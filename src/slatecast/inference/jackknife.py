@@ -26,8 +26,10 @@ class Jackknife:
         self._requests = _replicates(counts[self._used])
         self.requests = round(self._requests[0])
         self.buckets = len(self._used)
-        #: How many buckets of equal size would be as informative (Satterthwaite, 1946).
-        self.clusters = float(self.requests**2 / (counts @ counts))
+        #: How many buckets of equal size would be as informative (Satterthwaite, 1946). A bucket's
+        #: variance grows as its size if requests are independent, and as its square if they are
+        #: alike: this takes the power halfway.
+        self.clusters = float((counts**1.5).sum() ** 2 / (counts**3).sum())
         # Policies are taken in turn, so only the last one's means are kept.
         self._policy: str | None = None
         self._own: dict[str, Floats] = {}

@@ -1,5 +1,6 @@
 """Choosing among the estimators that were tallied for one question."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,14 @@ _ENOUGH, _ENOUGH_SHARE = 1_000, 0.1
 #: Where rewards are rare, those requests must also hold this many.
 _ENOUGH_REWARDS = 50
 
+#: The usual cap is a multiple of √n, with which bias and variance vanish together (Ionides,
+#: 2008). Normalising makes up for most of what a cap cuts off, so it can cut more.
+_USUAL_NORMALISED, _USUAL_PLAIN = 0.5, 3.0
+#: Below this rate of rewards, noise outweighs bias sooner, so n counts for less.
+_RARE = 1 / 8
+#: A cap k doublings from the usual one must cut the estimated error by a factor of e^(_PULL·k²).
+_PULL = 0.25
+
 
 def select(plan: Plan, question: Question, jackknife: Jackknife) -> Estimator:
     profile, rule, policy = jackknife.tally.profile, question.choice.rule, question.policy
@@ -26,16 +35,11 @@ def select(plan: Plan, question: Question, jackknife: Jackknife) -> Estimator:
     if rule is Rule.SLOPE:
         return slope(options, policy, jackknife)
     if rule is Rule.CAP:
-        return _best_cap(options, policy, jackknife)
+        return _best_cap(options, policy, jackknife, _reward_rate(question, jackknife))
     if rule is Rule.FIRST or profile.longest == 1:
         return options[0]
-    metric = question.setting.metric
-    spread = profile.rewards[plan.inputs.roles.metrics.index(metric)]
-    scale = Scale.of(metric, spread, jackknife, per_item=False)
-    mean = float(jackknife.whole(logged(metric).slate))
-    rarer = min(mean - scale.low, scale.high - mean)
-    enough = min(_ENOUGH, _ENOUGH_SHARE * profile.requests)
-    enough = max(enough, _ENOUGH_REWARDS * scale.step / rarer if rarer > 0 else 0.0)
+    rate = _reward_rate(question, jackknife)
+    enough = max(min(_ENOUGH, _ENOUGH_SHARE * profile.requests), _ENOUGH_REWARDS / rate)
 
     def soundness(option: Estimator) -> tuple[bool, float]:
         health = Health.of(option, policy, jackknife)
@@ -45,23 +49,39 @@ def select(plan: Plan, question: Question, jackknife: Jackknife) -> Estimator:
     return max(options, key=soundness)
 
 
-def _best_cap(options: Sequence[Estimator], policy: str, jackknife: Jackknife) -> Estimator:
-    """The cap with the least estimated variance plus squared bias.
+def _reward_rate(question: Question, jackknife: Jackknife) -> float:
+    """Clicks per request, or misses if those are rarer. Other rewards count by their range."""
+    metric, metrics = question.setting.metric, question.setting.inputs.roles.metrics
+    spread = jackknife.tally.profile.rewards[metrics.index(metric)]
+    scale = Scale.of(metric, spread, jackknife, per_item=False)
+    mean = float(jackknife.whole(logged(metric).slate))
+    rarer = min(mean - scale.low, scale.high - mean)
+    return max(rarer / scale.step if scale.step else 1.0, 1 / jackknife.requests)
+
+
+def _best_cap(
+    options: Sequence[Estimator], policy: str, jackknife: Jackknife, reward_rate: float
+) -> Estimator:
+    """The cap with the least estimated variance plus squared bias, pulled toward the usual one.
 
     Weights have mean 1, so the share that a cap cuts off is known. The bias is taken to be in
-    proportion to it, at the rate by which the estimate moves from one cap to the next.
+    proportion to it, at the rate by which the estimate moves from one cap to the next. Without
+    the pull, the choice would follow the luck of the few largest weights.
     """
     values = np.array([jackknife.value(option, policy) for option in options])
     kept = np.array(
         [jackknife.whole(w, policy) / jackknife.whole(count(w)) for o in options if (w := o.kept)]
     )
-    variances = np.array([jackknife.error(value) for value in values]) ** 2
     moves, gains = np.diff(values, axis=0), np.diff(kept)
-    noise = np.array([jackknife.error(move) for move in moves]) ** 2
-    used = (gains > 0) & (noise > 0) & np.isfinite(noise)
-    if not used.any():
-        return options[int(np.argmax(kept >= kept[-1]))]
-    precision = gains[used] ** 2 / noise[used]
-    rate = np.average(moves[used, 0] / gains[used], weights=precision)
-    errors = variances + (1 - kept) ** 2 * (rate**2 + 1 / precision.sum())
-    return options[int(np.argmin(errors))]
+    variances, noise = (np.array([jackknife.error(x) for x in xs]) ** 2 for xs in (values, moves))
+    used, errors = (gains > 0) & (noise > 0) & np.isfinite(noise), np.ones(len(options))
+    if used.any():
+        precision = gains[used] ** 2 / noise[used]
+        rate = np.average(moves[used, 0] / gains[used], weights=precision)
+        errors = variances + (1 - kept) ** 2 * (rate**2 + 1 / precision.sum())
+    usual = _USUAL_NORMALISED if options[0].normalised else _USUAL_PLAIN
+    usual *= math.sqrt(jackknife.requests * min(reward_rate / _RARE, 1.0))
+    doublings = np.log2([option.knob[1] / usual for option in options if option.knob])
+    best = np.argmin(np.log(errors) + _PULL * doublings**2)
+    # Of caps that cut the same, the lowest is the one that the path reaches.
+    return options[int(np.argmax(kept == kept[best]))]
