@@ -26,7 +26,7 @@ def chances(answers: Sequence[Answer], quantile: float, seed: int) -> dict[str, 
     their intervals. A policy without a finite interval takes no part.
     """
     intervals = {a.policy: a.lift.interval(quantile) for a in answers}
-    bounded = [a for a in answers if all(map(math.isfinite, intervals[a.policy]))]
+    bounded = [a for a in answers if math.isfinite(a.lift.value + sum(intervals[a.policy]))]
     if len(bounded) < 2:
         return {a.policy: [1.0, 0.0, 0.0] for a in bounded}
     bounded.sort(key=lambda a: a.policy)  # so that the order of the flags changes nothing

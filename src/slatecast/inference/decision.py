@@ -16,6 +16,8 @@ Verdict = Literal["better", "worse", "unclear", "unsupported"]
 _POWER = 0.8416
 #: A lift that needs more than so many times the log is as good as none.
 _HOPELESS = 1_000
+#: Fewer say next to nothing of how the policies' errors go together.
+_FEWEST_CLUSTERS = 5
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ def decide(
     verdicts: dict[str, Verdict] = {a.policy: "unsupported" for a in answers}
     verdicts |= {a.policy: _verdict(a, quantile) for a in supported}
     unclear = [a for a in supported if verdicts[a.policy] == "unclear"]
+    comparable = supported if jackknife.clusters >= _FEWEST_CLUSTERS else []
     vetoed = {check.policy for check in checks if check.state == "broken"}
     decision = Decision(
         ranking=list(verdicts),
@@ -65,7 +68,7 @@ def decide(
         ),
         verdicts=verdicts,
         summary="",
-        chances=chances(supported, jackknife.quantile(0.95), seed),
+        chances=chances(comparable, jackknife.quantile(0.95), seed),
         more_requests={a.policy: _more(a, quantile, jackknife.requests) for a in unclear},
         guardrails=list(checks),
     )
@@ -86,7 +89,7 @@ def _more(answer: Answer, quantile: float, requests: int) -> int | None:
     noise = max(lift - low if lift > 0 else high - lift, side.unseen) - side.unseen
     # More of the same shrinks the noise, but not what the logger does not show.
     needed, gap = noise * (1 + _POWER / quantile), abs(lift) - side.unseen
-    if not 0 < gap < needed < gap * math.sqrt(_HOPELESS):
+    if math.isinf(account.error) or not 0 < gap < needed < gap * math.sqrt(_HOPELESS):
         return None
     return math.ceil(float(f"{requests * ((needed / gap) ** 2 - 1):.2g}"))
 

@@ -15,7 +15,7 @@ Guardrails = str | Sequence[str] | Mapping[str, str]
 State = Literal["holds", "unclear", "broken"]
 
 # A metric may be an expression with its own equals signs, so the rule is found from the end.
-_GIVEN = re.compile(r"(.+)=([^=(]*(?:\([^()]*\))?\s*)", re.DOTALL)
+_GIVEN = re.compile(r"(.+)=([^=()]*(?:\([^()]*\))?\s*)", re.DOTALL)
 _FORM = "Write METRIC=higher or METRIC=lower, with an optional margin: 'seconds=higher(margin=2%)'."
 
 
