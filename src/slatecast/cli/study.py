@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, Typer
 
@@ -38,10 +38,96 @@ def playlists(
     conduct(lambda runner: study(runner, repeats, requests, seed), output, jobs)
 
 
-def conduct(
-    run: Callable[[Runner], Mapping[str, pl.DataFrame]], folder: Path, jobs: int | None
+@study.command()
+def slates(
+    data: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="PATH",
+            help="A data set's folder or file: ARFF, JSON lines of text, or the Extreme "
+            "Classification Repository's format. Repeatable. [default: generated documents]",
+        ),
+    ] = None,
+    output: Folder = Path("study-slates"),
+    model: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|DIR",
+            help="The Sentence-Transformer for text. "
+            "[default: sentence-transformers/all-MiniLM-L6-v2]",
+        ),
+    ] = None,
+    quick: Annotated[
+        bool, Option("--quick", help="A few minutes: 4 logs a cell, and no sweeps unless named.")
+    ] = False,
+    logs: Annotated[int | None, Option(min=4, help="Logs in each cell. [default: 50]")] = None,
+    sweeps: Annotated[
+        str | None,
+        Option(metavar="LIST", help="Of slots and requests, or none. [default: slots,requests]"),
+    ] = None,
+    sweep_logs: Annotated[
+        int | None, Option(min=4, help="Logs at each point of a sweep. [default: --logs]")
+    ] = None,
+    methods: Annotated[
+        str, Option(metavar="LIST", help="Weighting is the logged mean, IPS, PI and MIPS.")
+    ] = "weighting,dm,lips,auto",
+    redo: Annotated[
+        str, Option(metavar="LIST", help="Methods to measure again, even where finished.")
+    ] = "none",
+    rewards: Annotated[str, Option(metavar="LIST", help="The reward formulas.")] = "1,2,3",
+    spreads: Annotated[
+        str, Option(metavar="LIST", help="The larger, the less the policies overlap.")
+    ] = "1,3",
+    slots: Annotated[int, Option(min=4, max=100, help="L, where it is not swept.")] = 8,
+    requests: Annotated[int, Option(min=100, help="n, where it is not swept.")] = 4_000,
+    seed: Annotated[int, Option(min=0, max=10**9, help="The first of the ten worlds.")] = 0,
+    jobs: Jobs = None,
 ) -> None:
-    """Run a study, and write and show its tables."""
+    """Which estimator has the least error on long slates with one reward?"""
+    from slatecast.errors import InputError
+    from slatecast.simulate.slate_rewards import REWARDS
+    from slatecast.specs import number, one_of
+    from slatecast.studies import slates
+
+    def chosen(text: str, flag: str, known: Iterable[Any]) -> list[Any]:
+        names = {str(each): each for each in known}
+        return [one_of(word.strip(), flag, names) for word in text.split(",") if text != "none"]
+
+    logs = logs or (4 if quick else slates.Design.logs)
+    sweeps = sweeps or ("none" if quick else ",".join(slates.SWEEPS))
+    design = slates.Design(
+        data=data or (),
+        model=model or slates.Design.model,
+        methods=chosen(methods, "--methods", slates.Design.methods),
+        rewards=chosen(rewards, "--rewards", REWARDS),
+        spreads=[
+            number(word, "--spreads", "from 0.001 to 100", lambda spread: 1e-3 <= spread <= 100)
+            for word in spreads.split(",")
+        ],
+        slots=slots,
+        requests=requests,
+        logs=logs,
+        sweeps=chosen(sweeps, "--sweeps", slates.SWEEPS),
+        sweep_logs=sweep_logs or logs,
+        seed=seed,
+    )
+    if not (design.methods and design.rewards):
+        raise InputError("--methods and --rewards each need at least one name.")
+    again = chosen(redo, "--redo", design.methods)
+    tables = conduct(
+        lambda runner: slates.study(runner, design, again), output, jobs, ("summary", "auto")
+    )
+    for figure in slates.draw(output, tables):
+        print(figure)
+
+
+def conduct(
+    run: Callable[[Runner], Mapping[str, pl.DataFrame]],
+    folder: Path,
+    jobs: int | None,
+    shown: Container[str] | None = None,
+) -> Mapping[str, pl.DataFrame]:
+    """Run a study, write its tables, and show those in `shown`, or all."""
     from slatecast.cli.plain import print_table
     from slatecast.studies.running import Runner
 
@@ -50,5 +136,8 @@ def conduct(
         tables = run(runner)
     for name, table in tables.items():
         runner.write(name, table)
-        print(f"\n{folder / name}.csv")
-        print_table(table.iter_rows(named=True))
+        print(f"{folder / name}.csv")
+        if shown is None or name in shown:
+            print_table(table.iter_rows(named=True))
+            print()
+    return tables

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -37,21 +38,35 @@ class Runner:
     jobs: int | None = None
     progress: Progress | None = None
 
-    def run(self, measure: Callable[..., list[Row]], trials: Sequence[Trial]) -> pl.DataFrame:
-        """The rows of `measure(**trial)` for every trial, each beside its trial's arguments."""
-        try:
-            (self.folder / "trials").mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"{str(self.folder)!r} cannot be made: {error.strerror}.") from None
+    def run(
+        self, measure: Callable[..., list[Row]], trials: Sequence[Trial], **shared: object
+    ) -> pl.DataFrame:
+        """The rows of `measure(**trial, **shared)` for every trial, each beside its trial.
+
+        Trials start in the order given. `shared` must not bear on the rows: it is no part of a
+        finished trial's name.
+        """
+        self.subfolder("trials")
         files = {self._file(measure, trial): trial for trial in trials}
         if waiting := {path: trial for path, trial in files.items() if not path.exists()}:
-            self._measure(measure, waiting, len(files))
+            self._measure(partial(measure, **shared), waiting, len(files))
         rows = [
             {**trial, **row}
             for path, trial in files.items()
             for row in json.loads(path.read_bytes())
         ]
         return pl.DataFrame(rows, infer_schema_length=None)
+
+    def forget(self, measure: Callable[..., list[Row]], trials: Sequence[Trial]) -> None:
+        for trial in trials:
+            self._file(measure, trial).unlink(missing_ok=True)
+
+    def subfolder(self, name: str) -> Path:
+        try:
+            (self.folder / name).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{str(self.folder)!r} cannot be made: {error.strerror}.") from None
+        return self.folder / name
 
     def write(self, name: str, table: pl.DataFrame) -> None:
         with writing(self.folder / f"{name}.csv") as draft:
