@@ -48,18 +48,26 @@ _SMALLEST = 1e-6
 
 
 @dataclass(frozen=True)
+class _Weight:
+    term: Term
+    exhibit: Exhibit
+    #: A control variate for the weight times the reward.
+    control: Term | None = None
+
+
+@dataclass(frozen=True)
 class _Latent:
     """The weights of one abstraction: one for each β, or a single one."""
 
-    weights: Mapping[float | None, tuple[Term, Exhibit]]
+    weights: Mapping[float | None, _Weight]
     rule: Rule | Callable[[Mapping[Any, Any], str], int] = Rule.FIRST
     #: A learned abstraction's own reward model: its mean under the policy, and its residuals.
     model: tuple[Term, Reward] | None = None
 
-    def choice(self, name: str, form: Callable[[Term], Estimator], witness: Estimator) -> Choice:
+    def choice(self, name: str, form: Callable[[_Weight], Estimator], witness: Estimator) -> Choice:
         options = []
-        for beta, (w, exhibit) in self.weights.items():
-            option = replace(form(w), witness=witness, exhibit=exhibit)
+        for beta, w in self.weights.items():
+            option = replace(form(w), witness=witness, exhibit=w.exhibit)
             if beta is not None:
                 option = replace(option, knob=("beta", beta), method=f"{name}(beta={beta:g})")
             options.append(option)
@@ -77,7 +85,6 @@ def lips(
     save: object = None,
     load: object = None,
 ) -> Choice:
-    """Learned classes are many and their weights sampled, so those are normalised."""
     latent = _latent(
         on, by, draws, beta=beta, select=select, schedule=schedule, save=save, load=load
     )
@@ -86,8 +93,14 @@ def lips(
         witness = normalised(steady, r)
     else:
         witness = _doubly_robust(steady, *latent.model) if latent.model else baselined(steady, r)
-    form = normalised if latent.model else weighted
-    return latent.choice("lips", lambda w: form(w, r), witness)
+
+    def form(w: _Weight) -> Estimator:
+        plain = weighted(w.term, r)
+        if w.control is None:
+            return plain
+        return replace(plain, terms=(*plain.terms, w.control), value=np.add, normalised=True)
+
+    return latent.choice("lips", form, witness)
 
 
 @estimator
@@ -109,7 +122,7 @@ def lips_dr(
     predicted, expected = rewards.modelled(reward_learner(on.inputs, on.metric, model, predictions))
     residual = logged(on.metric) - predicted
     witness = _doubly_robust(_steady_weight(on), expected, residual)
-    return latent.choice("lips-dr", lambda w: _doubly_robust(w, expected, residual), witness)
+    return latent.choice("lips-dr", lambda w: _doubly_robust(w.term, expected, residual), witness)
 
 
 def _doubly_robust(w: Term, expected: Term, residual: Reward) -> Estimator:
@@ -162,7 +175,7 @@ def _given(on: Setting, given: Given) -> _Latent:
         lambda view: members(view) * view[w][:, None],
         lambda fitted: (fitted[given].names, fitted[given].typical),
     )
-    return _Latent({None: (w, exhibit)})
+    return _Latent({None: _Weight(w, exhibit)})
 
 
 def _learned(on: Setting, draws: int, select: object, **options: object) -> _Latent:
@@ -191,24 +204,30 @@ def _learned(on: Setting, draws: int, select: object, **options: object) -> _Lat
         key, policy = (learner, metric), _full(view.policy)
         return view.once(key, lambda: classified(view).weights(policy), personal=True)
 
-    def at(index: int) -> tuple[Term, Exhibit]:
+    def at(index: int) -> _Weight:
         def labels(fitted: Mapping[Any, Any]) -> tuple[list[str], list[str]]:
             typical = fitted[learner].abstraction.trained[metric].typical[index]
             return [str(z + 1) for z in range(len(typical))], typical
 
         w = Term(f"latent weight {index}{name}", lambda view: weights(view).total[:, index], needs)
-        return w, _classes(
+        exhibit = _classes(
             on,
             w,
             lambda view: classified(view).logged[:, index],
             lambda view: weights(view).by_class[:, index],
             labels,
         )
+        control = Term(
+            f"control {index}{name}", lambda view: weights(view).control[:, index], needs
+        )
+        return _Weight(w, exhibit, control)
 
     name = f"[{learner}, {metric}]"
-    predicted = Term(f"head{name}", lambda view: classified(view).predicted, needs, personal=False)
+    predicted = Term(
+        f"head{name}", lambda view: classified(view).predicted[:, 0], needs, personal=False
+    )
     expected = Term(
-        f"expected head{name}", lambda view: view[predicted] + weights(view).lift, needs
+        f"expected head{name}", lambda view: view[predicted] + weights(view).lift[:, 0], needs
     )
     model = expected, logged(on.metric) - Reward(predicted, predicted)
     return _Latent({beta: at(index) for index, beta in enumerate(learner.betas)}, rule, model)

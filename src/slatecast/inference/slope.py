@@ -9,14 +9,16 @@ from slatecast.inference.jackknife import Jackknife
 
 
 def slope(options: Sequence[Estimator], policy: str, jackknife: Jackknife) -> Estimator:
-    """`options` run from least to most biased."""
-    values, widths, unseen = [], [], []
-    for option in options:
-        replicates, health = jackknife.value(option, policy), Health.of(option, policy, jackknife)
-        values.append(float(replicates[0]))
-        widths.append(jackknife.quantile(0.95) * jackknife.error(replicates))
-        unseen.append(health.missing if health else 0.0)
-    return options[agreeing(values, widths, unseen)]
+    """`options` run from least to most biased.
+
+    They share one log's noise, which says nothing of their biases and would hide them. So the
+    half-widths are those of each option's difference from the last.
+    """
+    values = [jackknife.value(option, policy) for option in options]
+    widths = [jackknife.quantile(0.95) * jackknife.error(value - values[-1]) for value in values]
+    healths = [Health.of(option, policy, jackknife) for option in options]
+    unseen = [health.missing if health else 0.0 for health in healths]
+    return options[agreeing([float(value[0]) for value in values], widths, unseen)]
 
 
 def agreeing(values: Sequence[float], widths: Sequence[float], unseen: Sequence[float]) -> int:

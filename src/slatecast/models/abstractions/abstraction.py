@@ -16,8 +16,6 @@ from slatecast.models.features import Features
 from slatecast.policies.distribution import Distribution
 
 FOLDS = 4
-#: Compiled code takes this many rows at a time, so that one compilation serves every batch.
-_CHUNK = 1_024
 
 
 def folds_of(clusters: Keys) -> Ints:
@@ -28,9 +26,8 @@ def folds_of(clusters: Keys) -> Ints:
 class Trained:
     """The networks for one reward. Those of a fold saw none of its users."""
 
-    #: By [fold, β].
+    #: Both by [fold, β]. A head predicts the reward less `mean`, over `deviation`.
     encoders: Network
-    #: At the smallest β, by [fold]. It predicts the reward less `mean`, over `deviation`.
     heads: Network
     mean: float
     deviation: float
@@ -39,11 +36,11 @@ class Trained:
 
     def classes(self, slates: Slates, folds: Ints) -> Singles:
         """p(z|x,s) by [slate, β, class]."""
-        return _by_fold(classify, self.encoders, slates, folds)
+        return _by_fold(classify, self.encoders, slates, folds, 1_024)
 
     def rewards(self, context: Singles, folds: Ints) -> Floats:
-        """q̂(x,z) by [request, class]."""
-        standard = _by_fold(class_rewards, self.heads, context, folds).astype(np.float64)
+        """q̂(x,z) by [request, β, class]."""
+        standard = _by_fold(class_rewards, self.heads, context, folds, 64).astype(np.float64)
         return self.mean + self.deviation * standard
 
 
@@ -63,8 +60,10 @@ class Weights:
     by_class: Floats
     #: Their sum over the classes.
     total: Floats
-    #: How much more the reward head expects of the policy than of the logger.
+    #: How much more the reward head expects of the policy than of the logger, by [request, β].
     lift: Floats
+    #: That lift, less what the weights make of it on the logged slate. Its mean is 0.
+    control: Floats
 
 
 class Classified:
@@ -93,8 +92,8 @@ class Classified:
         logged = self._classes[:, 0].astype(np.float64)
         #: p(z|x,s) of the logged slates, by [request, β, class].
         self.logged: Floats = logged / logged.sum(axis=2, keepdims=True)
-        #: The reward head's mean for each logged slate.
-        self.predicted: Floats = (self.logged[:, 0] * self._rewards).sum(axis=1)
+        #: The reward head's mean for each logged slate, by [request, β].
+        self.predicted = _over_classes(self.logged, self._rewards)
 
     def weights(self, policy: Distribution) -> Weights:
         drawn = pool.policy_slates(self._batch, policy, self._seed, self._draws)
@@ -102,11 +101,11 @@ class Classified:
         more = self._marginals(policy, drawn, self._classify(drawn))
         below, above = below + more[0], above + more[1]
         excess = self.logged * (above - below) / np.maximum(below, 1e-300)
-        shift = (above - below)[:, 0]
-        # Neither marginal sums to exactly 1, so centre what they multiply.
-        centre = (above[:, 0] * self._rewards).sum(axis=1) / above[:, 0].sum(axis=1)
-        lift = (shift * (self._rewards - centre[:, None])).sum(axis=1)
-        return Weights(self.logged + excess, 1 + excess.sum(axis=2), lift)
+        # A sampled marginal does not sum to exactly 1.
+        means = (_over_classes(p, self._rewards) / p.sum(axis=2) for p in (above, below))
+        lift = np.subtract(*means)
+        control = lift - _over_classes(excess, self._rewards)
+        return Weights(self.logged + excess, 1 + excess.sum(axis=2), lift, control)
 
     def _classify(self, slates: Ints) -> Singles:
         """By [request, slate, β, class]."""
@@ -122,15 +121,21 @@ class Classified:
         return [total.reshape(self.logged.shape).astype(np.float64) for total in sums]
 
 
-def _by_fold(function: Callable[..., Any], networks: Network, inputs: Any, folds: Ints) -> Singles:
-    """Each row through its own fold's network."""
+def _over_classes(a: Floats, b: Floats) -> Floats:
+    return np.asarray(np.einsum("rbz,rbz->rb", a, b))
+
+
+def _by_fold(
+    function: Callable[..., Any], networks: Network, inputs: Any, folds: Ints, size: int
+) -> Singles:
+    """Each row through its own fold's network, `size` at a time so that it compiles once."""
     outputs = None
     for fold in np.unique(folds):
         network = jax.device_put(Network(*(part[fold] for part in networks)))
         rows = np.flatnonzero(folds == fold)
-        for start in range(0, len(rows), _CHUNK):
-            some = rows[start : start + _CHUNK]
-            full = np.resize(some, _CHUNK)
+        for start in range(0, len(rows), size):
+            some = rows[start : start + size]
+            full = np.resize(some, size)
             chunk = np.asarray(function(network, jax.tree.map(lambda a: a[full], inputs)))  # noqa: B023
             if outputs is None:
                 outputs = np.empty((len(folds), *chunk.shape[1:]), np.float32)

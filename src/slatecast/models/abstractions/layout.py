@@ -17,7 +17,7 @@ Singles = NDArray[np.float32]
 DEEPEST = 64
 #: Ids that get weights of their own, over all slots. Other items are known by their features.
 MOST_IDS = 512
-MOST_INPUTS = 8_192
+MOST_PRODUCTS, MOST_INPUTS = 512, 8_192
 _LEVELS = 32
 #: Numbers are shrunk so that the networks do not take to them sooner than to the one-hot ids.
 _NUMBER_SCALE = 0.3
@@ -72,12 +72,16 @@ class Layout:
     def groups(self) -> Ints:
         """A group for each of the encoder's inputs. Training keeps or drops a group as a whole.
 
-        The inputs are the context, each slot's id, each slot's features, and their sums.
+        The inputs are the context, each slot's id, each slot's features, their sums, and the
+        products of the context with those sums.
         """
-        depth = len(self.ids)
-        sizes = [*self.context.sizes, self.context_width - sum(self.context.sizes)]
-        sizes += [self.choices] * depth + _widths(self.features) * (depth + 1)
-        return np.repeat(np.arange(len(sizes)), sizes)
+        depth, features = len(self.ids), _widths(self.features)
+        context = [*self.context.sizes, self.context_width - sum(self.context.sizes)]
+        groups = _numbered(context + [self.choices] * depth + features * (depth + 1))
+        if not crossed(sum(context), sum(features)):
+            return groups
+        products = _numbered(context)[:, None] * len(features) + _numbered(features)
+        return np.append(groups, groups[-1] + 1 + products)
 
     def requests(self, frame: pl.DataFrame) -> Singles:
         return _dense(self.context, frame)
@@ -120,6 +124,15 @@ def cells(frame: pl.DataFrame) -> Ints:
     rows = np.full((owners[-1] + 1, places[read].max() + 1), -1)
     rows[owners[read], places[read]] = read
     return rows
+
+
+def crossed(context: int, features: int) -> int:
+    """How many products of context and features the encoder reads: all, or none."""
+    return context * features if context * features <= MOST_PRODUCTS else 0
+
+
+def _numbered(sizes: list[int]) -> Ints:
+    return np.repeat(np.arange(len(sizes)), sizes)
 
 
 def _widths(vocabulary: Vocabulary) -> list[int]:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from slatecast.data.batch import Batch
-from slatecast.data.roles import Metric
+from slatecast.data.roles import Level, Metric
 from slatecast.errors import InputError
 from slatecast.models.features import CLUSTER, PLACE, Features, training_frame
 from slatecast.models.learner import Learner, Sample
@@ -44,10 +44,12 @@ class Learned(Learner[Ready]):
     rows: int = 262_144
 
     def extract(self, batch: Batch) -> pl.DataFrame:
-        return self.features.frame(batch).with_columns(
-            pl.Series(f"reward:{metric.name}", batch.reward(metric).repeat(batch.length))
-            for metric in self.metrics
-        )
+        columns = {}
+        for metric in self.metrics:
+            columns[f"reward:{metric.name}"] = batch.reward(metric).repeat(batch.length)
+            if metric.level is Level.SUM:
+                columns[f"item reward:{metric.name}"] = batch.numbers(metric.field).ravel()
+        return self.features.frame(batch).with_columns(pl.DataFrame(columns))
 
     def fit(self, sample: Sample) -> Ready:
         abstraction = self.loaded or self._train(sample)
@@ -82,7 +84,8 @@ class Learned(Learner[Ready]):
                 "Use a larger log, or give the classes, as in lips(by=histogram(COLUMN))."
             )
         layout = Layout.of(frame, self.features)
-        slates = layout.items(frame).slates(layout.requests(requests), cells(frame))
+        rows = cells(frame)
+        slates = layout.items(frame).slates(layout.requests(requests), rows)
 
         def report(done: int, total: int) -> None:
             if sample.progress:
@@ -93,12 +96,18 @@ class Learned(Learner[Ready]):
             report(0, 1)
             rewards = requests[f"reward:{metric.name}"].to_numpy()
             mean, deviation = rewards.mean(), rewards.std() if np.ptp(rewards) else 0.0
+            parts = rewards[:, None]
+            if metric.level is Level.SUM:
+                parts = frame[f"item reward:{metric.name}"].to_numpy()[rows] * (rows >= 0)
+                parts[:, -1] += rewards - parts.sum(axis=1)  # the slots below the deepest
             # Rounded, so that the reward's unit leaves no trace in the last bits.
-            standard = ((rewards - mean) / (deviation or 1)).round(4)
+            standard = ((parts - parts.mean(axis=0)) / (deviation or np.inf)).round(4)
             examples = training.Examples(slates, standard, seen, layout.groups)
             path = getattr(training, self.schedule)(examples, self.betas, sample.seed, report)
-            encoders = jax.tree.map(lambda *a: np.stack(a, axis=1), *(n.encoder for n in path))
-            bare = Trained(encoders, path[0].head, float(mean), float(deviation), [])
+            both = jax.tree.map(
+                lambda *a: np.stack(a, axis=1), *((n.encoder, n.head) for n in path)
+            )
+            bare = Trained(both[0], both[1], float(mean), float(deviation), [])
             members = bare.classes(slates, folds).transpose(1, 0, 2).astype(np.float64)
             trained[metric.name] = replace(bare, typical=[typical_items(frame, m) for m in members])
         return Abstraction(layout, self.betas, trained)

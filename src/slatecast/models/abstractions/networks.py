@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from slatecast.models.abstractions.layout import Slates
+from slatecast.models.abstractions.layout import Slates, crossed
 
 CLASSES = HIDDEN = 100
 #: Of the squared error in the objective, for rewards with a standard deviation of 1.
@@ -52,24 +52,32 @@ class Networks(NamedTuple):
         context, features = like.context.shape[1], like.features.shape[2]
         sizes = (
             (inputs, CLASSES),
-            (CLASSES + context, inputs - context - features),
+            (CLASSES + context, inputs - context - features - crossed(context, features)),
             (CLASSES + context, 1),
             (context, CLASSES),
         )
         return cls(*(Network.random(rng, folds, *size) for size in sizes))
 
 
-def read(network: Network, slates: Slates) -> Array:
-    """The outputs of an encoder. Its inputs are in the order of `Layout.groups`."""
-    count, depth, features = slates.features.shape
-    choices = (len(network.first) - slates.context.shape[1] - features) // depth - features
-    inputs = (
+def flatten(slates: Slates, network: Network) -> Array:
+    """An encoder's inputs, in the order of `Layout.groups`."""
+    (count, depth, features), context = slates.features.shape, slates.context.shape[1]
+    products = crossed(context, features)
+    choices = (len(network.first) - context - features - products) // depth - features
+    sums = slates.features.sum(axis=1) * depth**-0.5
+    inputs = [
         slates.context,
         jax.nn.one_hot(slates.ids, choices).reshape(count, -1),
         slates.features.reshape(count, depth * features),
-        slates.features.sum(axis=1) * depth**-0.5,
-    )
-    return network(jnp.concatenate(inputs, axis=1))
+        sums,
+    ]
+    if products:
+        inputs.append((slates.context[:, :, None] * sums[:, None]).reshape(count, products))
+    return jnp.concatenate(inputs, axis=1)
+
+
+def read(encoder: Network, slates: Slates) -> Array:
+    return encoder(flatten(slates, encoder))
 
 
 def loss(networks: Networks, slates: Slates, rewards: Array, lots: Array, beta: Array) -> Array:
@@ -104,12 +112,16 @@ def classify(encoders: Network, slates: Slates) -> Array:
 
 
 @jax.jit
-def class_rewards(head: Network, context: Array) -> Array:
-    """q̂(x,z) by [request, class]."""
-    shift = _dot(context, head.first[CLASSES:]) + head.first_bias
-    hidden = jax.nn.relu(shift[:, None] + head.first[:CLASSES])
-    rewards: Array = (hidden * head.second[:, 0]).sum(axis=2) + head.second_bias
-    return rewards
+def class_rewards(heads: Network, context: Array) -> Array:
+    """q̂(x,z) by [request, β, class]."""
+
+    def rewards(head: Network) -> Array:
+        shift = _dot(context, head.first[CLASSES:]) + head.first_bias
+        hidden = jax.nn.relu(shift[:, None] + head.first[:CLASSES])
+        values: Array = (hidden * head.second[:, 0]).sum(axis=2) + head.second_bias
+        return values
+
+    return jax.vmap(rewards, out_axes=1)(heads)
 
 
 def _dot(a: Array, b: Array) -> Array:

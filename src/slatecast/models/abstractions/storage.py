@@ -88,7 +88,7 @@ def _read(path: str) -> Abstraction:
                 for role in _NETWORKS
             )
             _check(encoders, (FOLDS, len(betas)), len(layout.groups), CLASSES)
-            _check(heads, (FOLDS,), CLASSES + layout.context_width, 1)
+            _check(heads, (FOLDS, len(betas)), CLASSES + layout.context_width, 1)
             trained[name] = Trained(encoders, heads, **rest)
     return Abstraction(layout, betas, trained)
 

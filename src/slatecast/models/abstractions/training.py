@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,7 @@ from slatecast.models.abstractions.networks import (
     REWARD_WEIGHT,
     Network,
     Networks,
+    flatten,
     loss,
     read,
 )
@@ -34,11 +35,22 @@ _ADAM = optax.scale_by_adam()
 _PUBLISHED_RATE, _PUBLISHED_BATCH = 1e-5, 32
 FIRST_EPOCHS, LATER_EPOCHS = 1_000, 500
 
-# The fast schedule's regression. The penalties are divided by the root of the number of requests.
-_PENALTIES, _RIDGE = (2.4, 0.6), 0.016
-_RATE, _BATCH, _STRIDES, _PATIENCE = 0.01, 256, 20, 4
-#: The weight of the newest step in the running average of the parameters.
-_FORGETTING = 0.04
+
+class _Recipe(NamedTuple):
+    #: On each group of inputs, before it is divided by the root of the number of requests.
+    penalty: float
+    rate: float
+    #: The weight of the newest step in the running average of the parameters.
+    forgetting: float
+
+
+# The fast schedule's regression tries a recipe for a few clear effects, and one for faint ones.
+_RECIPES = _Recipe(2.4, 0.01, 0.04), _Recipe(0.4, 0.002, 0.01)
+_BATCH, _STRIDES, _PATIENCE = 256, 20, 5
+#: The most by which its predictions are stretched.
+_MOST_STRETCH = 3
+#: The least softness of its first classes, in bins. Sharper ones are seldom hit by a draw.
+_BLUR = 2.0
 # Its joint training. A faster encoder learns the noise in its requests' rewards.
 _JOINT_RATES, _JOINT_BATCH, _JOINT_STRIDES = (1e-4, 1e-2, 3e-4, 1e-2), 64, 2
 
@@ -48,7 +60,7 @@ Report = Callable[[int, int], None]
 @dataclass(frozen=True)
 class Examples:
     slates: Slates
-    #: Standardised.
+    #: By [request, part]: the slots' rewards where known, else the slate's. Their sum is standard.
     rewards: Floats
     #: For each fold, the requests that its networks may see.
     seen: Sequence[Ints]
@@ -104,12 +116,13 @@ def fast(data: Examples, betas: Sequence[float], seed: int, report: Report) -> l
     The reward's term outweighs the others, and for a known mean reward f(x,s) it and the KL term
     are best met by p(z|x,s) ∝ exp(−100·(f − q̂_z)²/β). That is linear in the hidden layer.
     """
-    total = len(_PENALTIES) + len(betas)
+    total = len(_RECIPES) + len(betas)
     fits = []
-    for penalty in _PENALTIES:
-        fits.append(_regression(data, penalty, np.random.default_rng(seed)))
+    for recipe in _RECIPES:
+        fits.append(_regression(data, recipe, np.random.default_rng(seed)))
         report(len(fits), total)
     _, regression, predictions = min(fits, key=lambda fit: fit[0])
+    regression, predictions = _calibrated(regression, predictions.sum(1), data.rewards.sum(1))
     low, high = np.quantile(predictions, [0.001, 0.999])
     centres = np.linspace(low - 1e-3, high + 1e-3, CLASSES, dtype=np.float32)
     path = []
@@ -127,22 +140,21 @@ def fast(data: Examples, betas: Sequence[float], seed: int, report: Report) -> l
 
 
 def _regression(
-    data: Examples, penalty: float, rng: np.random.Generator
+    data: Examples, recipe: _Recipe, rng: np.random.Generator
 ) -> tuple[float, Network, Floats]:
     """The error out of fold, the networks where that was least, and their predictions."""
     folds, count = len(data.seen), len(data.rewards)
     unseen = np.ones((folds, count), dtype=bool)
     for row, seen in zip(unseen, data.seen, strict=True):
         row[seen] = False
-    network = Network.random(rng, folds, len(data.groups), 1)
+    network = Network.random(rng, folds, len(data.groups), data.rewards.shape[1])
     state = network, _resting(network), network
     grouping = np.eye(data.groups[-1] + 1, dtype=np.float32)[data.groups]
-    root = math.sqrt(count * (1 - 1 / folds))
+    recipe = recipe._replace(penalty=recipe.penalty / math.sqrt(count * (1 - 1 / folds)))
     batches, best, waited = data.batches(rng, _BATCH), (math.inf, network, data.rewards), 0
     for _ in range(_STRIDES):
-        costs = penalty / root, _RIDGE / root
-        state, outputs = _regress(state, next(batches), data.on_device, grouping, costs)
-        predictions = np.asarray(outputs)[:, :count].T[unseen.T]
+        state, outputs = _regress(state, next(batches), data.on_device, grouping, recipe)
+        predictions = np.asarray(outputs)[unseen.argmax(axis=0), np.arange(count)]
         error, waited = float(np.mean((predictions - data.rewards) ** 2)), waited + 1
         if error < best[0]:
             best, waited = (error, jax.device_get(state[2]), predictions), 0
@@ -151,9 +163,17 @@ def _regression(
     return best
 
 
+def _calibrated(network: Network, predictions: Floats, rewards: Floats) -> tuple[Network, Floats]:
+    """With one output, for the slate, and with the penalty's shrinkage undone."""
+    slope = np.cov(predictions, rewards)[0, 1] / (predictions.var() + 1e-12)
+    slope = float(np.clip(slope, 1, _MOST_STRETCH))
+    second, bias = (slope * part.sum(axis=-1, keepdims=True) for part in network[2:])
+    return network._replace(second=second, second_bias=bias), slope * predictions
+
+
 def _binned(networks: Networks, regression: Network, centres: Any, beta: float) -> Networks:
     """An encoder that sorts predictions into soft bins, and a head that gives their centres."""
-    sharpness = 1 / (beta / REWARD_WEIGHT + float(centres[1] - centres[0]) ** 2 / 2)
+    sharpness = 1 / (beta / REWARD_WEIGHT + 2 * (_BLUR * float(centres[1] - centres[0])) ** 2)
     encoder = regression._replace(
         second=2 * sharpness * regression.second * centres,
         second_bias=sharpness * (2 * regression.second_bias - centres) * centres,
@@ -166,8 +186,8 @@ def _binned(networks: Networks, regression: Network, centres: Any, beta: float) 
 
 def _resting(parameters: Any) -> Any:
     """Adam's first state for each fold, without compiling anything."""
-    shapes = jax.eval_shape(jax.vmap(_ADAM.init), parameters)
-    return jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), shapes)
+    zeros = jax.tree.map(np.zeros_like, parameters)
+    return optax.ScaleByAdamState(np.zeros(len(jax.tree.leaves(zeros)[0]), np.int32), zeros, zeros)
 
 
 def _descend(parameters: Network, steps: Network, rate: Any) -> Network:
@@ -175,27 +195,33 @@ def _descend(parameters: Network, steps: Network, rate: Any) -> Network:
 
 
 @jax.jit
-def _regress(state: Any, batches: Any, data: Any, grouping: Any, costs: Any) -> tuple[Any, Array]:
+def _regress(
+    state: Any, batches: Any, data: Any, grouping: Any, recipe: _Recipe
+) -> tuple[Any, Array]:
     slates, rewards = data
 
     def objective(network: Network, rows: Array) -> Array:
         # With the root of the error, one penalty suits any level of noise (Belloni et al., 2011).
-        errors = read(network, slates.take(rows))[:, 0] - rewards[rows]
-        squares = jnp.dot((network.first**2).sum(axis=1), grouping, precision="highest")
-        sparsity = jnp.log1p(jnp.sqrt(squares + 1e-8)).sum()
-        size = squares.sum() + (network.second**2).sum()
-        total: Array = jnp.sqrt((errors**2).mean() + 1e-8) + costs[0] * sparsity + costs[1] * size
+        inputs = flatten(slates.take(rows), network)
+        errors = network(inputs) - rewards[rows]
+        # A group pays in proportion to what chance alone would make it gain.
+        each = jnp.stack([(network.first**2).sum(axis=1), (inputs**2).mean(axis=0)])
+        squares, power = jnp.dot(each, grouping, precision="highest")
+        sparsity = (jnp.sqrt(power) * jnp.log1p(jnp.sqrt(squares + 1e-8))).sum()
+        error = jnp.sqrt((errors**2).sum(axis=1).mean() + 1e-8)
+        total: Array = error + recipe.penalty * sparsity
         return total
 
     def step(state: Any, rows: Array) -> tuple[Any, None]:
         network, adam, average = state
         steps, adam = _ADAM.update(jax.grad(objective)(network, rows), adam)
-        network = _descend(network, steps, _RATE)
-        return (network, adam, optax.incremental_update(network, average, _FORGETTING)), None
+        network = _descend(network, steps, recipe.rate)
+        average = optax.incremental_update(network, average, recipe.forgetting)
+        return (network, adam, average), None
 
     def fold(state: Any, batches: Array) -> tuple[Any, Array]:
         state, _ = jax.lax.scan(step, state, batches)
-        return state, read(state[2], slates)[:, 0]
+        return state, read(state[2], slates)
 
     return jax.vmap(fold)(state, batches)
 
@@ -208,7 +234,7 @@ def _maximise(
 
     def step(carried: Any, batch: tuple[Array, Array]) -> tuple[Any, None]:
         (networks, adam), (rows, lots) = carried, batch
-        gradient = jax.grad(loss)(networks, slates.take(rows), rewards[rows], lots, beta)
+        gradient = jax.grad(loss)(networks, slates.take(rows), rewards[rows].sum(1), lots, beta)
         steps, adam = _ADAM.update(gradient, adam)
         return (Networks(*map(_descend, networks, steps, rates)), adam), None
 
