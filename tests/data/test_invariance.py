@@ -133,7 +133,11 @@ def test_csv_as_people_save_it(save, tmp_path):
     same(tmp_path / "log.csv")
 
 
-def test_identical_rows_without_ids_count_apart_in_any_order(tmp_path, small_chunks):
+@pytest.mark.parametrize("counted", [1, 3, 100])
+def test_identical_rows_without_ids_count_apart_in_any_order(
+    counted, tmp_path, small_chunks, monkeypatch
+):
+    monkeypatch.setattr(log_module, "CHUNK_ROWS", counted)
     log = pl.DataFrame({"reward": [1, 0, 0, 0] * 500, "propensity": 0.5, "new": 0.5})
     result = evaluate(log, "ips")
     normal = 2 * 1.96 * np.sqrt(0.25 * 0.75 / 2_000)

@@ -4,10 +4,11 @@ Most logs keep a request's rows next to each other, and can be read in one pass.
 assumes so, and raises `Scattered` once it learns otherwise. `Spill` takes rows in any order.
 """
 
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain, pairwise, starmap
 
 import numpy as np
 import polars as pl
@@ -101,7 +102,7 @@ class Seen:
     """Notices a key that comes a second time, at a cost of 8 bytes a key."""
 
     def __init__(self) -> None:
-        self._hashes: list[Keys] = []
+        self._hashes: list[Keys] = [np.empty(0, np.uint64)]
         self._checked = self._count = 0
 
     def add(self, ids: pl.Series) -> None:
@@ -117,6 +118,35 @@ class Seen:
         hashes.sort()
         if (hashes[1:] == hashes[:-1]).any():
             raise Scattered
+
+
+class Copies:
+    """Numbers the rows that share a key, from 0.
+
+    It counts the first `most` keys or so, among which the common ones surely are. A later key
+    that comes back in another chunk raises `Scattered`.
+    """
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._keys, self._counts = np.zeros(1, np.uint64), np.zeros(1, np.int64)
+        self.uncounted = Seen()
+
+    def number(self, keys: Keys) -> Keys:
+        order = np.argsort(keys)
+        runs = Runs.of(pl.DataFrame({"key": keys[order]}), "key")
+        distinct, sizes = runs.ids("key").to_numpy(), runs.sizes
+        after = np.searchsorted(self._keys, distinct, side="right")
+        known = self._keys[after - 1] == distinct
+        numbers = np.empty_like(keys)
+        numbers[order] = spans(np.where(known, self._counts[after - 1], 0), sizes)
+        self._counts[after[known] - 1] += sizes[known]
+        if len(self._keys) < self._most:
+            self._keys = np.insert(self._keys, after[~known], distinct[~known])
+            self._counts = np.insert(self._counts, after[~known], sizes[~known])
+        else:
+            self.uncounted.add(pl.Series(distinct[~known]))
+        return numbers
 
 
 def in_order(chunks: Iterable[pl.DataFrame], key: str, longest: int) -> Iterator[Runs]:
@@ -169,14 +199,18 @@ class Spill:
                 "Free some, or set TMPDIR to a larger disk."
             ) from None
 
-    def __iter__(self) -> Iterator[pl.DataFrame | None]:
-        """Each part's rows, or None where it has none."""
-        for pieces in self._pieces:
-            frames = []
-            for start, size in pieces:
-                self._file.seek(start)
-                frames.append(pl.read_ipc(self._file.read(size)))
-            yield pl.concat(frames, rechunk=True) if frames else None
+    def __iter__(self) -> Iterator[Iterator[pl.DataFrame]]:
+        """Each part, in the pieces in which it was written."""
+        return (starmap(self._read, pieces) for pieces in self._pieces)
+
+    def whole(self, key: str) -> Iterator[list[Runs]]:
+        """Each part as one set of runs, or as none where it has no rows."""
+        for pieces in self:
+            yield [Runs.gathered(rows, key) for rows in coalesce(pieces, sys.maxsize)]
+
+    def _read(self, start: int, size: int) -> pl.DataFrame:
+        self._file.seek(start)
+        return pl.read_ipc(self._file.read(size))
 
     def close(self) -> None:
         self._file.close()

@@ -1,9 +1,11 @@
 """A log and its candidates, as a stream of checked batches."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -14,7 +16,7 @@ from slatecast.data.batch import MOST_SLOTS, ROW_KEY, Batch, cut
 from slatecast.data.candidates import MOST_CANDIDATES, CandidateTable, Lookup, match
 from slatecast.data.checks import check
 from slatecast.data.fields import Field
-from slatecast.data.grouping import Runs, Scattered, Seen, Spill, coalesce, in_order
+from slatecast.data.grouping import Copies, Runs, Scattered, Spill, coalesce, in_order
 from slatecast.data.keys import content_hash, mix
 from slatecast.data.roles import Roles
 from slatecast.data.table import ORIGIN, Table
@@ -100,25 +102,18 @@ class Log:
     def _requests(self) -> Iterator[Runs]:
         if not self._spills:
             return in_order(self._chunks(), self._key, MOST_SLOTS)
-        return (Runs.gathered(part, self._key) for part in self._spills[0] if part is not None)
+        return chain.from_iterable(self._spills[0].whole(self._key))
 
     def _lone_rows(self) -> Iterator[Runs]:
         """Rows without an id are keyed by their content, and identical ones by a count."""
-        seen = Seen()
-        for rows in self._spills[0] if self._spills else self._chunks():
-            if rows is None:
-                continue
-            keys = rows.get_column(ROW_KEY).to_numpy()
-            order = np.argsort(keys)
-            copies = Runs.of(pl.DataFrame({ROW_KEY: keys[order]}), ROW_KEY)
-            if not self._spills:
-                seen.add(copies.ids(ROW_KEY))
-            count = np.empty_like(keys)
-            count[order] = np.arange(len(keys)) - np.repeat(copies.offsets[:-1], copies.sizes)
-            rows = rows.with_columns(pl.Series(ROW_KEY, mix(keys + count)))
-            yield Runs(rows, np.arange(rows.height + 1))
-        if not self._spills:
-            seen.check()
+        parts = self._spills[0] if self._spills else [self._chunks()]
+        for chunks in parts:
+            copies = Copies(sys.maxsize if self._spills else CHUNK_ROWS)
+            for rows in coalesce(chunks, CHUNK_ROWS):
+                keys = rows.get_column(ROW_KEY).to_numpy()
+                rows = rows.with_columns(pl.Series(ROW_KEY, mix(keys + copies.number(keys))))
+                yield Runs(rows, np.arange(rows.height + 1))
+            copies.uncounted.check()
 
     def _pairs(self, theirs: Field) -> Iterator[tuple[Runs, Iterator[Runs]]]:
         """Parts of the log, each with the chunks that hold its candidates."""
@@ -128,10 +123,9 @@ class Log:
             logged = Runs.gathered(pl.concat(self._chunks(), rechunk=True), self._key)
             yield logged, in_order(self._candidate_chunks(), theirs.key, MOST_CANDIDATES)
             return
-        for part, offered in zip(*self._spills, strict=True):
-            if part is not None:
-                chunks = [] if offered is None else [Runs.gathered(offered, theirs.key)]
-                yield Runs.gathered(part, self._key), iter(chunks)
+        ours, others = self._spills
+        for parts, offered in zip(ours.whole(self._key), others.whole(theirs.key), strict=True):
+            yield from ((logged, iter(offered)) for logged in parts)
 
     def _spill(self) -> None:
         streams = [(self.table, self._chunks(), self._key)]
