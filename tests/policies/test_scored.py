@@ -162,12 +162,23 @@ OFFERED = for_each_request(LOG, ITEMS)
         ({"logger": "softmax(score)"}, "gives 0.4.*not the logged value"),
         ({"logger": "top(score)"}, "could never have shown"),
         ({"log": LOG.with_columns(item=1)}, "shows an item twice"),
+        ({"log": LOG.with_columns(propensity=0.3)}, "not the logged value"),
+        (
+            {"log": LOG.drop("propensity").head(3), "candidates": ITEMS.with_columns(rank="item")},
+            "no policy has a choice",
+        ),
         ({"log": LOG.drop("item")}, "no item column"),
     ],
 )
 def test_bad_candidates_are_named(changes, words):
     with pytest.raises(sc.InputError, match=f"(?s){words}"):
         evaluate(**{"log": LOG, "policy": "softmax(score)", "estimators": "ips"} | changes)
+
+
+def test_a_logger_column_of_joint_probabilities_agrees_with_itself():
+    log = logs.enumerated(UNIFORM, logs.own_slot, 24, meaning="joint")
+    result = evaluate(log, "uniform(4)", "ips", None, "propensity", propensities="joint")
+    assert result.estimates[0].value == pytest.approx(result.logged.value)
 
 
 def test_a_ranking_too_large_to_invert_states_the_limit():

@@ -40,8 +40,9 @@ class CandidateTable:
         for role, theirs, ours in (("request", request, roles.request), ("slot", slot, roles.slot)):
             if theirs and not ours:
                 raise InputError(
-                    f"{table.name} has a {role} column, {theirs.text!r}, but {log.name} has none.\n"
-                    f"Name the log's with --{role}, or drop the column from the candidates."
+                    f"{table.name} is keyed by {theirs.text!r}, but {log.name} is read without "
+                    f"a {role}.\nName its column with --{role}, or give candidates that are the "
+                    f"same for every {role}."
                 )
         item, shown = _same_type(item, require(log, "item", roles.item))
         roles = replace(roles, item=shown)

@@ -100,7 +100,9 @@ class Inputs:
     def _check_known_before(self, constant: Field) -> None:
         roles, column = self.roles, constant.columns[0]
         holders = [("the item", roles.item), ("a probability", roles.propensity)]
-        holders += [("a probability", logged) for logged in self._logged]
+        holders += [
+            ("a probability", logged) for logged in self._logged if len(logged.columns) == 1
+        ]
         holders += [("a reward", metric.field) for metric in roles.metrics]
         holds = [what for what, held in holders if held and column in held.columns]
         holds += ["a reward"] * (column in DEFAULTS["reward"] + DEFAULTS["slate-reward"])

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from slatecast.arrays import Floats, Ints, Keys
+from slatecast.data.batch import MOST_SLOTS
 from slatecast.data.grouping import offsets_of, spans
 from slatecast.data.keys import uniforms
 from slatecast.data.lists import Ragged
@@ -110,11 +111,12 @@ class Ranking(Distribution):
         """The chance of every candidate in every place, as [candidate, place]."""
         from slatecast.policies.rankings.marginals import slot_marginals
 
+        lists, deepest = self.lists, depth_for(self.lists, self.places)
+
         def compute() -> Floats:
-            lists = self.lists
-            table = np.zeros((len(self.logits), self.depth))
+            table = np.zeros((len(self.logits), deepest))
             # Where requests skip slots, a list may be shorter than another request's slate.
-            depths = np.minimum(lists.sizes, self.depth)
+            depths = np.minimum(lists.sizes, deepest)
             for depth in np.unique(depths):
                 rows, offsets = (
                     depths[lists.owner] == depth,
@@ -123,7 +125,7 @@ class Ranking(Distribution):
                 table[rows, :depth] = slot_marginals(self.logits[rows], offsets, int(depth))
             return self._explored(table, lists.sizes[lists.owner, None])
 
-        return self.lists.once((self.key, "marginals", self.depth), compute)
+        return lists.once((self.key, "marginals", deepest), compute)[:, : self.depth]
 
     def chance(self, candidates: Ints, places: Ints) -> Floats:
         return self.slot_marginals()[candidates, places]
@@ -182,6 +184,12 @@ class Ranking(Distribution):
                 inside += self.epsilon * _keeps_tiers(self.lists, logger.logits, flat, depth)
             outside[depths == depth] = 1 - inside[self.source[depths == depth, 0]]
         return outside
+
+
+def depth_for(lists: Ragged, places: Ints) -> int:
+    """How many slots to work out. Shared lists keep their work, so few depths must serve all."""
+    depth = int(places.max()) + 1
+    return max(depth, min(1 << (depth - 1).bit_length(), MOST_SLOTS)) if lists.shared else depth
 
 
 def _stratified(keys: Keys, seed: int, steps: int, draws: int) -> Floats:

@@ -1,5 +1,6 @@
 """A declared logger, held to what the log shows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,57 +9,74 @@ from slatecast.arrays import Floats, Mask
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
 from slatecast.policies.distribution import NEVER
-from slatecast.policies.policy import Chances, Policy
+from slatecast.policies.policy import Chances, Gives, Policy
 from slatecast.policies.stated import Meaning, as_stated
 
-_TOLERANCE = 0.01
-_REMEDY = (
-    "Correct --logger or the candidates table, or leave --logger out to use the logged values."
-)
+#: How far a logged propensity may be off: at all, and if an export's rounding explains it.
+_TOLERANCE, _ROUNDED_TOLERANCE = 0.01, 0.1
 
 
 def verified(logger: Policy, propensity: Field | None, meaning: Meaning | None) -> Policy:
-    """Without a `meaning`, the logged propensities must agree under one of them."""
+    """Without a `meaning`, a ranking's logged propensities must agree under one of them."""
+    meanings = [Meaning.INDEPENDENT] if Gives.INDEPENDENT in logger.gives else list(Meaning)[1:]
 
     def on(batch: Batch) -> Chances:
         chances = logger.on(batch)
-        gapped = (batch.slots[:, -1] - batch.slots[:, 0] >= batch.length) | (batch.slots[:, 0] > 1)
+        gapped = np.zeros(batch.size, dtype=bool)
         if chances.distribution:
             gapped = chances.distribution.places[:, -1] >= batch.length
-        steps = np.diff(chances.log_prefix(), axis=1, prepend=0)
-        impossible = ~(steps > -NEVER)
-        if gapped.any():
-            impossible[gapped] = chances.marginal()[gapped] == 0
-        problem = f"the logger, {logger.spec}, could never have shown this item here"
-        batch.reject(impossible, batch.roles.item, problem, _REMEDY)
+            _check_possible(logger, batch, chances, gapped)
         if propensity:
-            _compare(batch, chances, propensity, gapped)
+            _compare(logger, batch, chances, propensity, [meaning] if meaning else meanings, gapped)
         return chances
-
-    def _compare(batch: Batch, chances: Chances, field: Field, gapped: Mask) -> None:
-        logged = batch.numbers(field)
-        trials = []
-        for trial in [meaning] if meaning else list(Meaning)[1:]:
-            declared = as_stated(chances, trial, batch.length)
-            wrong = _differ(logged, declared)
-            if trial not in (Meaning.INDEPENDENT, Meaning.MARGINAL):
-                wrong[gapped] = False  # what stood in the missing slots is not known
-            if not wrong.any():
-                return
-            trials.append((wrong, declared))
-        wrong, declared = min(trials, key=lambda trial: int(trial[0].sum()))
-        first = batch.index == batch.index[wrong].min()
-        problem = f"the logger, {logger.spec}, gives {declared[first][0]:.6g}, not the logged value"
-        batch.reject(first, field, problem, _REMEDY)
 
     return replace(logger, on=on)
 
 
+def _check_possible(logger: Policy, batch: Batch, chances: Chances, gapped: Mask) -> None:
+    impossible = ~(np.diff(chances.log_prefix(), axis=1, prepend=0) > -NEVER)
+    if gapped.any():
+        impossible[gapped] = chances.marginal()[gapped] == 0
+    batch.reject(
+        impossible,
+        batch.roles.item,
+        f"the logger, {logger.spec}, could never have shown this item here",
+        "Correct --logger or the candidates table, or use the logged propensities alone.",
+    )
+
+
+def _compare(
+    logger: Policy,
+    batch: Batch,
+    chances: Chances,
+    field: Field,
+    meanings: Sequence[Meaning],
+    gapped: Mask,
+) -> None:
+    trials = []
+    for meaning in meanings:
+        declared = as_stated(chances, meaning, batch.length)
+        wrong = _differ(batch.numbers(field), declared)
+        if meaning not in (Meaning.INDEPENDENT, Meaning.MARGINAL):
+            wrong[gapped] = False  # what stood in the missing slots is not known
+        if not wrong.any():
+            return
+        trials.append((wrong, declared))
+    wrong, declared = min(trials, key=lambda trial: int(trial[0].sum()))
+    first = batch.index == batch.index[wrong].min()
+    batch.reject(
+        first,
+        field,
+        f"the logger, {logger.spec}, gives {declared[first][0]:.6g}, not the logged value",
+        "Correct --logger or the candidates table, or say what the logged values mean with "
+        "--propensities. If they were only rounded coarsely, pass --propensity none.",
+    )
+
+
 def _differ(logged: Floats, declared: Floats) -> Mask:
-    """Where the difference is more than an export's rounding would make."""
-    wrong = ~(np.abs(logged - declared) <= _TOLERANCE * declared)
-    for decimals in range(2, 13):
-        wrong[wrong] = (
-            np.abs(logged[wrong] - declared[wrong].round(decimals)) > 1e-6 * logged[wrong]
-        )
+    error = np.abs(logged - declared)
+    wrong = ~(error <= _TOLERANCE * declared)
+    near = wrong & (error <= _ROUNDED_TOLERANCE * declared)
+    roundings = [declared[near].round(decimals) for decimals in range(2, 13)]
+    wrong[near] = ~np.isclose(roundings, logged[near], rtol=1e-6, atol=0).any(axis=0)
     return wrong

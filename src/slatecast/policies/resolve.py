@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from slatecast.data.fields import Kind
 from slatecast.data.inputs import Inputs
-from slatecast.data.roles import find, require
+from slatecast.data.roles import find, is_none, require
 from slatecast.data.table import fold
 from slatecast.errors import InputError
 from slatecast.policies import rules, scored, stated
@@ -23,6 +23,8 @@ MEANINGS = {str(meaning): meaning for meaning in Meaning}
 
 
 def resolve_policies(inputs: Inputs, given: Policies, meaning: Meaning | None) -> dict[str, Policy]:
+    if not isinstance(given, Iterable | Spec):
+        raise InputError("policies must map names to specs, or list columns.")
     named = list(given.items() if isinstance(given, Mapping) else _named(inputs, given))
     if not named:
         raise InputError("There is no policy to evaluate.\nName one with --policy COLUMN.")
@@ -43,9 +45,9 @@ def resolve_logger(
     reader = _Reader(inputs, meaning, "--logger", Kind.PROPENSITY)
     logged, offered = inputs.roles.propensity, inputs.candidates
     if given is None and offered:
-        if column is None and (default := find(offered.table, "propensity")):
+        if (column is None or is_none(column)) and (default := find(offered.table, "propensity")):
             given = default.text
-        elif column is not None and reader.is_offered(column):
+        elif column is not None and not is_none(column) and reader.is_offered(column):
             given = column
     if given is None:
         return stated.column(require(inputs.table, "propensity", logged), meaning)

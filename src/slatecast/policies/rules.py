@@ -23,7 +23,9 @@ class Rule:
 
 def softmax(temperature: object = 1, epsilon: object = 0) -> Rule:
     scale = number(temperature, "temperature", "above 0", lambda t: 1e-100 < t < math.inf)
-    return Rule(lambda scores, lists, depth: scores if scale == 1 else scores / scale, _chance(epsilon))
+    return Rule(
+        lambda scores, lists, depth: scores if scale == 1 else scores / scale, _chance(epsilon)
+    )
 
 
 def top(epsilon: object = 0) -> Rule:

@@ -11,7 +11,7 @@ from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
 from slatecast.data.lists import Candidates
 from slatecast.errors import InputError
-from slatecast.policies.distribution import Distribution, Independent, Ranking
+from slatecast.policies.distribution import Distribution, Independent, Ranking, depth_for
 from slatecast.policies.policy import Chances, Gives, Policy
 from slatecast.policies.rules import Rule
 
@@ -43,7 +43,7 @@ def scored(spec: str, scores: Scores, rule: Rule, ranking: bool, uniform: bool =
         lists = candidates.lists
         if ranking:
             _check_ranking(batch, candidates)
-        depth = int(candidates.places.max()) + 1 if ranking else 1
+        depth = depth_for(lists, candidates.places) if ranking else 1
         key = (on, depth)
         logits = lists.once(key, lambda: rule.logits(scores(batch, candidates), lists, depth))
         kind = Ranking if ranking else Independent
@@ -108,15 +108,15 @@ def from_function(
         request[candidates.source] = np.arange(batch.size)[:, None]
         columns = {f.text: batch.per_request(f).gather(request[lists.owner]) for f in context}
         columns |= {field.text: lists.column(field) for field in offered}
-        values = np.asarray(function(pl.DataFrame(columns)), dtype=np.float64)
-        if values.shape != lists.order.shape:
+        values = np.asarray(function(pl.DataFrame(columns)))
+        if values.shape != lists.order.shape or values.dtype.kind not in "biuf":
             raise InputError(
-                f"A scoring function got {len(lists.order)} rows and returned shape "
-                f"{values.shape}. It must return one score for each row."
+                f"A scoring function got {len(lists.order)} rows and returned "
+                f"{values.dtype} of shape {values.shape}. It must return one score for each row."
             )
         problem = "the scoring function gave this candidate a NaN or infinite score"
         lists.reject(~np.isfinite(values), None, problem, "Return a finite score for every row.")
-        return values
+        return values.astype(np.float64)
 
     return scores
 

@@ -45,6 +45,7 @@ def serve(
     chosen = one_of(
         rule, "rule", {"softmax": rules.softmax(temperature, epsilon), "top": rules.top(epsilon)}
     )
+    slots = None if slots is None else count(slots, "slots")
     arrays = _lists(scores, slots)
     lists = Ragged(offsets_of(np.array([len(array) for array in arrays])), shared=False)
     places = np.arange(slots or len(arrays))[None, :]
@@ -70,6 +71,6 @@ def _lists(scores: ArrayLike | Sequence[ArrayLike], slots: int | None) -> list[F
         raise InputError(shapes)
     if not all(np.isfinite(array).all() for array in arrays):
         raise InputError("A score is NaN or infinite. Leave out the items that cannot be shown.")
-    if slots is not None and count(slots, "slots") > len(arrays[0]):
+    if slots is not None and slots > len(arrays[0]):
         raise InputError(f"{len(arrays[0])} items cannot fill {slots} slots without repeats.")
     return arrays

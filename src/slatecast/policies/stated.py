@@ -59,9 +59,9 @@ def as_stated(chances: Chances, meaning: Meaning, length: int) -> Floats:
     """What a log with this meaning would hold for the policy: the inverse of `Stated`."""
     if length == 1 or meaning in (Meaning.INDEPENDENT, Meaning.MARGINAL):
         return chances.marginal()
-    logs = chances.log_prefix()
     if meaning is Meaning.JOINT:
-        return np.exp(np.broadcast_to(logs[:, -1:], logs.shape))
+        return np.exp(chances.log_slate())[:, None].repeat(length, axis=1)
+    logs = chances.log_prefix()
     return np.exp(np.diff(logs, axis=1, prepend=0) if meaning is Meaning.CONDITIONAL else logs)
 
 

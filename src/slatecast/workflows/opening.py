@@ -57,7 +57,13 @@ class LogOptions:
         return Inputs(table, roles, spec, several(self.context), several(self.features))
 
     def check_rewards(self, inputs: Inputs, profile: Profile) -> None:
-        """Refuse to sum what looks like a slate's reward, repeated on its rows."""
+        """Refuse what only the whole log shows to be misread."""
+        if (offered := inputs.candidates) and offered.slot and profile.widest == 1:
+            raise InputError(
+                f"{offered.table.name}, column {offered.slot.text!r}: read as the slot, it leaves "
+                "one candidate for each, so no policy has a choice.\nList every item that each "
+                "slot could have shown. If the slate is a ranking, drop or rename this column."
+            )
         for metric, spread in zip(inputs.roles.metrics, profile.rewards, strict=True):
             repeats = not spread.varies_within and spread.repeated >= _SUSPICIOUS
             if repeats and spread.low < spread.high and self.combine is None:
