@@ -54,6 +54,8 @@ def test_a_simulation_runs_under_the_command_that_it_prints(cli, tmp_path, world
 
 def test_simulate_keeps_a_real_log_and_refuses_foreign_flags(cli, tmp_path):
     assert "takes no --spread" in cli("simulate", "shop", "-o", tmp_path, "--spread", 2).err
+    for _ in range(2):
+        assert cli("simulate", "shop", "-o", tmp_path, "--requests", 10).status == 0
     (tmp_path / "log.parquet").write_text("ours")
     assert cli("simulate", "shop", "-o", tmp_path).status == 2
     assert (tmp_path / "log.parquet").read_text() == "ours"

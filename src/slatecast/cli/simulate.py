@@ -12,6 +12,8 @@ from slatecast.cli import flags
 from slatecast.errors import InputError
 from slatecast.specs import one_of
 
+_MARK = "slatecast simulation"
+
 
 def simulate(
     world: Annotated[str, Argument(metavar="WORLD", help="shop, slates or playlists.")],
@@ -36,9 +38,9 @@ def simulate(
         raise InputError(f"The world {world!r} takes no --{name}.")
     names = ("log.parquet", "candidates.parquet", "shuffled.parquet", "truth.csv")
     log, candidates, shuffled, truth = paths = [output / name for name in names]
-    taken = [path for path in paths if path.exists()]
-    if taken and truth not in taken:  # only an earlier simulation may be replaced
-        raise InputError(f"{str(taken[0])!r} exists already.\nChoose another folder.")
+    for path in paths:
+        if path.exists() and not _is_simulated(path):
+            raise InputError(f"{str(path)!r} exists, and is no simulation.\nChoose another folder.")
     made = build(seed=seed, world_seed=world_seed, **options)
     values = [(name, value, made.truth_error[name]) for name, value in made.truth.items()]
     try:
@@ -54,7 +56,7 @@ def simulate(
             (shuffled, made.shuffled),
         ):
             if frame is not None:
-                frame.write_parquet(files.enter_context(writing(path)))
+                frame.write_parquet(files.enter_context(writing(path)), metadata={_MARK: world})
     if made.shuffled is None:
         shuffled.unlink(missing_ok=True)
     parts = [
@@ -64,3 +66,15 @@ def simulate(
     ]
     print(f"The true values are in {shlex.quote(str(truth))}. To estimate them from the log:\n")
     print(" \\\n  ".join(map(shlex.join, parts)))
+
+
+def _is_simulated(path: Path) -> bool:
+    """Whether this command wrote the file, and so may replace it."""
+    import polars as pl
+
+    try:
+        return _MARK in pl.read_parquet_metadata(
+            path.with_name("log.parquet") if path.suffix == ".csv" else path
+        )
+    except (pl.exceptions.PolarsError, OSError):
+        return False

@@ -65,10 +65,11 @@ def validate(offline: Result | Data, online: Data, *, level: float = 0.95) -> Va
     `offline` may be a result, or its file: then each of its estimators is compared.
     """
     level = confidence(level)
-    inputs = [os.fspath(each) for each in (offline, online) if isinstance(each, str | os.PathLike)]
+    inputs: list[str] = []
     if isinstance(offline, str | os.PathLike) and Path(offline).suffix.lower() == ".json":
+        inputs.append(os.fspath(offline))
         offline = Result.load(offline)
-    earned = _values(online, "the online table")
+    earned = _values(online, "the online table", inputs)
     by_estimator: dict[str, dict[str, float | None]] = {}
     if isinstance(offline, Result):
         logged = {PRODUCTION: offline.logged.value} if PRODUCTION in earned else {}
@@ -76,7 +77,7 @@ def validate(offline: Result | Data, online: Data, *, level: float = 0.95) -> Va
             if each.metric == offline.metrics[0].name:
                 by_estimator.setdefault(each.estimator, dict(logged))[each.policy] = each.value
     else:
-        by_estimator["offline"] = dict(_values(offline, "the offline table"))
+        by_estimator["offline"] = dict(_values(offline, "the offline table", inputs))
     estimated = next(iter(by_estimator.values()), {})
     both = {policy: value for policy, value in earned.items() if policy in estimated}
     if len(both) < 2:
@@ -94,11 +95,13 @@ def validate(offline: Result | Data, online: Data, *, level: float = 0.95) -> Va
     )
 
 
-def _values(data: Data, label: str) -> dict[str, float]:
-    if isinstance(data, Mapping):
+def _values(data: Data, label: str, inputs: list[str]) -> dict[str, float]:
+    """Adds the files that it reads to `inputs`."""
+    if isinstance(data, Mapping) and set(data) != {"policy", "value"}:
         values = pl.Series(list(data.values()), strict=False)
         data = pl.DataFrame({"policy": list(map(str, data)), "value": values})
     table = Table(open_sources(data, label))
+    inputs += [source.name for source in table.sources]
     policy = table.field("policy", Kind.ID, "validate")
     value = table.field("value", Kind.SCORE, "validate")
     found: dict[str, float] = {}
