@@ -32,3 +32,5 @@ def test_methods_differ_without_colour():
     chart = study_charts.sweep(CELLS, "slots")
     assert len({point.get("d") for point in marks(chart, "point")}) == 2
     assert len({line.get("stroke-dasharray") for line in marks(chart, "line mark")}) == 2
+    (legend,) = marks(chart, "legend")
+    assert {"auto", "PI"} <= set(legend.itertext())

@@ -12,8 +12,9 @@ from slatecast.report import theme
 _BARS = "Bars: one standard error over worlds."
 _SWEPT = {"slots": "Slots in a slate, L", "requests": "Requests in the log, n"}
 _PARTS = {"mse": "MSE", "squared_bias": "squared bias", "variance": "variance"}
-#: Where the histogram draws the bin of every weight below 2⁻¹⁰.
-_LEAST_WEIGHT = 2.0**-11
+#: Where the histogram draws the bin of every weight below 2⁻⁹.
+_LEAST_WEIGHT = 2.0**-10
+_DECADES = [10.0**power for power in range(-12, 13)]
 
 
 def slate_figures(tables: Mapping[str, pl.DataFrame]) -> dict[str, alt.TopLevelMixin]:
@@ -53,19 +54,26 @@ def split(cells: pl.DataFrame) -> alt.TopLevelMixin:
         )
     )
     table = _parts(shares).filter(col("part").is_in(names))
-    return _panels([bars], table, "Bias and variance", "Measured within worlds.")
+    note = "Within worlds. Large weights that no log happened to draw show as bias."
+    return _panels([bars], table, "Bias and variance", note)
 
 
 def sweep(cells: pl.DataFrame, name: str) -> alt.TopLevelMixin:
     methods = sorted(cells["method"].unique(maintain_order=True), key=lambda m: m != "auto")
-    scale = alt.Scale(type="log" if name == "requests" else "linear", nice=False, zero=False)
+    scale = alt.Scale(
+        type="log" if name == "requests" else "linear", nice=False, zero=False, padding=12
+    )
     x = alt.X(f"{name}:Q", title=_SWEPT[name], scale=scale).axis(values=sorted(set(cells[name])))
     layers = _lines(x, "mse", "method", methods)
     return _panels(layers, _barred(cells), f"Error by the number of {name}", _BARS, height=260)
 
 
 def beta(path: pl.DataFrame) -> alt.TopLevelMixin:
-    x = alt.X("beta:Q", title="β").scale(type="log").axis(values=sorted(set(path["beta"])))
+    x = (
+        alt.X("beta:Q", title="β")
+        .scale(type="log", nice=False, padding=12)
+        .axis(values=sorted(set(path["beta"])))
+    )
     table = _parts(_barred(path)).filter(col("amount") > 0)
     table = table.with_columns(pl.when(part=_PARTS["mse"]).then(col("low", "high")))
     layers = _lines(x, "amount", "part", list(_PARTS.values()), "Normalised error")
@@ -75,7 +83,7 @@ def beta(path: pl.DataFrame) -> alt.TopLevelMixin:
 def weights(bins: pl.DataFrame) -> alt.TopLevelMixin:
     start = col("weight_from").clip(_LEAST_WEIGHT)
     table = bins.filter(col("share") > 0).with_columns(start=start, end=2 * start)
-    table = table.with_columns(floor=col("share").min() / 3)
+    table = table.with_columns(floor=10 ** (col("share").min().log10().ceil() - 1))
     bars = (
         alt.Chart()
         .mark_rect(color=theme.ACCENT, stroke="white", strokeWidth=0.5)
@@ -86,7 +94,7 @@ def weights(bins: pl.DataFrame) -> alt.TopLevelMixin:
             y2="floor:Q",
         )
     )
-    note = "Both axes are logarithmic. The bar below 0.001 holds all smaller weights."
+    note = "Both axes are logarithmic. The bar below 0.002 holds all smaller weights."
     return _panels([bars], table, "Slate weights", note)
 
 
@@ -95,7 +103,7 @@ def _methods(cells: pl.DataFrame) -> alt.Y:
 
 
 def _logarithmic(channel: Any, field: str, title: str = "Normalised MSE") -> Any:
-    axis = alt.Axis(format=",~r", tickCount=4, labelOverlap="greedy", labelSeparation=6)
+    axis = alt.Axis(format=",~r", values=_DECADES, labelOverlap="parity", labelSeparation=6)
     return channel(f"{field}:Q", title=title, scale=alt.Scale(type="log"), axis=axis)
 
 
@@ -117,7 +125,7 @@ def _lines(
     colour, shape, dash = theme.series(field, names)
     base = alt.Chart().encode(x, _logarithmic(alt.Y, y, title), colour)
     return [
-        base.mark_rule(opacity=0.4).encode(_logarithmic(alt.Y, "low", title), y2="high:Q"),
+        base.mark_rule(strokeWidth=0.6).encode(_logarithmic(alt.Y, "low", title), y2="high:Q"),
         base.mark_line(strokeWidth=1.5).encode(dash),
         base.mark_point(filled=True, size=55, opacity=1).encode(shape),
     ]

@@ -50,7 +50,7 @@ def series(field: str, names: Sequence[str]) -> tuple[alt.Color, alt.Shape, alt.
     return (
         alt.Color(field, type="nominal", scale=scale(_COLOURS)),
         alt.Shape(field, type="nominal", scale=scale(_SHAPES)),
-        alt.StrokeDash(field, type="nominal", scale=scale(_DASHES), legend=None),
+        alt.StrokeDash(field, type="nominal", scale=scale(_DASHES)),
     )
 
 

@@ -64,7 +64,7 @@ def read_arff(paths: Sequence[Path], label_list: Path) -> tuple[csr_array, csr_a
 
 
 def _attributes(path: Path, rest: Iterator[tuple[int, str]]) -> list[str]:
-    names = []
+    names: list[str] = []
     for number, line in rest:
         if line.lower() == "@data":
             return names
