@@ -59,9 +59,10 @@ class CrossFit(Learner[RewardModel]):
                 "or an estimator without a model, such as snips."
             )
         predictors: list[Predictor] = []
+        settled: dict[str, float] = {}
         for fold in range(count):
             rest = folds != fold
-            examples = Examples(x[rest], y[rest], turns[rest] % 5 == 0, design.pools)
+            examples = Examples(x[rest], y[rest], turns[rest] % 5 == 0, design.pools, settled)
             predictors.append(self.regressor.fit(examples, sample.seed))
             if sample.progress:
                 sample.progress("Fitting the reward model", fold + 1, count)

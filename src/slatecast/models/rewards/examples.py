@@ -17,3 +17,5 @@ class Examples:
     held: Mask
     #: Sets of categorical columns that hold one feature in different slots.
     pools: Sequence[range]
+    #: Shared by all folds: settings that are too costly to search for in each.
+    settled: dict[str, float]

@@ -44,8 +44,11 @@ def fit_mlp(examples: Examples, seed: int) -> Predictor:
         ).fit(x, examples.y)
 
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        networks = map(trained, _PENALTIES)
-        best = max(networks, key=lambda n: n.best_validation_score_) if validates else trained(1.0)
+        if validates and "penalty" not in examples.settled:
+            best = max(map(trained, _PENALTIES), key=lambda n: n.best_validation_score_)
+            examples.settled["penalty"] = best.alpha
+        else:
+            best = trained(examples.settled.get("penalty", 1.0))
     return lambda x: np.asarray(best.predict(matrix(x)))
 
 
