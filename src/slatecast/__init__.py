@@ -7,25 +7,36 @@ from slatecast.errors import InputError
 from slatecast.specs import Spec, estimator, probability, softmax, top, uniform
 
 if TYPE_CHECKING:
+    from slatecast.models.ranker.model import Model
     from slatecast.policies.serving import serve
     from slatecast.workflows.evaluate import evaluate
+    from slatecast.workflows.learn import Learned, learn, train
+    from slatecast.workflows.learn.scoring import score
     from slatecast.workflows.result import Result
     from slatecast.workflows.validate import Validation, validate
+    from slatecast.workflows.weights import weights, write_weights
 
 __version__ = "0.1.0"
 __all__ = [
     "InputError",
+    "Learned",
+    "Model",
     "Result",
     "Spec",
     "Validation",
     "estimator",
     "evaluate",
+    "learn",
     "probability",
+    "score",
     "serve",
     "softmax",
     "top",
+    "train",
     "uniform",
     "validate",
+    "weights",
+    "write_weights",
 ]
 
 # Loaded on first use, so that importing the package loads neither NumPy nor Polars.
@@ -35,6 +46,13 @@ _HOMES = {
     "evaluate": "workflows.evaluate",
     "validate": "workflows.validate",
     "serve": "policies.serving",
+    "Learned": "workflows.learn",
+    "learn": "workflows.learn",
+    "train": "workflows.learn",
+    "score": "workflows.learn.scoring",
+    "Model": "models.ranker.model",
+    "weights": "workflows.weights",
+    "write_weights": "workflows.weights",
 }
 
 

@@ -13,14 +13,18 @@ import typer
 from slatecast import __version__
 from slatecast.cli.demo import demo
 from slatecast.cli.evaluate import evaluate
+from slatecast.cli.learn import learn, score
 from slatecast.cli.simulate import simulate
 from slatecast.cli.study import study
+from slatecast.cli.study_training import training
 from slatecast.cli.validate import validate
+from slatecast.cli.weights import weights
 from slatecast.errors import InputError, printable
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, evaluate, validate, simulate):
+for command in (demo, evaluate, validate, weights, learn, score, simulate):
     app.command()(command)
+study.command()(training)
 app.add_typer(study, name="study")
 
 

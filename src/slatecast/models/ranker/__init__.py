@@ -1,0 +1,1 @@
+"""The learned scoring policy: a bilinear model of context and item."""

@@ -1,0 +1,167 @@
+"""Train a scoring policy on a log, and value it on users that it never saw."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from slatecast.data.batch import Batch
+from slatecast.data.inputs import Inputs
+from slatecast.data.log import Progress
+from slatecast.data.roles import DEFAULTS
+from slatecast.data.sources import Data
+from slatecast.engines import local
+from slatecast.errors import InputError
+from slatecast.models.ranker.model import FILE, FOLDS, Model
+from slatecast.output import writing
+from slatecast.policies.resolve import resolve_logger
+from slatecast.specs import Spec, confidence, number
+from slatecast.workflows.evaluate import evaluate
+from slatecast.workflows.learn.scoring import contexts, write_scores
+from slatecast.workflows.learn.training import Recipe, cross_fit
+from slatecast.workflows.opening import LogOptions
+from slatecast.workflows.result import Caveat, Result
+from slatecast.workflows.rewriting import Column, write
+from slatecast.workflows.weights import files, id_columns, meaning_of
+
+CANDIDATES, LOG, RESULT = "candidates.parquet", "log.parquet", "result.json"
+
+
+@dataclass(frozen=True)
+class Learned:
+    model: Model
+    #: Its value, from scoring each user by the fit that never saw them.
+    result: Result
+
+
+def train(
+    log: Data,
+    candidates: Data,
+    *,
+    method: str = "regression",
+    cap: float | None = None,
+    penalty: float = 1.0,
+    logger: str | Spec | None = None,
+    propensities: str | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **roles: Any,
+) -> Model:
+    """Only the training of `learn`: it writes nothing, and does not value the model."""
+    recipe, options = Recipe.of(method, cap, penalty), LogOptions(**roles)
+    seed = int(number(seed, "--seed", "a whole number from 0", lambda n: n >= 0 and n % 1 == 0))
+    inputs = options.open(log, candidates)
+    logging = resolve_logger(inputs, logger, meaning_of(propensities), options.propensity)
+    return cross_fit(inputs, options, logging, recipe, seed, progress)
+
+
+def learn(
+    log: Data,
+    candidates: Data,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    method: str = "regression",
+    cap: float | None = None,
+    penalty: float = 1.0,
+    column: str = "learned",
+    policy: str | Spec | None = None,
+    estimators: str | Spec | Sequence[str | Spec] = "auto",
+    level: float = 0.95,
+    logger: str | Spec | None = None,
+    propensities: str | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+    **roles: Any,
+) -> Learned:
+    """Train a scoring policy, and estimate its value on held-out users.
+
+    The folder `output` gets the model, the result, and the candidates with an out-of-fold score.
+    `policy` is how those scores are served, by default `top(learned)`. The other keywords are the
+    flags of `slatecast learn`, and describe the log as they do for `evaluate`.
+    """
+    options, level = LogOptions(**roles), confidence(level)
+    inputs = options.open(log, candidates)
+    Column(column, inputs.need_candidates("Learning a policy").table).close()
+    shared = {"logger": logger, "propensities": propensities, "seed": seed, "progress": progress}
+    with ExitStack() as stack:
+        folder, read = _folder(output, stack), files(inputs)
+        numbered = inputs.roles.request is None
+        drafts = {
+            name: stack.enter_context(writing(folder / name, read))
+            for name in (RESULT, FILE, CANDIDATES, *[LOG] * numbered)
+        }
+        if numbered:
+            name = _number_rows(inputs, log := drafts[LOG], progress)
+            options = replace(options, request=name, format=None)
+            inputs = options.open(log, candidates)
+        assert inputs.candidates is not None
+        # The score must not become a feature of the model with which `evaluate` checks it.
+        options = replace(options, features=[field.text for field in inputs.features] or "none")
+        shared |= asdict(options)
+        model = train(log, candidates, method=method, cap=cap, penalty=penalty, **shared)  # type: ignore[arg-type]
+        model.save(drafts[FILE])
+        known, scored = contexts(model, inputs.table, inputs.roles), drafts[CANDIDATES]
+        write_scores(model, inputs.candidates.table, known, column, scored, id_columns(inputs))
+        served = policy or Spec("top", (column if column.isidentifier() else f'"{column}"',))
+        shared |= {"candidates": scored, "estimators": estimators, "level": level}
+        result = evaluate(log, {column: served}, **shared)  # type: ignore[arg-type]
+        written = {"candidates": [CANDIDATES], **({"log": [LOG]} if numbered else {})}
+        paths = {key: [str(folder / name) for name in names] for key, names in written.items()}
+        caveats = [*_caveats(model, column), *result.warnings]
+        result = replace(result, inputs=result.inputs | paths, warnings=caveats)
+        result.save(drafts[RESULT])
+    return Learned(model, result)
+
+
+def _folder(output: str | os.PathLike[str] | None, stack: ExitStack) -> Path:
+    """A folder that is made here is removed again if the job fails."""
+    if output is None:
+        return Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    folder = Path(output)
+    if not folder.is_dir():
+        try:
+            folder.mkdir(parents=True)
+        except OSError as error:
+            raise InputError(f"{str(folder)!r} cannot be made: {error.strerror}.") from None
+        stack.callback(lambda: any(folder.iterdir()) or folder.rmdir())
+    elif not (folder / FILE).exists():  # only an earlier model's files may be replaced
+        for name in (CANDIDATES, LOG, RESULT):
+            if (folder / name).exists():
+                raise InputError(f"{str(folder / name)!r} exists already.\nChoose another folder.")
+    return folder
+
+
+class _Nothing:
+    def merge(self, other: "_Nothing") -> "_Nothing":
+        return self
+
+
+def _number_rows(inputs: Inputs, draft: Path, progress: Progress | None) -> str:
+    """Write the log with an id for each row, by which candidates can join it. Returns its name."""
+    taken = any(name in inputs.table for name in DEFAULTS["request"])
+    with closing(Column("row_id" if taken else "request", inputs.table, np.int64)) as ids:
+
+        def put(batch: Batch) -> _Nothing:
+            ids.put_batch(batch, (batch.keys >> np.uint64(1)).astype(np.int64))
+            return _Nothing()
+
+        inputs.context  # noqa: B018 (a row's key is a hash of the fields that are read)
+        with closing(inputs.open(progress)) as opened:
+            local.run(opened, put, "Numbering rows")
+        write(ids, draft, id_columns(inputs))
+    return ids.name
+
+
+def _caveats(model: Model, policy: str) -> list[Caveat]:
+    if not (flat := int((~model.coefficients.any(axis=(1, 2))).sum())):
+        return []
+    message = (
+        f"In {flat} of {FOLDS} folds the rewards gave no clear sign that the item matters, so "
+        "those fits score all items alike. Log for longer, or add --context and --features."
+    )
+    return [Caveat("no-signal", policy, None, message)]

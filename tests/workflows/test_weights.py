@@ -1,0 +1,124 @@
+import gzip
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import slatecast as sc
+from slatecast.simulate import playlists, shop
+from slatecast.workflows import rewriting
+
+CSV = """\
+Request ,slot,item,reward,propensity,zip,note,price
+002,2,007,0,0.25,01234,"a, b",1.50
+001,1,007,1,0.5,,"",2
+002,1,1.10,1,0.125,99999, padded ,1e3
+001,2,1.1,0,0.5,00001,"two
+lines",3
+"""
+INDEPENDENT = {"propensities": "independent"}
+
+
+@pytest.fixture
+def csv(tmp_path):
+    (path := tmp_path / "log.csv").write_text(CSV)
+    return path
+
+
+def test_item_weights_are_capped_and_then_normalised(csv):
+    weighted = sc.weights(csv, "uniform(2)", cap=3, **INDEPENDENT)
+    assert weighted["weight"].to_list() == pytest.approx(np.array([2, 1, 3, 1]) / 1.75)
+
+
+@pytest.mark.parametrize("reading", [{"slate_reward": "slot * 0"}, {"combine": "any"}])
+def test_a_slate_reward_gets_the_slates_weight_on_each_row(csv, reading):
+    weighted = sc.weights(csv, "uniform(2)", cap=100, **INDEPENDENT, **reading)
+    assert weighted["weight"].to_list() == pytest.approx(np.array([8, 1, 8, 1]) / 4.5)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.csv.gz"])
+def test_csv_cells_come_back_exactly(cli, csv, name):
+    run = cli("weights", csv, "-o", out := csv.with_name(name), "--propensities", "independent")
+    assert run.status == 0, run.err
+    text = (gzip.decompress if name.endswith("gz") else bytes)(out.read_bytes()).decode()
+    lines = [line if line.endswith("two") else line.rpartition(",")[0] for line in text.split("\n")]
+    assert "\n".join(lines) == CSV
+
+
+def test_csv_becomes_numbers_only_where_nothing_is_lost(csv):
+    sc.write_weights(csv, out := csv.with_name("out.parquet"), **INDEPENDENT)
+    written = pl.read_parquet(out)
+    assert written["item"].to_list() == ["007", "007", "1.10", "1.1"]
+    assert written["zip"].to_list() == ["01234", None, "99999", "00001"]
+    assert written["price"].to_list() == [1.5, 2, 1000, 3]
+    assert written["slot"].dtype == pl.Int64
+
+
+def test_json_lines_keep_their_types_and_late_keys(tmp_path):
+    rows = [{"item": n, "reward": n % 2, "propensity": 0.5, "tags": ["a"]} for n in range(2_100)]
+    rows[-1]["late"] = True
+    (log := tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    sc.write_weights(log, out := tmp_path / "out.jsonl")
+    assert json.loads(out.read_text().splitlines()[-1]) == {**rows[-1], "weight": 1.0}
+
+
+def test_rows_keep_their_weight_in_any_order_and_split(tmp_path, monkeypatch):
+    monkeypatch.setattr(rewriting, "_WINDOW_BITS", 8)
+    log = shop(requests=500).log.with_row_index("row").filter(pl.col("row") % 16 != 3)
+    log = log.with_columns(nested=pl.struct("item"), kind=pl.col("x_budget").cast(pl.Categorical))
+    expected = sc.weights(log, **INDEPENDENT)
+    assert_frame_equal(expected.drop("weight"), log)
+    assert expected["weight"].mean() == pytest.approx(1)
+    shuffled = log.sample(fraction=1, shuffle=True, seed=1)
+    for name, part in (("a", shuffled[:700]), ("b", shuffled[700:])):
+        part.write_parquet(tmp_path / f"{name}.parquet")
+    found = sc.weights(tmp_path, **INDEPENDENT)
+    assert_frame_equal(found, expected.sort("row")[expected["row"].search_sorted(shuffled["row"])])
+
+
+def test_the_weighted_log_earns_what_the_named_policy_is_estimated_to():
+    log = shop(requests=2_000).log
+    weighted = sc.weights(log, "p_personalised", **INDEPENDENT)
+    result = sc.evaluate(log, "p_personalised", estimators="ncis(level=item)", **INDEPENDENT)
+    earned = (weighted["weight"] * weighted["reward"]).sum() / 2_000
+    assert earned == pytest.approx(result.estimates[0].value)
+
+
+def test_the_default_target_is_uniform_and_one_absurd_propensity_is_capped(tmp_path):
+    log = shop(requests=3_000).log
+    shares = sc.weights(log, **INDEPENDENT).group_by("item").agg(pl.col("weight").sum() / 3_000)
+    assert shares["weight"].to_numpy() == pytest.approx(1 / 8, rel=0.25)
+    spoilt = log.with_columns(log["propensity"].scatter(0, 1e-12))
+    done = sc.write_weights(spoilt, tmp_path / "out.parquet", **INDEPENDENT)
+    assert done.policy == "uniform(8)"
+    assert done.effective_share > 0.3
+
+
+@pytest.mark.parametrize(("cards", "slots", "kind"), [(4, 2, "prefix"), (30, 8, "step")])
+def test_conditional_propensities_use_prefixes_while_they_hold_up(tmp_path, cards, slots, kind):
+    log = playlists(requests=1_000, cards=cards, slots=slots, shuffled_requests=0).log
+    done = sc.write_weights(log, tmp_path / "out.parquet", propensities="conditional")
+    assert done.kind == f"{kind} weight"
+
+
+def test_a_policy_that_the_log_barely_covers_is_warned_of(csv):
+    with pytest.warns(UserWarning, match="bias remains"):
+        sc.weights(csv, "uniform(100)", **INDEPENDENT)
+
+
+@pytest.mark.parametrize(
+    ("flags", "output", "said"),
+    [
+        (["--propensities", "independent"], "log.csv", "one of the inputs"),
+        (["--propensities", "independent", "--column", "Price"], "out.csv", "--column"),
+        (["--propensities", "independent", "--propensity", "1"], "out.csv", "no exploration"),
+        (["--propensities", "independent"], "out.xlsx", "ending"),
+        ([], "out.csv", "--propensities"),
+    ],
+)
+def test_a_refusal_leaves_the_folder_as_it_was(cli, csv, flags, output, said):
+    run = cli("weights", csv, "-o", csv.with_name(output), *flags)
+    assert (run.status, said in run.err) == (2, True), run.err
+    assert [path.read_text() for path in csv.parent.iterdir()] == [CSV]
