@@ -1,7 +1,8 @@
 """Latent IPS: weighting by a slate's class (Kiyohara, Nomura and Saito, 2024)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +40,9 @@ if TYPE_CHECKING:
     from slatecast.models.abstractions.abstraction import Classified, Weights
 
 BETAS = (0.01, 0.1, 1.0, 10.0)
-MOST_BETAS, MOST_DRAWS = 16, 4_096
+MOST_BETAS = 16
+#: With fewer draws, a ratio of sampled marginals is biased by more than a few percent.
+FEWEST_DRAWS, MOST_DRAWS = 8, 4_096
 #: Slates to draw from each policy for a request. A given class is hit less often than a soft one.
 _LEARNED_DRAWS, _GIVEN_DRAWS = 32, 128
 _NEEDS = frozenset({Need.FULL, Need.SLATE})
@@ -145,8 +148,10 @@ def _latent(on: Setting, by: object, draws: object, **learning: object) -> _Late
         )
     if draws is None:
         draws = _LEARNED_DRAWS if by is None else _GIVEN_DRAWS
-    rule = f"a whole number from 1 to {MOST_DRAWS:,}"
-    draws = int(number(draws, "draws", rule, lambda n: 1 <= n <= MOST_DRAWS and n.is_integer()))
+    rule = f"a whole number from {FEWEST_DRAWS} to {MOST_DRAWS:,}"
+    draws = int(
+        number(draws, "draws", rule, lambda n: FEWEST_DRAWS <= n <= MOST_DRAWS and n % 1 == 0)
+    )
     if by is None:
         return _learned(on, draws, **learning)
     if unused := [name for name, value in learning.items() if value is not None]:
@@ -180,7 +185,8 @@ def _given(on: Setting, given: Given) -> _Latent:
 
 def _learned(on: Setting, draws: int, select: object, **options: object) -> _Latent:
     learner, metric = _learner(on, draws, **options), on.metric.name
-    needs, rule = _NEEDS | {learner}, _Latent.rule
+    needs: frozenset[Hashable] = _NEEDS | {learner}
+    rule = _Latent.rule
     if one_of(select or "slope", "select", {"slope": True, "pas-if": False, "pas_if": False}):
         rule = Rule.SLOPE
     elif len(learner.betas) > 1:
@@ -197,8 +203,8 @@ def _learned(on: Setting, draws: int, select: object, **options: object) -> _Lat
 
         ready = view.fitted[learner]
         model = ready.abstraction.layout, ready.abstraction.trained[metric], learner.features
-        arguments = view.batch, _full(view.logger), ready.seed, draws
-        return view.once((learner, metric), lambda: Classified(*model, *arguments))
+        classify = partial(Classified, *model, view.batch, _full(view.logger), ready.seed, draws)
+        return view.once((learner, metric), classify)
 
     def weights(view: View) -> "Weights":
         key, policy = (learner, metric), _full(view.policy)

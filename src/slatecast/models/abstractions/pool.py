@@ -3,7 +3,7 @@
 A request's pool is its logged slate, some draws from the logger, and as many from the policy.
 Each slate counts toward both marginals, by the balance heuristic (Veach and Guibas, 1995).
 So a denominator is never 0, and a policy that equals the logger gets weights of exactly 1. A class
-too rare to be drawn gets the slate's own weight: few draws add variance, and next to no bias.
+too rare to be drawn gets the slate's own weight: with few draws, LIPS moves toward IPS.
 """
 
 import numpy as np

@@ -4,6 +4,7 @@ import json
 import zipfile
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,8 @@ _MOST_BYTES = 2**31
 
 
 def save(abstraction: Abstraction, path: str, inputs: Iterable[str]) -> None:
-    rewards, arrays = {}, {}
+    rewards = {}
+    arrays: dict[str, Any] = {}
     for number, (name, trained) in enumerate(abstraction.trained.items()):
         rewards[name] = {key: getattr(trained, key) for key in ("mean", "deviation", "typical")}
         for role in _NETWORKS:
