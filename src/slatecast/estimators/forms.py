@@ -1,6 +1,6 @@
 """The forms that turn a weight and a reward into an estimate."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -86,10 +86,29 @@ class Rule(Enum):
 
 
 @dataclass(frozen=True)
+class Reading:
+    """What a tallied log says of one policy. Means and values are the jackknife's replicates."""
+
+    policy: str
+    fitted: Mapping[Any, Any]
+    requests: int
+    #: The most slots in a slate.
+    longest: int
+    mean: Callable[[Term], Floats]
+    value: Callable[[Estimator], Floats]
+    #: The standard error of replicates.
+    error: Callable[[Floats], float]
+    #: The one that the choice's rule picks from these options.
+    pick: Callable[[Sequence[Estimator]], Estimator]
+
+
+@dataclass(frozen=True)
 class Choice:
     options: tuple[Estimator, ...]
     #: A rule, or a function from the fitted models and a policy's name to an option's index.
     rule: Rule | Callable[[Mapping[Any, Any], str], int] = Rule.FIRST
+    #: Makes a new estimator from the options that the log allows, where one is not just picked.
+    compose: Callable[[Sequence[Estimator], Reading], Estimator] | None = None
 
 
 def count(w: Term) -> Term:

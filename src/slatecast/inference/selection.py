@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from slatecast.estimators.forms import Estimator, Rule, count
+from slatecast.estimators.forms import Estimator, Reading, Rule, count
 from slatecast.estimators.plan import Plan, Question
 from slatecast.estimators.rewards import logged
 from slatecast.inference.health import Health
@@ -28,8 +29,21 @@ _PULL = 0.25
 
 
 def select(plan: Plan, question: Question, jackknife: Jackknife) -> Estimator:
+    profile, policy = jackknife.tally.profile, question.policy
+    options, pick = question.allowed(profile), partial(_pick, plan, question, jackknife)
+    if (compose := question.choice.compose) is None:
+        return pick(options)
+    mean, value = partial(jackknife.mean, policy=policy), partial(jackknife.value, policy=policy)
+    sizes = jackknife.requests, profile.longest
+    return compose(
+        options, Reading(policy, plan.fitted, *sizes, mean, value, jackknife.error, pick)
+    )
+
+
+def _pick(
+    plan: Plan, question: Question, jackknife: Jackknife, options: Sequence[Estimator]
+) -> Estimator:
     profile, rule, policy = jackknife.tally.profile, question.choice.rule, question.policy
-    options = question.allowed(profile)
     if not isinstance(rule, Rule):
         return options[rule(plan.fitted, policy)]
     if rule is Rule.SLOPE:

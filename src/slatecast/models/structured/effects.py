@@ -1,0 +1,158 @@
+"""Effects: products of the parts of a slate, with a coefficient for each column of the product."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from slatecast.arrays import Floats
+from slatecast.models.structured.slates import Kind, Matrix, Part, Slates, Sparse
+
+_ONE, _CONTEXT = Part(Kind.ONE), Part(Kind.CONTEXT)
+#: The most columns in a product, seen or not.
+_WIDEST = 100_000
+#: Slots with effects of their own, and those among them whose pairs are tried.
+_SINGLED, _PAIRED = 24, 12
+#: Up to so many numeric columns, each is also tried alone.
+_FEW = 4
+#: The gain above which a slot is taken to matter.
+_MATTERS = 0.2
+
+
+class Effect(NamedTuple):
+    """The columns of `left`, or of its pairs with `other`, each times every column of `right`."""
+
+    left: Part
+    right: Part = _ONE
+    other: Part | None = None
+
+    def factors(self, slates: Slates) -> tuple[Matrix, Floats]:
+        left, right = slates.matrix(self.left), slates.matrix(self.right)
+        assert isinstance(right, np.ndarray)
+        if self.other is None:
+            return left, right
+        other = slates.matrix(self.other)
+        assert not isinstance(left, np.ndarray)
+        assert not isinstance(other, np.ndarray)
+        return _pairs(left, other), right
+
+    def columns(self, slates: Slates) -> Matrix:
+        left, right = self.factors(slates)
+        if isinstance(left, np.ndarray):
+            return (left[:, :, None] * right[:, None]).reshape(len(left), -1)
+        width, rows = right.shape[1], np.arange(len(right)).repeat(np.diff(left.indptr))
+        values, places = (
+            left.data[:, None] * right[rows],
+            left.indices[:, None] * width + np.arange(width),
+        )
+        shape = len(right), left.shape[1] * width
+        return sparse.csr_array((values.ravel(), places.ravel(), left.indptr * width), shape)
+
+    @property
+    def parts(self) -> list[Part]:
+        return [part for part in self if part and part is not _ONE]
+
+
+def _pairs(first: Sparse, second: Sparse) -> Sparse:
+    """Of two matrices of indicators, by the first entry in each of their rows."""
+    both = (np.diff(first.indptr) > 0) & (np.diff(second.indptr) > 0)
+    a, b = (m.indices[m.indptr[:-1][both]].astype(np.int64) for m in (first, second))
+    shape = len(both), first.shape[1] * second.shape[1]
+    return sparse.csr_array(
+        (np.ones(len(a)), a * second.shape[1] + b, np.append(0, both.cumsum())), shape
+    )
+
+
+def basics(slates: Slates, gains: Floats) -> list[Effect]:
+    """Effects that are always fitted, so that a log too small to show them leaves doubt.
+
+    `gains` says how much each slot seems to matter.
+    """
+    every, *uneven = _pools(gains)
+    parts = [Part(Kind.SLOT, every), _CONTEXT, *_item_parts(slates, every)]
+    for pool in uneven[-1:] if slates.whole else ():
+        parts += _item_parts(slates, pool)
+    return [Effect(part) for part in parts if _width(slates, part)]
+
+
+def alone(slates: Slates, slot: int) -> list[Effect]:
+    """The effects of the item in one slot."""
+    parts = _item_parts(slates, tuple(np.eye(slates.slots)[slot].tolist()))
+    return [Effect(part) for part in parts if _width(slates, part)]
+
+
+def _pools(gains: Floats) -> list[tuple[float, ...]]:
+    """Ways for slots to share an effect: equally, by their gains, or among those that matter."""
+    pools = np.ones_like(gains), gains.round(1), 1.0 * (gains > _MATTERS)
+    return list(dict.fromkeys(tuple(pool.tolist()) for pool in pools))
+
+
+def candidates(slates: Slates, gains: Floats) -> list[Effect]:
+    """Effects that the residuals may show."""
+    effects = dict.fromkeys(_candidates(slates, gains))
+    return [e for e in effects if 0 < np.prod([_width(slates, p) for p in e.parts]) <= _WIDEST]
+
+
+def _candidates(slates: Slates, gains: Floats) -> Iterator[Effect]:
+    every, single = (1.0,) * slates.slots, [tuple(row) for row in np.eye(slates.slots).tolist()]
+    ranked = np.argsort(-gains, kind="stable") if slates.slots > 1 else np.arange(0)
+    for place in _pools(gains) + [single[slot] for slot in ranked[: _SINGLED * slates.whole]]:
+        parts = _item_parts(slates, place)
+        numbers = [part for part in parts if part.kind is not Kind.CODE]
+        yield from map(Effect, parts)
+        yield from (
+            Effect(part, _CONTEXT)
+            for part in parts
+            if part.kind is not Kind.LEADS or part.column is not None
+        )
+        if slates.whole and place not in single:
+            continue
+        yield from (Effect(code, by) for code in parts if code.kind is Kind.CODE for by in numbers)
+    numbers = [part for part in _item_parts(slates, every) if part.kind is not Kind.CODE]
+    yield Effect(numbers[0], numbers[0])
+    if slates.slots > 1 and not slates.whole:
+        slot = Part(Kind.SLOT, every)
+        yield from (Effect(slot, by) for by in (*numbers, _CONTEXT))
+        for part in _item_parts(slates, every):
+            yield from [Effect(part, other=slot)] * (part.kind is Kind.CODE)
+            yield Effect(part._replace(above=True))
+    for a, b in itertools.combinations(sorted(ranked[: _PAIRED * slates.whole]), 2):
+        first, second = (_item_parts(slates, single[slot]) for slot in (a, b))
+        for left, right in zip(first, second, strict=True):
+            if left.kind is Kind.CODE:
+                yield Effect(left, other=right)
+            elif left.kind is Kind.NUMBERS:
+                yield Effect(left, right)
+
+
+def refinements(slates: Slates, effect: Effect) -> list[Effect]:
+    """Where a pair of items matters, its effect may vary with their numbers."""
+    if effect.other is None or effect.right is not _ONE or not slates.whole:
+        return []
+    parts = (p for end in (effect.left, effect.other) for p in _item_parts(slates, end.gains))
+    return [
+        effect._replace(right=part)
+        for part in parts
+        if part.kind is Kind.LEADS and part.column is not None
+    ]
+
+
+def _item_parts(slates: Slates, gains: tuple[float, ...]) -> list[Part]:
+    count = slates.items.leads.shape[1]
+    parts = [Part(Kind.CODE, gains, column) for column in range(len(slates.items.sizes))]
+    leads = range(count) if count <= _FEW else [None]
+    return [*parts, Part(Kind.NUMBERS, gains), *(Part(Kind.LEADS, gains, j) for j in leads)]
+
+
+def _width(slates: Slates, part: Part) -> int:
+    items = slates.items
+    if part.kind is Kind.CODE:
+        return items.sizes[part.column or 0]
+    return {
+        Kind.CONTEXT: slates.context.shape[1],
+        Kind.SLOT: slates.slots,
+        Kind.NUMBERS: items.numbers.shape[1],
+        Kind.LEADS: 2 * (items.leads.shape[1] if part.column is None else 1),
+    }[part.kind]

@@ -1,0 +1,218 @@
+"""The structured model as a learner, and what it says of a batch under each policy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from slatecast.arrays import Floats, Ints
+from slatecast.data.batch import Batch
+from slatecast.data.keys import mix
+from slatecast.data.roles import Level, Metric
+from slatecast.models.features import CLUSTER, PLACE, SLOT, Features, training_frame
+from slatecast.models.learner import Sample
+from slatecast.models.structured.effects import Effect
+from slatecast.models.structured.regression import Link
+from slatecast.models.structured.search import Chosen, search
+from slatecast.models.structured.slates import Encoder, Gaps, Kind, Slates
+from slatecast.policies.distribution import Distribution
+
+REWARD = "reward"
+_FOLDS = 5
+#: Draws of the model's error.
+ERRORS = 256
+#: Users are pooled into so many for the bootstrap.
+_CLUSTERS = 2_048
+#: Items drawn from each policy over the whole log, and the most slates for one request.
+_DRAWN, _MOST_DRAWS = 240_000, 32
+#: A model needs so many users, and so many rewards that differ from the most common one.
+_FEWEST_USERS, _FEWEST_REWARDS = 50, 20
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    effect: Effect
+    kept: Ints
+    deviation: float
+    #: By [kept column, fold], and by [kept column, draw].
+    folds: Floats
+    errors: Floats
+
+    def index(self, slates: Slates, coefficients: Floats) -> Floats:
+        left, right = self.effect.factors(slates)
+        table = np.zeros(left.shape[1] * right.shape[1])
+        table[self.kept] = coefficients
+        return np.asarray(np.einsum("ij,ij->i", left @ table.reshape(left.shape[1], -1), right))
+
+    def error(self, slates: Slates, slopes: Floats) -> Floats:
+        """Draws of the error in the rows' total prediction."""
+        left, right = self.effect.factors(slates)
+        gradient = (left.T @ (right * slopes[:, None])).ravel()
+        errors = gradient[self.kept] @ self.errors
+        # A column without a coefficient errs by its prior. Each adds to one draw, with a sign.
+        gradient[self.kept] = 0
+        unknown = np.flatnonzero(gradient)
+        draw, sign = np.divmod(mix(unknown.astype(np.uint64)) % (2 * ERRORS), 2)
+        sketch = np.bincount(draw.astype(np.int64), gradient[unknown] * (2.0 * sign - 1), ERRORS)
+        return np.asarray(errors + self.deviation * ERRORS**0.5 * sketch)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    features: Features
+    encoder: Encoder
+    whole: bool
+    link: Link
+    effects: list[_Fitted]
+    #: A reward is `origin` plus `unit` times the regression's.
+    origin: float
+    unit: float
+    #: The share of the predictions' variance that each slot accounts for.
+    shares: Floats
+    #: The standard deviation of a request's prediction, as far as it depends on the slate.
+    signal: float
+    #: The size of the log, and the share of it that the model was trained on.
+    requests: int
+    trained: float
+    draws: int
+    seed: int
+
+    @classmethod
+    def of(cls, features: Features, metric: Metric, sample: Sample) -> "Model | None":
+        """None if the log is too small for one."""
+        if not sample.frames:
+            return None
+        shown, profile = training_frame(sample.frames), sample.profile
+        whole = metric.level is not Level.SUM
+        firsts = np.flatnonzero((shown[PLACE] == 0).to_numpy())
+        rows = firsts if whole else slice(None)
+        y, clusters = (shown[name].to_numpy()[rows] for name in (REWARD, CLUSTER))
+        values, counts = np.unique(y, return_counts=True)
+        if len(np.unique(clusters)) < _FEWEST_USERS or len(y) - counts.max() < _FEWEST_REWARDS:
+            return None
+        link = Link(logistic=len(values) == 2)
+        origin, unit = values[0], np.ptp(values)
+        if not link.logistic:
+            origin, unit = y.mean(), unit * ((y - origin) / unit).std()
+        encoder = Encoder.of(features, shown)
+        slates = Slates(
+            encoder.requests(shown[firsts]),
+            encoder.items(shown),
+            np.arange(len(firsts)),
+            np.append(firsts, shown.height),
+            np.arange(shown.height),
+            encoder.places(shown[SLOT].to_numpy()),
+            len(encoder.slots),
+            whole,
+        )
+        # Rounding makes the targets, and so every choice in the search, the same in any unit.
+        chosen, fit = search(slates, ((y - origin) / unit).round(6), link)
+        folds, users = ((clusters % count).astype(np.int64) for count in (_FOLDS, _CLUSTERS))
+        ends = np.cumsum([len(each.kept) for each in chosen])
+        found = (
+            np.split(m, ends) for m in fit.cross_fitted(folds, _FOLDS, users, ERRORS, sample.seed)
+        )
+        effects = [
+            _Fitted(each.effect, each.kept, each.variance**0.5, *own)
+            for each, *own in zip(chosen, *found, strict=False)
+        ]
+        shares, signal = _shares(slates, chosen, link.slope(fit.fitted))
+        draws = min(
+            max(_DRAWN // (profile.requests * 4 if whole else profile.items), 1), _MOST_DRAWS
+        )
+        trained = shown.height / profile.items
+        return cls(
+            features,
+            encoder,
+            whole,
+            link,
+            effects,
+            origin,
+            unit,
+            shares,
+            signal * unit,
+            profile.requests,
+            trained,
+            draws,
+            sample.seed,
+        )
+
+    def on(self, batch: Batch) -> "Predictions":
+        return Predictions(self, batch)
+
+
+def _shares(slates: Slates, chosen: list[Chosen], slopes: Floats) -> tuple[Floats, float]:
+    """Each slot's share of the variance that the items explain, and the root of their total."""
+    variances = np.zeros(slates.slots)
+    moving = [
+        c for c in chosen if {p.kind for p in c.effect.parts} - {Kind.ONE, Kind.CONTEXT, Kind.SLOT}
+    ]
+    effects = np.array([each.block @ each.coefficients for each in moving])
+    total = effects.sum(axis=0)
+    total = (total - total.mean()) * slopes
+    if slates.whole:
+        for each, effect in zip(moving, effects, strict=True):
+            gains = np.sum([np.square(p.gains) for p in each.effect.parts if p.gains], axis=0)
+            variances += effect.var() * gains / gains.sum()
+    else:
+        variances += np.bincount(slates.places, total**2)
+    signal = float(np.sqrt(total @ total / len(slates.requests)))
+    return variances / (variances.sum() or 1.0), signal
+
+
+class Predictions:
+    """The model on one batch."""
+
+    def __init__(self, model: Model, batch: Batch) -> None:
+        assert batch.candidates is not None
+        self._model, self._batch, self._offered = model, batch, batch.candidates
+        self._context = model.encoder.requests(model.features.requests(batch))
+        lists = batch.candidates.lists
+        self._gaps = lists.once(model, lambda: Gaps(model.features, lists))
+
+    def _slates(self, shown: Ints) -> Slates:
+        """`shown` is by [request, draw, slot]."""
+        model, lists, (size, draws, length) = self._model, self._offered.lists, shown.shape
+        places = np.broadcast_to(model.encoder.places(self._batch.slots)[:, None], shown.shape)
+        used = np.zeros(len(lists.order), dtype=bool)
+        used[shown] = True
+        chosen = np.flatnonzero(used)
+        return Slates(
+            self._context,
+            model.encoder.items(
+                self._gaps.beside(model.features.candidates(lists, chosen), chosen)
+            ),
+            np.arange(size).repeat(draws),
+            np.arange(size * draws + 1) * length,
+            (used.cumsum() - 1)[shown.ravel()],
+            places.ravel(),
+            len(model.encoder.slots),
+            model.whole,
+        )
+
+    def held_out(self) -> Floats:
+        """For the logged slates, by [request, row of it], each from a fit without its user."""
+        model, slates = self._model, self._slates(self._offered.shown[:, None])
+        folds = (self._batch.clusters % _FOLDS)[slates.owners]
+        index = np.zeros(len(folds))
+        for fold in range(_FOLDS):
+            own = np.sum([e.index(slates, e.folds[:, fold]) for e in model.effects], axis=0)
+            index[folds == fold] = own[folds == fold]
+        return (model.origin + model.unit * model.link.mean(index)).reshape(self._batch.size, -1)
+
+    def expected(self, policy: Distribution | None) -> tuple[Floats, Floats]:
+        """Each request's mean under a policy, or for its logged slate, and errors of their sum.
+
+        All policies draw with the same numbers, so similar ones differ by little noise.
+        """
+        model, batch = self._model, self._batch
+        shown = (
+            policy.draw(batch.keys, model.seed, model.draws)
+            if policy
+            else self._offered.shown[:, None]
+        )
+        slates, unit = self._slates(shown), model.unit / shown.shape[1]
+        means = model.link.mean(sum(e.index(slates, e.folds.mean(axis=1)) for e in model.effects))
+        slopes = model.link.slope(means)
+        errors = np.sum([each.error(slates, slopes) for each in model.effects], axis=0)
+        origin = model.origin * (1 if model.whole else batch.length)
+        return origin + unit * means.reshape(batch.size, -1).sum(axis=1), unit * errors
