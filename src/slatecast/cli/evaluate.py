@@ -6,6 +6,7 @@ from typer import Option
 
 import slatecast
 from slatecast.cli import flags
+from slatecast.cli.config import Config
 from slatecast.cli.console import deliver, progress_bar
 
 
@@ -29,6 +30,8 @@ def evaluate(
     ] = None,
     propensities: flags.Propensities = None,
     candidates: flags.Candidates = None,
+    rewards: flags.Rewards = None,
+    where: flags.Where = None,
     logger: flags.Logger = None,
     request: flags.Request = None,
     slot: flags.Slot = None,
@@ -60,6 +63,7 @@ def evaluate(
     file_format: flags.Format = None,
     engine: Annotated[str, Option(metavar="local", help="Where the work runs.")] = "local",
     json: flags.Json = None,
+    config: Config = None,
 ) -> None:
     """Rank candidate recommenders from production's log."""
     with progress_bar() as progress:
@@ -69,6 +73,8 @@ def evaluate(
             estimators=estimator or "auto",
             propensities=propensities,
             candidates=candidates,
+            rewards=rewards,
+            where=where,
             logger=logger,
             request=request,
             slot=slot,

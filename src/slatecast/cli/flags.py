@@ -7,15 +7,27 @@ from typer import Argument, Option
 
 Logs = Annotated[
     list[str],
-    Argument(metavar="LOG...", help="Files, folders or globs: CSV, TSV, Parquet or JSON Lines."),
+    Argument(metavar="LOG...", help="Files, folders or globs: CSV, Parquet, JSON, Arrow or Excel."),
 ]
 Candidates = Annotated[
     str | None,
     Option(metavar="FILE", help="The items that could have been shown, with their scores."),
 ]
+Rewards = Annotated[
+    str | None,
+    Option(metavar="FILE", help="Reward events, joined to the log by key. No event means 0."),
+]
+Where = Annotated[
+    str | None,
+    Option(metavar="SQL", help="Use only the requests that meet this condition."),
+]
 Logger = Annotated[
     str | None,
-    Option(metavar="SPEC", help="The logging policy. [default: the propensity column]"),
+    Option(
+        metavar="SPEC",
+        help="The logging policy, a mixture(…) of several, or 'estimated'. "
+        "[default: the propensity column]",
+    ),
 ]
 Propensities = Annotated[
     str | None,
@@ -27,7 +39,7 @@ Propensities = Annotated[
 ]
 Request = Annotated[
     str | None,
-    Option(metavar="COLUMN", help="Groups a slate's rows. 'none': each row stands alone."),
+    Option(metavar="COLUMN", help="Groups a slate's rows, or a,b. 'none': each row stands alone."),
 ]
 Slot = Annotated[str | None, Option(metavar="COLUMN", help="The order in the slate, from 0 or 1.")]
 Item = Annotated[str | None, Option(metavar="COLUMN", help="The id of the shown item.")]
@@ -64,7 +76,11 @@ Features = Annotated[
 ]
 Format = Annotated[
     str | None,
-    Option("--format", metavar="FORMAT", help="csv, tsv, parquet or jsonl. [default: by ending]"),
+    Option(
+        "--format",
+        metavar="FORMAT",
+        help="csv, tsv, parquet, jsonl, arrow, excel or dsjson. [default: by ending]",
+    ),
 ]
 Seed = Annotated[int, Option(min=0, help="Seeds whatever is random.")]
 Json = Annotated[

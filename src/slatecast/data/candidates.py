@@ -12,7 +12,7 @@ from slatecast.data.fields import Field
 from slatecast.data.grouping import Runs
 from slatecast.data.keys import stable_hash
 from slatecast.data.lists import Candidates, Lists
-from slatecast.data.roles import Roles, find, require
+from slatecast.data.roles import Roles, find_beside, require
 from slatecast.data.table import ORIGIN, Table
 from slatecast.errors import InputError
 
@@ -30,13 +30,9 @@ class CandidateTable:
     @classmethod
     def beside(cls, table: Table, log: Table, roles: Roles) -> tuple["CandidateTable", Roles]:
         """Find the keys, by the log's names or else the default ones, and match their types."""
-
-        def key(role: str, ours: Field | None) -> Field | None:
-            named = ours is not None and all(column in table for column in ours.columns)
-            return find(table, role, ours.text if ours and named and ours.columns else None)
-
-        request, slot = key("request", roles.request), key("slot", roles.slot)
-        item = require(table, "item", key("item", roles.item))
+        request = find_beside(table, "request", roles.request)
+        slot = find_beside(table, "slot", roles.slot)
+        item = require(table, "item", find_beside(table, "item", roles.item))
         for role, theirs, ours in (("request", request, roles.request), ("slot", slot, roles.slot)):
             if theirs and not ours:
                 raise InputError(

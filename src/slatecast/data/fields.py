@@ -14,6 +14,8 @@ from slatecast.arrays import Floats, Mask
 _ONE = 1 + 1e-6
 _LARGEST = 1e100  # squares and their sums stay finite
 _LAST_SLOT = 1_000_000
+#: R, databases and Hive write these three for a blank.
+_WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0", "na": None, "null": None, "\\n": None}
 
 
 class Kind(StrEnum):
@@ -27,6 +29,8 @@ class Kind(StrEnum):
     PROPENSITY = "propensity"
     PROBABILITY = "probability"
     SCORE = "score"
+    #: 1 where true, 0 where false, and blank where unknown.
+    CONDITION = "condition"
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Field:
     @property
     def key(self) -> str:
         """Its column's name in a checked chunk."""
-        return f"{self.kind}:{self.text if self.is_expression else self.columns[0]}"
+        return f"{self.kind}:{self.text if self.is_expression else ','.join(self.columns)}"
 
     @property
     def is_numeric(self) -> bool:
@@ -95,6 +99,13 @@ _RULES: dict[Kind, list[_Rule]] = {
     ],
     Kind.PROBABILITY: [_FILLED, _NEGATIVE, _ABOVE_ONE],
     Kind.SCORE: [_FILLED, _FINITE],
+    Kind.CONDITION: [
+        (
+            lambda v: (v < 0) | (v > 1) | (v * (1 - v) > 0),
+            "it is neither true nor false",
+            "Give --where a comparison, as in \"market = 'de'\".",
+        )
+    ],
 }
 
 
@@ -118,17 +129,22 @@ def faults(field: Field, values: pl.Series) -> Iterator[Fault]:
 
 
 def parse_numbers(raw: pl.Series, decimal_comma: bool = False) -> tuple[pl.Series, pl.Series]:
-    """Values as float64, and which of them are neither numbers nor blank."""
+    """Values as float64, and which of them are neither numbers nor blank. Durations are seconds."""
+    if raw.dtype == pl.Duration:
+        raw = raw.dt.total_seconds(fractional=True)
     if raw.dtype.is_numeric() or raw.dtype in (pl.Boolean, pl.Null):
         return raw.cast(pl.Float64), pl.Series([], dtype=pl.Boolean)
     text = raw.cast(pl.String)
+    if decimal_comma and text.str.contains(".", literal=True).any():
+        # 1.000 may be one or a thousand, so it must not parse. 1.000,5 is plain.
+        text = text.str.replace(r"^\s*[-+]?[1-9]\d{0,2}\.\d{3}\s*%?\s*$", "?")
+        grouped = text.str.contains(r"^\s*[-+]?\d{1,3}(\.\d{3})+,")
+        text = text.str.replace_all(".", "", literal=True).zip_with(grouped.fill_null(False), text)
+    text = text.str.replace(",", ".", literal=True) if decimal_comma else text
     numbers = text.cast(pl.Float64, strict=False)
     if numbers.null_count() > text.null_count():
-        text = parse_labels(text).str.to_lowercase().replace({"true": "1", "false": "0"})
-        if decimal_comma and text.str.contains(",", literal=True).any():
-            # Beside decimal commas a point separates thousands, so it must not parse.
-            text = text.str.replace_many([",", "."], [".", " "])
-        numbers = text.cast(pl.Float64, strict=False)
+        text = parse_labels(text).str.to_lowercase().replace(_WORDS).str.replace("^−", "-")
+        numbers = text.str.replace(r"(\d)\s*%$", "${1}e-2").cast(pl.Float64, strict=False)
     return numbers, numbers.is_null() & text.is_not_null()
 
 
@@ -136,6 +152,24 @@ def parse_labels(raw: pl.Series, padded: bool = True) -> pl.Series:
     """Values as text, with null for a blank."""
     if raw.dtype.is_float():  # pandas turns whole numbers into floats beside a blank
         return raw.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if raw.dtype == pl.Duration:
+        return raw.dt.to_string()
     text = raw.bin.encode("hex") if raw.dtype == pl.Binary else raw.cast(pl.String)
     text = text.str.strip_chars() if padded else text
     return text.replace("", None) if text.str.len_bytes().min() == 0 else text
+
+
+def parse_ids(raw: pl.Series, padded: bool) -> pl.Series:
+    """As labels, where 1.0 and 1.00 are 1."""
+    text = parse_labels(raw, padded)
+    fractions = text.str.contains(".", literal=True).any()
+    return text.str.replace(r"^(-?\d+)\.0+$", "${1}") if fractions else text
+
+
+def rounded_ids(raw: pl.Series) -> pl.Series:
+    """Which ids have been through a float that is too short for them."""
+    if raw.dtype.is_float():
+        return raw.abs().fill_nan(None) >= 2 ** (53 if raw.dtype == pl.Float64 else 24)
+    if raw.dtype == pl.String and raw.str.contains("+", literal=True).any():
+        return raw.str.contains(r"^\d\.\d+[eE]\+\d\d$")
+    return pl.Series([], dtype=pl.Boolean)

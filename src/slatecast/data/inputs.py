@@ -7,7 +7,9 @@ from functools import cached_property
 from slatecast.data.candidates import CandidateTable
 from slatecast.data.fields import Field, Kind
 from slatecast.data.log import Log, Progress
+from slatecast.data.names import PLURALS
 from slatecast.data.roles import DEFAULTS, Roles, is_none
+from slatecast.data.selection import select
 from slatecast.data.table import Table, fold
 from slatecast.errors import InputError
 
@@ -21,6 +23,10 @@ class Inputs:
     candidates: CandidateTable | None = None
     context_patterns: Sequence[str] = ()
     feature_patterns: Sequence[str] = ()
+    #: The condition that requests must meet.
+    where: Field | None = None
+    #: How many requests each stands for, in a log that was thinned unevenly.
+    weight: Field | None = None
     #: Set by a policy whose scores depend on the request, though the candidates may not.
     unshare: bool = False
     _logged: list[Field] = field(default_factory=list)
@@ -65,7 +71,7 @@ class Inputs:
     def features(self) -> list[Field]:
         """Features of a candidate: by default, every column that is not a key or an outcome."""
         spec = self.need_candidates("A model")
-        outcomes = {*DEFAULTS["reward"], *DEFAULTS["slate-reward"]}
+        outcomes = {*DEFAULTS["reward"], *PLURALS["reward"], *DEFAULTS["slate-reward"]}
         outcomes.update(column for m in self.roles.metrics for column in m.field.columns)
         others = {column for key in spec.keys for column in key.columns} | {"", *DEFAULTS["user"]}
         if any(map(is_none, self.feature_patterns)):
@@ -85,7 +91,13 @@ class Inputs:
     def open(self, progress: Progress | None = None) -> Log:
         _expand(self.table, self.context_patterns, "--context")
         for constant in self._constants:
-            self._check_known_before(constant)
+            self._check_known_before(constant, "Groups and context")
+        self.select()
+        if self.weight and self.weight not in self._logged:
+            raise InputError(
+                f"{self.table.name} was thinned unevenly (pdrop), which only evaluate allows for."
+                "\nUse a part of it that has one pdrop."
+            )
         return Log(
             self.table,
             self.roles,
@@ -97,26 +109,45 @@ class Inputs:
             progress,
         )
 
-    def _check_known_before(self, constant: Field) -> None:
-        roles, column = self.roles, constant.columns[0]
+    def notes(self) -> list[tuple[str, str]]:
+        """What the result should say of how the tables were read, by code. Call this last."""
+        return self.table.notes() + (self.candidates.table.notes() if self.candidates else [])
+
+    def select(self) -> None:
+        """Apply `where` to the table. It is checked against all the fields asked for so far."""
+        if self.where:
+            self._check_known_before(self.where, "The columns of --where")
+        if self.where and not self.table.condition:
+            select(self.table, self.where, self.roles.request)
+
+    def _check_known_before(self, constant: Field, what: str) -> None:
+        for column in constant.columns:
+            if holds := self._holds(constant, column):
+                raise InputError(
+                    f"{self.table.name}, column {self.table.columns[column]!r}: it holds "
+                    f"{holds[0]}.\n{what} must be known before the slate was chosen: "
+                    "use another column."
+                )
+
+    def _holds(self, constant: Field, column: str) -> list[str]:
+        """What a column holds that came of the slate."""
+        roles = self.roles
         holders = [("the item", roles.item), ("a probability", roles.propensity)]
         holders += [
-            ("a probability", logged) for logged in self._logged if len(logged.columns) == 1
+            ("a probability", logged)
+            for logged in self._logged
+            if len(logged.columns) == 1 and logged is not self.weight
         ]
         holders += [("a reward", metric.field) for metric in roles.metrics]
         holds = [what for what, held in holders if held and column in held.columns]
         holds += ["a reward"] * (column in DEFAULTS["reward"] + DEFAULTS["slate-reward"])
         if (spec := self.candidates) and column in spec.table:
             # A table keyed by request may repeat the request's own features.
-            repeats = spec.request and constant in self.__dict__.get("context", ())
+            shares = constant is self.where or constant in self.__dict__.get("context", ())
+            repeats = spec.request and shares
             is_slot = spec.slot and column in spec.slot.columns
             holds += [] if repeats or is_slot else ["an item feature"]
-        if holds:
-            raise InputError(
-                f"{self.table.name}, column {constant.text!r}: it holds {holds[0]}.\n"
-                "Groups and context must be known before the slate was chosen: "
-                "use another column."
-            )
+        return holds
 
 
 def _expand(table: Table, patterns: Sequence[str], flag: str) -> list[str]:

@@ -5,18 +5,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from slatecast.data.fields import Field, Kind
-from slatecast.data.table import Table, fold
+from slatecast.data.names import DEFAULTS as DEFAULTS
+from slatecast.data.names import PLURALS, fold
+from slatecast.data.table import Table
 from slatecast.errors import InputError, listed
 
-DEFAULTS = {
-    "request": ("request", "request_id"),
-    "slot": ("slot", "position", "rank"),
-    "item": ("item", "item_id", "action"),
-    "reward": ("reward",),
-    "slate-reward": ("slate_reward",),
-    "propensity": ("propensity", "propensity_score", "pscore"),
-    "user": ("user", "user_id"),
-}
 _KINDS = {
     "request": Kind.ID,
     "slot": Kind.SLOT,
@@ -25,6 +18,12 @@ _KINDS = {
     "slate-reward": Kind.MEASURE,
     "propensity": Kind.PROPENSITY,
     "user": Kind.LABEL,
+}
+_OTHERWISE = {
+    "reward": ", or give a table of them with --rewards FILE",
+    "propensity": ".\nIf none was logged, describe the logger, as in --logger 'uniform(K)' or "
+    "--logger 'softmax(SCORE)' with --candidates. As a last resort, --logger estimated fits it "
+    "to the log, and the result then rests on that fit",
 }
 
 
@@ -70,11 +69,16 @@ def is_none(given: str | None) -> bool:
     return given is not None and fold(given) == "none"
 
 
+def default_names(table: Table, role: str) -> list[str]:
+    singular = [name for name in DEFAULTS[role] if name in table]
+    return singular or [name for name in PLURALS.get(role, ()) if name in table.lists]
+
+
 def find(table: Table, role: str, given: str | None = None) -> Field | None:
     """The field for a role: the one given, else the table's column of a default name."""
     if is_none(given):
         return None
-    names = [name for name in DEFAULTS[role] if name in table] if given is None else [given]
+    names = default_names(table, role) if given is None else [given]
     if len(names) > 1:
         raise InputError(
             f"{table.name}: the columns {listed(names)} could each be the {role}.\n"
@@ -83,9 +87,16 @@ def find(table: Table, role: str, given: str | None = None) -> Field | None:
     return table.field(names[0], _KINDS[role], f"--{role}") if names else None
 
 
+def find_beside(table: Table, role: str, logged: Field | None) -> Field | None:
+    """A key of another table: by its name in the log, or else by a default one."""
+    named = logged and logged.columns and all(column in table for column in logged.columns)
+    return find(table, role, logged.text if logged and named else None)
+
+
 def require(table: Table, role: str, field: Field | None) -> Field:
     if field is None:
-        table.missing(f"no {role} column ({listed(DEFAULTS[role])}). Name yours with --{role}.")
+        remedy = f"Name yours with --{role}{_OTHERWISE.get(role, '')}."
+        table.missing(f"no {role} column ({listed(DEFAULTS[role])}). {remedy}")
     return field
 
 
@@ -109,10 +120,7 @@ def find_metrics(
 ) -> tuple[Metric, ...]:
     """Item rewards and then slate rewards. The first decides, and `bounds` are its own."""
     if not rewards and not slate_rewards:
-        rewards, slate_rewards = (
-            [name for name in DEFAULTS[role] if name in table]
-            for role in ("reward", "slate-reward")
-        )
+        rewards, slate_rewards = (default_names(table, role) for role in ("reward", "slate-reward"))
         if rewards and slate_rewards:
             raise InputError(
                 f"{table.name} has both a 'reward' and a 'slate_reward' column.\n"
@@ -123,6 +131,9 @@ def find_metrics(
     metrics: dict[str, Metric] = {}
     for role, text, level in given or [("reward", "none", combine)]:
         field = require(table, role, find(table, role, text))
+        if table.lists_spread and field.columns and table.lists.isdisjoint(field.columns):
+            # Beside lists, a single value is the whole slate's.
+            level = level if combine is Level.ANY and role == "reward" else Level.SLATE
         if field.text in metrics:
             raise InputError(f"The reward {field.text!r} is given twice. Keep one.")
         metrics[field.text] = Metric(field, level, None if metrics else bounds)

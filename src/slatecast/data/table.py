@@ -1,41 +1,67 @@
 """One table from one or more sources, read as checked chunks."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 import numpy as np
 import polars as pl
 
-from slatecast.data.expressions import evaluate_sql, parse_sql
-from slatecast.data.fields import Field, Kind, faults, parse_labels, parse_numbers
-from slatecast.data.sources import Source, reading
+from slatecast.data.expressions import equated, evaluate_sql, fitting, has_time, parse_sql
+from slatecast.data.fields import (
+    Field,
+    Kind,
+    faults,
+    parse_ids,
+    parse_labels,
+    parse_numbers,
+    rounded_ids,
+)
+from slatecast.data.names import DEFAULTS
+from slatecast.data.names import fold as fold
+from slatecast.data.readings import NUMBER, TEXT, TIME, common, is_padded, kinds, parse_times
+from slatecast.data.source import Source, reading
 from slatecast.errors import InputError, listed, nearest, printable
+
+if TYPE_CHECKING:
+    from slatecast.data.rewards import Events
+
+T = TypeVar("T")
 
 #: The column that traces a row to its source (the high bits) and its place there.
 ORIGIN = "origin"
 _ROW_BITS = 40
 _SMALLEST_PART = 65_536
-_TYPE_ROWS = 2_000
 _COPY = re.compile(r"_duplicated_\d+$")  # how Polars marks a repeated CSV header
-
-
-def fold(name: str) -> str:
-    """A column's name, without regard to letter case or spacing."""
-    return "_".join(name.casefold().split())
+_NOT_A_NUMBER = "Write numbers plainly, like 1234.5, and remove rows of totals or units."
+_IN_DOUBT = (
+    "A point or a comma in it may mark decimals or thousands. Write numbers without thousands "
+    "separators, and with one decimal mark throughout the file."
+)
 
 
 class Table:
-    def __init__(self, sources: Sequence[Source]) -> None:
+    def __init__(self, sources: Sequence[Source], lists_spread: bool = False) -> None:
         self.sources = sources
         self.name = sources[0].name
-        #: Folded names, and how the table spells them.
-        self.columns = {fold(name): name.strip() for name in sources[0].columns}
+        #: Folded names, and how the table spells them. A column need not be in every source.
+        self.columns: dict[str, str] = {}
+        for name in (name for source in sources for name in source.names):
+            self.columns.setdefault(fold(name), name.strip())
+        self.lists = frozenset[str]().union(*(source.lists for source in sources))
+        #: Whether its rows come from lists, so that its other columns describe a request.
+        self.lists_spread = lists_spread
+        #: Only rows that meet it are read, and so many do not.
+        self.condition: Field | None = None
+        self.left_out = 0
+        #: Rewards that come from another table.
+        self.joined: Events | None = None
         self._types: dict[str, pl.DataType] = {}
+        self._readings: dict[str, dict[str, pl.DataType]] = {}
 
     def __contains__(self, name: str) -> bool:
         return fold(name) in self.columns
@@ -58,6 +84,9 @@ class Table:
 
     def field(self, text: str, kind: Kind, flag: str) -> Field:
         """Resolve what the user gave to `flag`."""
+        if kind in (Kind.ID, Kind.LABEL) and "," in text and text not in self and "(" not in text:
+            parts = [self.field(part, kind, flag) for part in text.split(",")]
+            return Field(text.strip(), kind, tuple(part.columns[0] for part in parts))
         field = Field(text.strip(), kind, self.reads(text))
         for column in field.columns:
             if column not in self:
@@ -76,7 +105,7 @@ class Table:
 
     def feature(self, column: str, flag: str) -> Field:
         """A numeric field if all of the column is numbers, else a categorical one."""
-        dtype = self._type(fold(column), rows=None)
+        dtype = self._type(fold(column))
         numeric = dtype.is_numeric() or dtype == pl.Boolean
         return self.field(column, Kind.MEASURE if numeric else Kind.LABEL, flag)
 
@@ -85,7 +114,7 @@ class Table:
 
     def missing(self, problem: str) -> NoReturn:
         titled = sum(bool(name) and not _COPY.search(name) for name in self.columns) < 2
-        hint = " The header must be the first line: remove any title above it." if titled else ""
+        hint = " If that is a title and not the header, remove it." if titled else ""
         raise InputError(
             f"{self.name}: {problem}\nIts columns are {listed(self.columns.values())}.{hint}"
         )
@@ -94,33 +123,51 @@ class Table:
         """Raise an error about the row that came from `origin`."""
         number, row = divmod(int(origin), 1 << _ROW_BITS)
         source = self.sources[number]
-        wanted = [self._place(source, column) for column in field.columns] if field else []
-        places = sorted({*range(min(8, len(source.columns))), *wanted})
+        read = [column for column in field.columns if column in self] if field else []
+        wanted = [self._place(source, column) for column in read]
         cells = []
-        for place in places:
+        for place in sorted({*range(min(8, len(source.columns))), *wanted}):
             try:
                 with reading(source.name):
-                    value = source.select([place]).slice(row, 1).collect().item()
+                    value = source.cell(place, row)
             except InputError:
                 value = "?"  # a column that the job does not use may be unreadable
             shown = "(blank)" if value is None else str(value)[:40]
-            cells.append(f"{source.columns[place].strip()}={shown}")
+            cells.append(f"{source.names[place].strip()}={shown}")
         column = f", column {field.text!r}" if field else ""
         sample = printable(", ".join(cells))
         raise InputError(f"{source.place(row)}{column}: {problem}.\nThe row: {sample}\n{remedy}")
 
     def chunks(self, fields: Iterable[Field]) -> Iterator[pl.DataFrame]:
         """All rows, in order: a column for each field's key, and ORIGIN."""
-        unique = list({field.key: field for field in fields}.values())
-        columns = list(dict.fromkeys(column for field in unique for column in field.columns))
+        unique = {field.key: field for field in fields}
+        events = self.joined if self.joined and unique.keys() & self.joined.fields else None
+        own = [field for key, field in unique.items() if not events or key not in events.fields]
+        read = [*own, *(events.keys if events else ()), *filter(None, [self.condition])]
+        columns = list(dict.fromkeys(column for field in read for column in field.columns))
         empty = True
         for number, source in enumerate(self.sources):
             for origins, raw in self._raw_chunks(number, columns):
-                empty = False
-                checked = {f.key: self._check(f, raw, origins, source) for f in unique}
-                yield pl.DataFrame({**checked, ORIGIN: origins})
+                empty, found = False, {}
+                if events:  # before the condition: an event of a request that is left out matches
+                    keys = {f.key: self._values(f, raw, origins, source) for f in events.keys}
+                    found = events.join(pl.DataFrame(keys), origins)
+                if self.condition:
+                    kept = self._values(self.condition, raw, origins, source).eq_missing(1)
+                    origins = origins.filter(kept)
+                    raw, found = ({k: v.filter(kept) for k, v in d.items()} for d in (raw, found))
+                if origins.len():
+                    found |= {f.key: self._check(f, raw, origins, source) for f in own}
+                    yield pl.DataFrame({**{key: found[key] for key in unique}, ORIGIN: origins})
         if empty:
             raise InputError(f"{self.name} is empty: it has a header but no rows.")
+
+    def notes(self) -> list[tuple[str, str]]:
+        """What the result should say of how the table was read, by code. Call this last."""
+        said = [note for source in self.sources for note in source.notes.items()]
+        if self.joined:
+            said += [*self.joined.table.notes(), *self.joined.notes().items()]
+        return said
 
     def _raw_chunks(
         self, number: int, columns: list[str]
@@ -128,14 +175,15 @@ class Table:
         source = self.sources[number]
         places = [self._place(source, column) for column in columns]
         # Polars notices a row with too many cells only when it reads every column.
-        read = list(range(len(source.columns))) if source.separator else places or [0]
+        width = len(source.columns)
+        read = sorted({*range(width), *places}) if source.separator else places or [0]
         start = number << _ROW_BITS
-        with reading(source.name):
+        with source.reading():
             parts = (part for chunk in source.chunks(read) for part in _contiguous(chunk))
             for chunk in parts:
                 origins = pl.int_range(start, start + chunk.height, eager=True)
                 start += chunk.height
-                if source.separator and (filled := _filled_rows(chunk)) is not None:
+                if source.separator and (filled := _filled_rows(chunk[:, :width])) is not None:
                     chunk, origins = chunk.filter(filled), origins.filter(filled)
                 if chunk.height:
                     series = [chunk.to_series(read.index(place)) for place in places]
@@ -144,68 +192,116 @@ class Table:
     def _check(
         self, field: Field, raw: dict[str, pl.Series], origins: pl.Series, source: Source
     ) -> pl.Series:
-        def numbers(values: pl.Series) -> pl.Series:
-            parsed, unparsed = parse_numbers(values, decimal_comma=source.separator == ";")
-            if unparsed.any():
-                remedy = "Write numbers plainly, like 1234.5, and remove rows of totals or units."
-                origin = origins.filter(unparsed)[0]
-                self.reject(origin, field, "the value is not a number", remedy)
-            return parsed
-
-        def typed(column: str) -> pl.Series:
-            if not source.text or raw[column].dtype != pl.String:
-                return raw[column]
-            dtype = self._type(column, _TYPE_ROWS)
-            text = dtype == pl.String
-            return parse_labels(raw[column]) if text else numbers(raw[column]).cast(dtype)
-
-        if field.is_expression:
-            expression = parse_sql(field.text)
-            assert expression is not None
-            inputs = {name: typed(fold(name)) for name in expression.meta.root_names()}
-            values = evaluate_sql(field.text, inputs, origins.len())
-        else:
-            values = raw[field.columns[0]]
-        if values.dtype.is_nested() or values.dtype.is_object():
-            remedy = "The table needs one row for each item: explode or unnest this column."
-            self.reject(origins[0], field, f"it holds a {values.dtype.base_type()}", remedy)
-        if field.is_numeric:
-            values = numbers(values)
-        elif field.whole:
-            values = values.cast(pl.Int64)
-        else:
-            values = parse_labels(values, padded=source.separator is not None)
+        values = self._values(field, raw, origins, source)
         for fault in faults(field, values):
             self.reject(origins[int(np.argmax(fault.rows))], field, fault.problem, fault.remedy)
         return values
 
+    def _values(
+        self, field: Field, raw: dict[str, pl.Series], origins: pl.Series, source: Source
+    ) -> pl.Series:
+        def refuse(rows: pl.Series, problem: str, remedy: str) -> None:
+            if rows.any():
+                self.reject(origins.filter(rows)[0], field, problem, remedy)
+
+        def flat(values: pl.Series) -> pl.Series:
+            if values.dtype.is_nested() or values.dtype.is_object():
+                remedy = "Name a column of numbers or text. A struct's fields are COLUMN.FIELD."
+                self.reject(origins[0], field, f"it holds a {values.dtype.base_type()}", remedy)
+            return values
+
+        def numbers(values: pl.Series) -> pl.Series:
+            parsed, unparsed = parse_numbers(flat(values), source.decimal_comma)
+            if unparsed.any():
+                marked = re.fullmatch(r"[-+\d\s]*[.,][\d.,\s%]*", str(values.filter(unparsed)[0]))
+                refuse(
+                    unparsed, "the value is not a number", _IN_DOUBT if marked else _NOT_A_NUMBER
+                )
+            return parsed
+
+        def ids(values: pl.Series) -> pl.Series:
+            remedy = "It has been through a float, as in a spreadsheet. Export ids as text."
+            refuse(rounded_ids(flat(values)), "the id has lost its last digits", remedy)
+            return parse_ids(values, padded=source.text)
+
+        def typed(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+            if dtype == TEXT:
+                return parse_labels(flat(values), padded=source.text)
+            if dtype == TIME:
+                times, unparsed = parse_times(flat(values))
+                refuse(unparsed, "the value is not a date", "Write dates as 2024-01-31 09:30:00.")
+                return times
+            if dtype.is_nested():
+                return values
+            if dtype.is_integer():  # never through a float, which would round a long id
+                whole = parse_labels(values) if values.dtype == pl.String else values
+                whole = whole.cast(dtype, strict=False)
+                if whole.null_count() > values.null_count():
+                    whole = whole.fill_null(numbers(values).fill_nan(None).cast(dtype))
+                return whole
+            if values.dtype == pl.Float32 and re.search("[<=>]", field.text):
+                values = values.cast(pl.String)  # so that its 0.7 is the 0.7 in the expression
+            return numbers(values).fill_nan(None).cast(dtype)
+
+        if field.is_expression:
+            inputs = {c: typed(raw[fold(c)], t) for c, t in self._reading(field.text).items()}
+            return numbers(evaluate_sql(field.text, inputs, origins.len()))
+        first, *others = (raw[column] for column in field.columns)
+        if field.is_numeric:
+            return numbers(first)
+        if field.whole:
+            return first.cast(pl.Int64)
+        if field.kind is Kind.LABEL and not others and not first.dtype.is_decimal():
+            return parse_labels(flat(first), padded=source.text)
+        return reduce(lambda key, part: key + "\x1f" + ids(part), others, ids(first))
+
+    def _reading(self, text: str) -> dict[str, pl.DataType]:
+        """The type of each column in an expression, by the name that it has there."""
+
+        def readings(name: str) -> list[pl.DataType]:
+            dtype, same = self._type(fold(name)), equated(text, name)
+            if dtype == TEXT:
+                return [TEXT, TIME, NUMBER] if has_time(text) else [TEXT, NUMBER]
+            if dtype == TIME or dtype.is_nested() or not same:
+                return [dtype]
+            # As ids, 007 and 7 differ.
+            return [TEXT, dtype] if self._is_padded(fold(name)) else [dtype, TEXT]
+
+        if text not in self._readings:
+            expression = parse_sql(text)
+            assert expression is not None
+            names = expression.meta.root_names()
+            self._readings[text] = fitting(text, {name: readings(name) for name in names})
+        return self._readings[text]
+
     def _place(self, source: Source, column: str) -> int:
-        names = [fold(_COPY.sub("", name)) for name in source.columns]
+        names = [fold(_COPY.sub("", name)) for name in source.names]
         if column not in names:
-            Table([source]).missing(f"no column {self.columns[column]!r}, which {self.name} has.")
+            other = next(each.name for each in self.sources if column in map(fold, each.names))
+            optional = " To do without it, pass --user none." * (column in DEFAULTS["user"])
+            problem = f"no column {self.columns[column]!r}, which {other} has.{optional}"
+            Table([source]).missing(problem)
         if names.count(column) > 1:
             raise InputError(f"{source.name} has two columns named {column!r}. Rename one.")
         return names.index(column)
 
-    def _scans(self, column: str) -> Iterator[tuple[Source, pl.LazyFrame]]:
+    def _each(self, column: str, ask: Callable[[Source, int], T]) -> Iterator[T]:
         for source in self.sources:
-            with reading(source.name):
-                scan = source.select([self._place(source, column)])
-            yield source, scan
+            with source.reading():
+                answer = ask(source, self._place(source, column))
+            yield answer
 
     def _dtypes(self, column: str) -> Iterator[pl.DataType]:
-        return (scan.collect_schema().dtypes()[0] for _, scan in self._scans(column))
+        return self._each(column, Source.dtype)
 
-    def _type(self, column: str, rows: int | None) -> pl.DataType:
-        """What a column holds, judged by its first `rows` where the file does not say."""
+    def _type(self, column: str) -> pl.DataType:
+        """What a column holds, in all of its sources."""
         if column not in self._types:
-            kinds = set()
-            for source, scan in self._scans(column):
-                with reading(source.name):
-                    kinds |= _kinds(source, scan if rows is None else scan.head(rows))
-            single = kinds.pop() if len(kinds) == 1 else pl.Float64()
-            self._types[column] = pl.String() if pl.String() in kinds else single
+            self._types[column] = common(set[pl.DataType]().union(*self._each(column, kinds)))
         return self._types[column]
+
+    def _is_padded(self, column: str) -> bool:
+        return any(self._each(column, is_padded))
 
 
 def _contiguous(chunk: pl.DataFrame) -> Iterable[pl.DataFrame]:
@@ -216,22 +312,6 @@ def _contiguous(chunk: pl.DataFrame) -> Iterable[pl.DataFrame]:
     return (
         chunk.slice(end - size, size) for size, end in zip(sizes, accumulate(sizes), strict=True)
     )
-
-
-def _kinds(source: Source, scan: pl.LazyFrame) -> set[pl.DataType]:
-    """The types of the values in a scan of one column."""
-    dtype = scan.collect_schema().dtypes()[0]
-    if not source.text or dtype != pl.String:
-        return {dtype if dtype.is_numeric() or dtype == pl.Boolean else pl.String()}
-    kinds: set[pl.DataType] = set()
-    for chunk in scan.collect_batches():
-        values = parse_labels(chunk.to_series()).drop_nulls()
-        if parse_numbers(values, source.separator == ";")[1].any():
-            return {pl.String()}
-        if values.len():
-            truths = values.str.to_lowercase().is_in(["true", "false"]).all()
-            kinds.add(pl.Boolean() if truths else pl.Float64())
-    return kinds
 
 
 def _filled_rows(chunk: pl.DataFrame) -> pl.Series | None:

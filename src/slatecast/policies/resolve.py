@@ -1,5 +1,6 @@
 """From what users type to policies."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -9,11 +10,11 @@ from slatecast.data.inputs import Inputs
 from slatecast.data.roles import find, is_none, require
 from slatecast.data.table import fold
 from slatecast.errors import InputError
-from slatecast.policies import rules, scored, stated
+from slatecast.policies import mixture, rules, scored, stated
 from slatecast.policies.logger import verified
 from slatecast.policies.policy import Policy
 from slatecast.policies.stated import Meaning
-from slatecast.specs import Spec, count, one_of, parse
+from slatecast.specs import Spec, count, number, one_of, parse
 
 #: Names and specs, or texts as on the command line: `NAME`, `NAME=SPEC` or a glob of columns.
 Policies: TypeAlias = Mapping[str, str | Spec] | Iterable[str] | str
@@ -51,7 +52,41 @@ def resolve_logger(
             given = column
     if given is None:
         return stated.column(require(inputs.table, "propensity", logged), meaning)
+    spec = given if isinstance(given, Spec) else parse(str(given))
+    if spec and spec.name == "mixture" and str(given) not in inputs.table:
+        return replace(_mixture(reader, spec), spec=str(given))
     return verified(reader.policy(given), logged, meaning)
+
+
+def _mixture(reader: "_Reader", spec: Spec) -> Policy:
+    inputs, options = reader.inputs, dict(spec.options)
+    by, ratio = options.pop("by", None), options.pop("shares", None)
+    given = [*((str(part), part) for part in spec.args), *options.items()]
+    # One of the policies may give no chance to what another showed.
+    part = replace(reader, kind=Kind.PROBABILITY).policy
+    parts = {
+        fold(name): part(each if isinstance(each, Spec) else str(each)) for name, each in given
+    }
+    if len(parts) < max(len(given), 2) or (by is None) == (ratio is None):
+        raise InputError(
+            "mixture takes two or more different policies, and how the requests were divided:\n"
+            "  mixture(old=p_old, new=p_new, by=COLUMN)  the column says 'old' or 'new'\n"
+            "  mixture(p_old, p_new, shares=3:1)"
+        )
+    if by is None:
+        rule = "a number above 0 for each policy, as in 3:1"
+        if len(texts := str(ratio).split(":")) != len(parts):
+            raise InputError(f"shares must be {rule}, not {str(ratio)!r}.")
+        sizes = [number(text, "shares", rule, lambda n: 0 < n < math.inf) for text in texts]
+    else:
+        column = inputs.group(str(by), "mixture's by")
+        sizes = [*mixture.served(inputs, column, list(parts))]
+    mixed = mixture.mixture(list(parts.values()), [size / sum(sizes) for size in sizes])
+    if by is None:
+        return mixed
+    logged = inputs.roles.propensity
+    checked = {name: verified(each, logged, reader.meaning) for name, each in parts.items()}
+    return mixture.held_to_own(mixed, checked, column)
 
 
 def _named(inputs: Inputs, given: Iterable[str] | str) -> Iterator[tuple[str, str | Spec]]:

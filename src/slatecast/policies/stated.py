@@ -1,5 +1,6 @@
 """Policies known only by their probabilities for what was shown."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -83,6 +84,11 @@ def column(field: Field, meaning: Meaning | None) -> Policy:
 
     source = f"{reading} probabilities"
     return Policy(field.text, frozenset(_GIVES[reading]), on, source, meaning is None)
+
+
+def computed(spec: str, on: Callable[[Batch], Chances], meaning: Meaning) -> Policy:
+    """Probabilities of the shown items, from a model."""
+    return Policy(spec, frozenset(_GIVES[meaning]), on, f"{meaning} probabilities")
 
 
 def uniform(items: int, meaning: Meaning | None) -> Policy:

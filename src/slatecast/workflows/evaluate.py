@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 from slatecast.data.fields import Field
 from slatecast.data.inputs import Inputs
 from slatecast.data.log import Progress
+from slatecast.data.readers import obp
 from slatecast.data.roles import DEFAULTS
 from slatecast.data.sources import Data
 from slatecast.engines import local
@@ -20,7 +21,8 @@ from slatecast.specs import Spec, number, one_of
 from slatecast.workflows.concluding import conclude
 from slatecast.workflows.fitting import fit
 from slatecast.workflows.opening import LogOptions, several
-from slatecast.workflows.result import Result
+from slatecast.workflows.result import Caveat, Result
+from slatecast.workflows.thinning import tally_thinned
 
 
 def evaluate(
@@ -28,10 +30,12 @@ def evaluate(
     policies: Policies,
     *,
     candidates: Data | None = None,
+    rewards: Data | None = None,
+    where: str | None = None,
     logger: str | Spec | None = None,
     estimators: str | Spec | Sequence[str | Spec] = "auto",
     propensities: str | None = None,
-    request: str | None = None,
+    request: str | Sequence[str] | None = None,
     slot: str | None = None,
     item: str | None = None,
     user: str | None = None,
@@ -54,19 +58,26 @@ def evaluate(
 ) -> Result:
     """Estimate each policy's mean reward from a log, and rank them against production.
 
-    `log` and `candidates` are paths, folders, globs, or Polars, pandas or Arrow frames.
+    `log`, `candidates` and `rewards` are paths, folders, globs, or Polars, pandas or Arrow frames.
+    `log` may also be Open Bandit Pipeline's feedback, with arrays for policies.
     `policies` maps names to specs, or lists columns. The other keywords are the flags of
     `slatecast evaluate`; `guardrails` may also map metrics to rules, as in
     `{"skips": "lower(margin=2%)"}`. `progress` is called with a stage, the work done and its total.
 
     Raises `InputError` for bad input, with the cause and the remedy.
     """
+    meaning = None if propensities is None else one_of(propensities, "--propensities", MEANINGS)
+    if isinstance(log, dict) and "n_rounds" in log:
+        converted = obp.convert(log, policies, meaning)
+        log, policies, context = converted.log, converted.policies, context or converted.context
+        candidates = converted.candidates if candidates is None else candidates
+    is_estimated = str(logger).strip().lower() == "estimated"
     options = LogOptions(
         request=request,
         slot=slot,
         item=item,
         user=user,
-        propensity=propensity,
+        propensity="none" if is_estimated else propensity,
         reward=reward,
         slate_reward=slate_reward,
         combine=combine,
@@ -74,30 +85,45 @@ def evaluate(
         context=context,
         features=features,
         format=format,
+        where=where,
     )
     level = number(level, "--level", "between 0 and 1, such as 0.95", lambda p: 0 < p < 1 - 1e-9)
     seed = int(
         number(seed, "--seed", "a whole number from 0", lambda n: 0 <= n < 2**53 and n % 1 == 0)
     )
     per_item = one_of(per, "--per", {"request": False, "item": True})
-    meaning = None if propensities is None else one_of(propensities, "--propensities", MEANINGS)
     run = one_of(engine, "--engine", {"local": local.run})
     given = [estimators] if isinstance(estimators, str | Spec) else estimators
     specs = list({str(spec): spec for spec in given or ["auto"]}.values())
 
-    inputs = options.open(log, candidates)
+    inputs = options.open(log, candidates, rewards)
+    if meaning is None and (implied := inputs.table.sources[0].meaning):
+        meaning = MEANINGS[implied]
+    if inputs.weight:
+        inputs.weight = inputs.logged(inputs.weight.text, inputs.weight.kind, "pdrop")
+    estimated = None
+    if is_estimated:
+        from slatecast.workflows.estimating import EstimatedLogger
+
+        estimated = EstimatedLogger(inputs)
     rules = resolve_guardrails(guardrails or (), [metric.name for metric in inputs.roles.metrics])
     plan = Plan.of(
         inputs,
-        resolve_logger(inputs, logger, meaning, propensity),
+        estimated.policy if estimated else resolve_logger(inputs, logger, meaning, propensity),
         resolve_policies(inputs, policies, meaning),
         specs,
         list({(found := _segments(inputs, column)).key: found for column in several(by)}.values()),
         bool(by_slot),
     )
     with closing(inputs.open(progress)) as opened:
+        if estimated:
+            estimated.fit(opened, seed)
         most_rows = fit(plan, opened, seed)
-        tally = run(opened, partial(Tally.of, plan), "Evaluating", most_rows)
+        if inputs.weight:
+            tally = tally_thinned(plan, opened, inputs.weight, most_rows)
+        else:
+            tally = run(opened, partial(Tally.of, plan), "Evaluating", most_rows)
+    notes = inputs.notes() + ([("estimated-logger", estimated.note)] if estimated else [])
     plan.check(tally.profile)
     options.check_rewards(inputs, tally.profile)
 
@@ -112,7 +138,15 @@ def evaluate(
         "by_slot": bool(by_slot),
         "level": level,
     }
-    return conclude(plan, tally, recorded, seed, rules)
+    result = conclude(plan, tally, recorded, seed, rules)
+    events = inputs.table.joined.table.sources if inputs.table.joined else []
+    read = {
+        "log": [*result.inputs["log"], *(source.name for source in events)],
+        "rows_left_out": inputs.table.left_out,
+        "estimated_logger": estimated.quality if estimated else None,
+    }
+    caveats = [Caveat(code, None, None, message) for code, message in notes]
+    return replace(result, warnings=caveats + result.warnings, inputs=result.inputs | read)
 
 
 def _segments(inputs: Inputs, column: str) -> Field:

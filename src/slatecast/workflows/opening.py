@@ -1,27 +1,41 @@
 """From the options that describe a log to its tables and roles."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
 
 from slatecast.data.candidates import CandidateTable
+from slatecast.data.expressions import parse_sql
+from slatecast.data.fields import Field, Kind
 from slatecast.data.inputs import Inputs
 from slatecast.data.profile import Profile
-from slatecast.data.roles import Level, Roles, find, find_metrics, find_request
+from slatecast.data.rewards import Events
+from slatecast.data.roles import (
+    Level,
+    Roles,
+    default_names,
+    find,
+    find_metrics,
+    find_request,
+    is_none,
+)
+from slatecast.data.shapes import spread_lists
 from slatecast.data.sources import Data, open_sources
-from slatecast.data.table import Table
+from slatecast.data.table import Table, fold
 from slatecast.errors import InputError
 from slatecast.specs import Spec, number, one_of
 
 #: How many slates must repeat one reward on all their rows before that looks deliberate.
 _SUSPICIOUS = 5
+_SEARCHED = re.compile(r'array_contains\(\s*"?([^,"]+)', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class LogOptions:
     """Each is the flag of the same name."""
 
-    request: str | None = None
+    request: str | Sequence[str] | None = None
     slot: str | None = None
     item: str | None = None
     user: str | None = None
@@ -33,28 +47,92 @@ class LogOptions:
     context: str | Sequence[str] = ()
     features: str | Sequence[str] = ()
     format: str | None = None
+    where: str | None = None
 
-    def open(self, log: Data, candidates: Data | None) -> Inputs:
-        table = Table(open_sources(log, "the log", self.format))
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value, many = getattr(self, option.name), "Sequence" in str(option.type)
+            texts = value if many and isinstance(value, list | tuple) else [value]
+            is_text = value is None or all(isinstance(text, str | Spec) for text in texts)
+            if not is_text and option.name != "reward_range":
+                raise InputError(
+                    f"{option.name} takes text{', or a list of texts' * many}, such as a column's "
+                    f"name or a SQL expression, not this {type(value).__name__}."
+                )
+
+    def open(self, log: Data, candidates: Data | None, rewards: Data | None = None) -> Inputs:
+        request = ",".join(several(self.request)) or None
+        table = self._spread(self._table(log, "the log", self.format), request)
         offered = None
         if candidates is not None:
-            offered = Table(open_sources(candidates, "the candidates table"))
+            offered = self._table(candidates, "the candidates table")
+            if anchor := self._list(
+                offered, "item", self.item if str(self.item) in offered else None
+            ):
+                offered = Table(spread_lists(offered.sources, anchor, slot=False, request=False))
         slot = find(table, "slot", self.slot)
         combine = one_of(self.combine or "sum", "--combine", {"sum": Level.SUM, "any": Level.ANY})
         roles = Roles(
-            request=find_request(table, self.request, slot),
+            request=find_request(table, request, slot),
             slot=slot,
             item=find(table, "item", self.item),
             user=find(table, "user", self.user),
             propensity=find(table, "propensity", self._logged_propensity(table, offered)),
-            metrics=find_metrics(
-                table, several(self.reward), several(self.slate_reward), combine, self._bounds()
-            ),
+            metrics=(),
         )
+        wanted = several(self.reward), several(self.slate_reward), combine, self._bounds()
+        if rewards is None:
+            roles = replace(roles, metrics=find_metrics(table, *wanted))
+        else:
+            key = roles.request or find(table, "request")
+            events = Events(self._table(rewards, "the rewards table"), table, roles, key)
+            roles, table.joined = replace(roles, metrics=events.metrics(*wanted)), events
         spec = None
         if offered:
             spec, roles = CandidateTable.beside(offered, table, roles)
-        return Inputs(table, roles, spec, several(self.context), several(self.features))
+        context, features = several(self.context), several(self.features)
+        return Inputs(table, roles, spec, context, features, self._where(table), _weight(table))
+
+    def _table(self, data: Data, label: str, file_format: str | None = None) -> Table:
+        named = self.request, self.slot, self.item, self.propensity, self.reward, self.slate_reward
+        texts = [text for given in named for text in several(given)]
+        names = texts + re.findall(r"[^\W\d]\w*", " ".join(texts))
+        return Table(open_sources(data, label, file_format, names))
+
+    def _spread(self, table: Table, request: str | None) -> Table:
+        """A log that has a row for each request, with lists, as a row for each item."""
+        if not table.lists:
+            return table
+        rewards = several(self.reward)
+        searched = {fold(c) for text in rewards for c in _SEARCHED.findall(text)}
+        given = [("item", self.item), ("propensity", self.propensity), ("slot", self.slot)]
+        given += [("reward", text) for text in rewards or [None]]
+        anchors = (self._list(table, role, text) for role, text in given)
+        if (
+            anchor := next((name for name in anchors if name and name not in searched), None)
+        ) is None:
+            return table
+        slot = self.slot is None and not default_names(table, "slot")
+        unnamed = request is None and not default_names(table, "request")
+        return Table(
+            spread_lists(table.sources, anchor, slot, unnamed, searched), lists_spread=True
+        )
+
+    @staticmethod
+    def _list(table: Table, role: str, given: str | None) -> str | None:
+        """The column of lists that plays this role, if one does."""
+        names = default_names(table, role) if given is None else table.reads(given)
+        return next((name for name in names if name in table.lists and not is_none(given)), None)
+
+    def _where(self, table: Table) -> Field | None:
+        if self.where is None:
+            return None
+        if self.where not in table and parse_sql(self.where) is None:
+            raise InputError(
+                f"--where {self.where!r} is not a SQL condition.\n"
+                "Write one like \"market = 'de' AND day >= '2024-01-31'\"."
+            )
+        return table.field(self.where, Kind.CONDITION, "--where")
 
     def check_rewards(self, inputs: Inputs, profile: Profile) -> None:
         """Refuse what only the whole log shows to be misread."""
@@ -84,10 +162,20 @@ class LogOptions:
     def _bounds(self) -> tuple[float, float] | None:
         if self.reward_range is None:
             return None
-        ends = [number(end, "--reward-range", "finite", math.isfinite) for end in self.reward_range]
+        given = self.reward_range if isinstance(self.reward_range, Iterable) else ()
+        ends = [number(end, "--reward-range", "finite", math.isfinite) for end in given]
         if len(ends) != 2 or ends[0] >= ends[1]:
             raise InputError("--reward-range takes LOW and HIGH, with LOW below HIGH.")
         return ends[0], ends[1]
+
+
+def _weight(table: Table) -> Field | None:
+    """The column of how many requests each stands for, if they differ."""
+    if (column := table.sources[0].weight) is None:
+        return None
+    field = table.field(column, Kind.REWARD, "pdrop")
+    weights = {weight for rows in table.chunks([field]) for weight in rows.to_series().unique()}
+    return field if len(weights) > 1 else None
 
 
 def several(given: str | Spec | Sequence[str | Spec] | None) -> list[str]:

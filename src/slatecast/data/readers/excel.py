@@ -1,0 +1,53 @@
+"""Excel and OpenDocument workbooks."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import fastexcel
+import polars as pl
+
+from slatecast.data.names import TOP_ROWS, header_row
+from slatecast.data.source import Source, scanned
+from slatecast.errors import InputError, listed
+
+
+def read(
+    name: str, content: Path | bytes, keys: Mapping[str, str | None], names: Collection[str]
+) -> Source:
+    """The sheet that names most of the job's columns."""
+    try:
+        book = fastexcel.read_excel(content if isinstance(content, bytes) else content.read_bytes())
+        tops = {
+            sheet: book.load_sheet(
+                sheet, header_row=None, skip_rows=0, n_rows=TOP_ROWS, dtypes="string"
+            )
+            .to_polars()
+            .fill_null("")
+            .rows()
+            for sheet in book.sheet_names
+        }
+        headers = {sheet: header_row(rows, names) for sheet, rows in tops.items() if rows}
+        most = max((named for _, named in headers.values()), default=0)
+        sheets = [sheet for sheet, (_, named) in headers.items() if named == most]
+        if not sheets:
+            raise pl.exceptions.NoDataError
+        if len(sheets) > 1:
+            raise InputError(
+                f"{name}: the sheets {listed(sheets)} could each be the table.\n"
+                "Save each as a file of its own."
+            )
+        above = headers[sheets[0]][0]
+        rows = book.load_sheet(sheets[0], header_row=above, schema_sample_rows=None).to_polars()
+    except fastexcel.FastExcelError as error:
+        raise ValueError(error) from None
+    # fastexcel would call a second `reward` column `reward_1`, and hide the clash.
+    spelt = [cell for cell in tops[sheets[0]][above] if cell]
+    if twice := [cell for cell in spelt if spelt.count(cell) > 1]:
+        raise InputError(f"{name} has two columns named {twice[0]!r}. Rename one.")
+    filled = rows.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    rows = rows.filter(filled).with_columns(pl.col(pl.String).str.strip_chars())
+    numbers = filled.arg_true()
+    return replace(
+        scanned(name, rows.lazy(), keys), locate=lambda row: f"row {numbers[row] + above + 2}"
+    )

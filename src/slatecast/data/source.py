@@ -1,0 +1,146 @@
+"""One file or frame, whatever its format."""
+
+import csv
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from slatecast.data.names import fold
+from slatecast.errors import InputError, printable
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    columns: list[str]
+    #: The columns at these places among `names`, in this order.
+    select: Callable[[Sequence[int]], pl.LazyFrame]
+    #: Values are text that has yet to be parsed.
+    text: bool = False
+    separator: str | None = None
+    decimal_comma: bool = False
+    #: More that can be selected: the fields of structs, and the keys of partition folders.
+    inner: Sequence[str] = ()
+    #: The columns that hold lists, or did before they were spread over rows, by folded name.
+    lists: frozenset[str] = frozenset()
+    #: Reads the places in pieces, where `select` alone would not do.
+    stream: Callable[[Sequence[int]], Iterator[pl.DataFrame]] | None = None
+    #: Counts the rows, where `select` would have to hold them all.
+    count: Callable[[], int] | None = None
+    #: Where in the file a row is.
+    locate: Callable[[int], str] = field(default=lambda row: f"row {row + 1}")
+    #: After a failure, looks for the line at fault and raises an error about it.
+    explain: Callable[[], None] | None = None
+    #: What the result should say of this source, by warning code.
+    notes: Mapping[str, str] = field(default_factory=dict)
+    #: What the format itself says its propensities mean.
+    meaning: str | None = None
+    #: A column of how many requests each one stands for, if they differ.
+    weight: str | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.columns, *self.inner]
+
+    def chunks(self, places: Sequence[int]) -> Iterator[pl.DataFrame]:
+        yield from self.stream(places) if self.stream else self.select(places).collect_batches()
+
+    @cached_property
+    def height(self) -> int:
+        with self.reading():
+            return (
+                self.count()
+                if self.count
+                else int(self.select([0]).select(pl.len()).collect().item())
+            )
+
+    def dtype(self, place: int) -> pl.DataType:
+        return self.select([place]).collect_schema().dtypes()[0]
+
+    def cell(self, place: int, row: int) -> object:
+        if self.count is None:
+            return self.select([place]).slice(row, 1).collect().item()
+        for chunk in self.chunks([place]):
+            if row < chunk.height:
+                return chunk.item(row, 0)
+            row -= chunk.height
+        return None
+
+    def place(self, row: int) -> str:
+        """Where a user finds the row of this index."""
+        return f"{self.name}, {self.locate(row)}"
+
+    def reading(self) -> AbstractContextManager[None]:
+        return reading(self.name, self.explain)
+
+
+@contextmanager
+def reading(name: str, explain: Callable[[], None] | None = None) -> Iterator[None]:
+    """Turn a reader's failure into an error about the file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except pl.exceptions.NoDataError:
+        raise InputError(f"{name} is empty.\nExport it again, with a header and rows.") from None
+    except UnicodeError:
+        raise InputError(
+            f"{name} is not UTF-8 text.\nSave it as UTF-8: in a spreadsheet, as 'CSV UTF-8'."
+        ) from None
+    except (
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        OSError,
+        EOFError,
+        zlib.error,
+        ValueError,
+        TypeError,
+        csv.Error,
+    ) as error:
+        if explain:
+            with reading(name):
+                explain()
+        cause = printable(str(error).strip().partition("\n")[0][:200])
+        raise InputError(
+            f"{name} cannot be read: {cause}.\nIf it is truncated or damaged, export it again."
+        ) from None
+
+
+def scanned(name: str, scan: pl.LazyFrame, keys: Mapping[str, str | None] = {}) -> Source:
+    """`keys` hold for every row, unless the scan has a column of that name."""
+    schema = scan.collect_schema()
+    found = {key: pl.lit(value, pl.String) for key, value in keys.items()}
+    taken = set(map(fold, schema))
+    for place, (column, dtype) in enumerate(schema.items()):
+        for key, value in _fields(column, pl.nth(place), dtype).items():
+            # The fields of a list of structs go by their own names, where those are free.
+            bare = key.removeprefix(f"{column}.")
+            found[bare if dtype == pl.List and fold(bare) not in {*taken, *found} else key] = value
+    inner = {key: value for key, value in found.items() if fold(key) not in taken}
+    wide = scan.with_columns(**inner) if inner else scan
+    lists = (c for c, dtype in wide.collect_schema().items() if dtype in (pl.List, pl.Array))
+    return Source(
+        name, schema.names(), selector(wide), inner=list(inner), lists=frozenset(map(fold, lists))
+    )
+
+
+def selector(scan: pl.LazyFrame) -> Callable[[Sequence[int]], pl.LazyFrame]:
+    return lambda places: scan.select(pl.nth(*places))
+
+
+def _fields(name: str, column: pl.Expr, dtype: Any) -> dict[str, pl.Expr]:
+    """A struct's fields as `name.field`. A list of structs gives a list for each."""
+    found = {}
+    if dtype == pl.Struct:
+        for place, each in enumerate(dtype.fields):
+            found[path := f"{name}.{each.name}"] = column.struct[place]
+            found |= _fields(path, found[path], each.dtype)
+    elif dtype == pl.List and dtype.inner == pl.Struct:
+        for key, part in _fields("", pl.element(), dtype.inner).items():
+            found[name + key] = column.list.eval(part)
+    return found

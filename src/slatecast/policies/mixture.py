@@ -1,0 +1,85 @@
+"""The logger of a pooled log: each request was served by one of several policies.
+
+Dividing by the mixture, and not by the policy that happened to serve, is the balanced estimator
+of Agarwal et al. (2017). It stays unbiased where only some of the policies show an item.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from slatecast.arrays import Floats
+from slatecast.data.batch import Batch
+from slatecast.data.fields import Field
+from slatecast.data.inputs import Inputs
+from slatecast.data.names import fold
+from slatecast.data.table import ORIGIN
+from slatecast.errors import listed
+from slatecast.policies.policy import Chances, Gives, Policy
+
+
+@dataclass
+class _Mixed(Chances):
+    parts: Sequence[Chances]
+    shares: Sequence[float]
+
+    def marginal(self) -> Floats:
+        return np.asarray(np.tensordot(self.shares, [part.marginal() for part in self.parts], 1))
+
+    def log_prefix(self) -> Floats:
+        return self._log_mean(lambda part: part.log_prefix())
+
+    def log_slate(self) -> Floats:
+        return self._log_mean(lambda part: part.log_slate())
+
+    def _log_mean(self, logs: Callable[[Chances], Floats]) -> Floats:
+        terms = [logs(p) + np.log(s) for p, s in zip(self.parts, self.shares, strict=True)]
+        return np.asarray(np.logaddexp.reduce(terms))
+
+
+def mixture(parts: Sequence[Policy], shares: Sequence[float]) -> Policy:
+    # The slots of a mixture are not independent, even if those of each part are.
+    gives = frozenset({Gives.SLATE, Gives.PREFIX, Gives.MARGINAL}).intersection(
+        *(part.gives for part in parts)
+    )
+
+    def on(batch: Batch) -> Chances:
+        mixed = _Mixed([part.on(batch) for part in parts], shares)
+        impossible = (
+            mixed.marginal() == 0 if Gives.MARGINAL in gives else mixed.log_slate() == -np.inf
+        )
+        problem = "no policy of the logger's mixture could have shown this"
+        batch.reject(impossible, None, problem, "Give every policy that the log was pooled from.")
+        return mixed
+
+    unexplained = any(part.unexplained for part in parts)
+    return Policy("mixture", gives, on, "a mixture of loggers", unexplained)
+
+
+def held_to_own(mixed: Policy, checked: Mapping[str, Policy], by: Field) -> Policy:
+    """Also runs each of the `checked` parts on the requests that it served."""
+
+    def on(batch: Batch) -> Chances:
+        labels = batch.per_request(by).cast(pl.String)
+        for label in labels.unique():
+            checked[fold(label)].on(batch.take((labels == label).to_numpy()))
+        return mixed.on(batch)
+
+    return Policy(mixed.spec, mixed.gives, on, mixed.source, mixed.unexplained)
+
+
+def served(inputs: Inputs, by: Field, names: Sequence[str]) -> list[int]:
+    """How many requests each name has in the column `by`."""
+    inputs.select()
+    table, request = inputs.table, inputs.roles.request
+    ids: dict[str, list[pl.Series]] = {name: [] for name in names}
+    for rows in table.chunks([by, *([request] if request else [])]):
+        for (label,), part in rows.partition_by(by.key, as_dict=True).items():
+            if fold(str(label)) not in ids:
+                problem = f"this is none of the mixture's policies, {listed(names)}"
+                remedy = "Name each for its value here: mixture(VALUE=SPEC, VALUE=SPEC, by=COLUMN)."
+                table.reject(part.item(0, ORIGIN), by, problem, remedy)
+            ids[fold(str(label))].append(part[request.key if request else ORIGIN].hash().unique())
+    return [pl.concat(found).n_unique() if found else 0 for found in ids.values()]

@@ -1,0 +1,101 @@
+"""`--logger estimated`: fitting the logger to a log that has no propensities."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from slatecast.data.batch import Batch
+from slatecast.data.inputs import Inputs
+from slatecast.data.keys import uniforms
+from slatecast.data.log import Log
+from slatecast.engines import local
+from slatecast.errors import InputError
+from slatecast.models.features import CLUSTER, Features
+from slatecast.models.logger import FOLDS, MOST_ITEMS, Choices, FittedLogger
+from slatecast.policies import stated
+from slatecast.policies.policy import Chances
+from slatecast.policies.stated import Meaning
+
+_SAMPLING = 0x10C6
+#: The most slots to train on, and the most options that they may have between them.
+_SLOTS, _OPTIONS = 50_000, 1_000_000
+_FEWEST = 100
+
+
+@dataclass
+class _Drawn:
+    parts: list[Choices]
+    items: pl.Series
+
+    def merge(self, other: "_Drawn") -> "_Drawn":
+        self.parts += other.parts
+        self.items = self.items.append(other.items).unique().head(MOST_ITEMS + 1)
+        return self
+
+
+class EstimatedLogger:
+    """Make it before the log is opened, and `fit` it before `policy` is used."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self._features = Features.of(inputs)
+        offered = inputs.candidates
+        self._meaning = Meaning.MARGINAL
+        if offered:
+            self._meaning = Meaning.CONDITIONAL if offered.ranking else Meaning.INDEPENDENT
+        self.policy = stated.computed("estimated", self._on, self._meaning)
+
+    def fit(self, log: Log, seed: int) -> None:
+        height, widths = log.table.height, [1]
+
+        def items(batch: Batch) -> _Drawn:
+            return _Drawn([], batch.cells(self._features.item[0]).unique())
+
+        known = pl.Series([])
+        if not log.candidates:
+            known = local.run(log, items, "Counting items").items
+            if len(known) > MOST_ITEMS:
+                raise InputError(
+                    f"{log.table.name} shows more than {MOST_ITEMS} items, too many to estimate "
+                    "the logger from their ids.\nGive what each request could have shown, with "
+                    "its features, as --candidates."
+                )
+
+        def draw(batch: Batch) -> _Drawn:
+            offered = batch.candidates
+            width = offered.lists.sizes[offered.source].max(axis=1) if offered else len(known)
+            widths.append(int(np.max(width)))
+            lots = uniforms(batch.keys, seed ^ _SAMPLING, 1)[:, 0] * height
+            chosen = lots < np.minimum(_SLOTS, _OPTIONS / width)
+            parts = [Choices.of(batch.take(chosen), self._features)] if chosen.any() else []
+            return _Drawn(parts, pl.Series([]))
+
+        parts = local.run(log, draw, "Estimating the logger").parts
+        sample = Choices.joined(parts) if parts else None
+        clusters = sample.slots.get_column(CLUSTER).unique() if sample else pl.Series([0])
+        if not sample or len(clusters) < _FEWEST or (clusters % FOLDS).n_unique() < FOLDS:
+            raise InputError(
+                f"Estimating the logger needs {_FEWEST} users, or requests without one, in a "
+                f"sample of at most {_OPTIONS:,} options.\nGive a longer log or shorter lists of "
+                "candidates, or describe the logger with --logger."
+            )
+        self._fitted = FittedLogger(sample, self._features, known)
+        self.quality = self._fitted.quality
+        self._rows = _OPTIONS // max(widths) + 1
+
+    def _on(self, batch: Batch) -> Chances:
+        # Other models sample the log in batches of any size.
+        parts = np.arange(batch.size) * batch.length // self._rows
+        some = (batch.take(parts == part) for part in np.unique(parts))
+        choices = (Choices.of(each, self._features) for each in some)
+        values = np.concatenate([self._fitted.propensities(each) for each in choices])
+        return stated.Stated(values.reshape(batch.index.shape), self._meaning)
+
+    @property
+    def note(self) -> str:
+        return (
+            "Every estimate rests on propensities that were fitted to the log. They are wrong if "
+            "the logger used anything beyond the context and features given, and the intervals do "
+            "not allow for that. Out of fold, the fit's log loss is {log_loss:.3f} (a uniform "
+            "guess: {uniform_log_loss:.3f}), and its calibration error {calibration_error:.1%}."
+        ).format(**self.quality)

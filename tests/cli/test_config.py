@@ -1,0 +1,55 @@
+"""Options from a TOML file."""
+
+import pytest
+from logs import random_log
+
+CONFIG = """
+log = "log.csv"
+propensities = "independent"
+estimator = ["ips", "snips"]
+reward-range = [0, 1]
+where = "market = 'de'"
+by_slot = true
+json = "-"
+
+[policy]
+v2 = "new"
+"""
+
+
+@pytest.fixture
+def run(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    random_log().write_csv("log.csv")
+
+    def with_config(text, *flags):
+        (tmp_path / "job.toml").write_text(text)
+        return cli("evaluate", "--config", "job.toml", *flags)
+
+    return with_config
+
+
+def test_a_file_gives_what_its_flags_would(run):
+    flags = ["log.csv", "--propensities", "independent", "--estimator", "ips", "--estimator"]
+    flags += ["snips", "--reward-range", 0, 1, "--where", "market = 'de'", "--by-slot"]
+    assert run(CONFIG).json == run("", *flags, "--json", "-", "--policy", "v2=new").json
+
+
+def test_the_command_line_wins(run):
+    assert run(CONFIG, "--policy", "old").json["decision"]["ranking"] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("polcy = 'new'", "Did you mean 'policy'"),
+        ("log = ", "line 1"),
+        ("where = ['a', 'b']", "takes one value"),
+        ("log = 'log.csv'\npolicy = 'new'\nseed = 1.5", "--seed"),
+        ("log = 'log.csv'\npolicy = 'new'\nreward-range = 1", "reward-range"),
+    ],
+)
+def test_a_bad_file(run, text, words):
+    ran = run(text + "\n")
+    assert ran.status == 2
+    assert words in ran.err

@@ -1,0 +1,140 @@
+"""Vowpal Wabbit's and Open Bandit Pipeline's inputs."""
+
+import json
+
+import numpy as np
+import pytest
+from estimators.bandits import ips, snips
+from estimators.slates import pseudo_inverse
+from logs import values
+
+import slatecast as sc
+
+
+def action(number, cost=-1.0, shown=2, chance=0.25, **more):
+    order = [shown, *(a for a in (1, 2, 3) if a != shown)]
+    return {
+        "_label_cost": cost,
+        "_label_probability": chance,
+        "_label_Action": shown,
+        "_labelIndex": shown - 1,
+        "EventId": f"e{number}",
+        "Timestamp": f"2024-01-{number % 28 + 1:02}T10:00:00.5580000Z",
+        "a": order,
+        "p": [chance, (1 - chance) / 2, (1 - chance) / 2],
+        "c": {"User": {"id": f"u{number % 9}", "age": number}, "_multi": [{}, {}, {}]},
+    } | more
+
+
+@pytest.fixture
+def run(tmp_path):
+    def evaluate(events, policy="uniform", estimators="ips", **options):
+        lines = ['[{"checkpoint": 1}]', *map(json.dumps, events)]
+        (tmp_path / "log.json").write_text("\n".join(lines))
+        return sc.evaluate(
+            tmp_path / "log.json", policy, estimators=estimators, format="dsjson", **options
+        )
+
+    return evaluate
+
+
+@pytest.mark.parametrize("rates", [[0], [0.5], [0, 0.5, 0.9]])
+def test_single_actions_agree_with_vw_estimators(run, rates):
+    rng, events, peers = np.random.default_rng(0), [], [ips.Estimator(), snips.Estimator()]
+    for number in range(60):
+        reward, chance, rate = rng.random(), rng.uniform(0.1, 0.9), float(rng.choice(rates))
+        events.append(action(number, -reward, number % 3 + 1, chance, pdrop=rate))
+        # An event that survived with chance 1 - pdrop stands for 1 / (1 - pdrop) of them.
+        for peer in peers * round(1 / (1 - rate)):
+            peer.add_example(chance, reward, 1 / 3)
+    result = run(events, estimators=["ips", "snips"])
+    assert result.requests == 60
+    assert list(values(result).values()) == pytest.approx([peer.get() for peer in peers])
+
+
+def test_slates_agree_with_vw_estimators(run):
+    rng, events, peer = np.random.default_rng(0), [], pseudo_inverse.Estimator()
+    for number in range(40):
+        reward, (p, q) = rng.random(), rng.uniform(0.2, 0.8, 2)
+        slots = [{"_a": [1, 0], "_p": [p, 1 - p]}, {"_a": [2, 0, 1], "_p": [q, 1 - q, 0]}]
+        events.append({"EventId": f"e{number}", "_label_cost": -reward, "_outcomes": slots})
+        peer.add_example([p, q], reward, [1 / 2, 1 / 3])
+    assert values(run(events, estimators="pi"))["pi"] == pytest.approx(peer.get())
+
+
+def test_conditional_slots(run):
+    slots = [{"_label_cost": -2, "_a": [1, 0, 2], "_p": [0.5, 0.3, 0.2]}]
+    slots += [{"_label_cost": -3, "_a": [2, 0], "_p": [0.25, 0.75]}]
+    events = [{"EventId": "e", "_outcomes": slots, "_ba": [1, 0]}]
+    assert values(run(events, estimators="rips"))["rips"] == pytest.approx(2 * 2 / 3 + 3 * 4 / 3)
+    assert values(run(events, "baseline", "rips"))["rips"] == pytest.approx(2 * 2)
+    with pytest.raises(sc.InputError, match="conditional"):
+        run(events, estimators="slot-ips")
+
+
+def test_events_that_were_not_shown_are_counted_and_left_out(run):
+    events = [
+        action(0),
+        action(1, -3, DeferredAction=True, o=[{"ActionTaken": True}]),
+        action(2, -50, DeferredAction=True, o=[{"v": 1, "ActionTaken": False}]),
+        action(3, -50, _skipLearn=True),
+        {"RewardValue": 1, "EventId": "late"},
+    ]
+    result = run(events)
+    assert (result.requests, result.logged.value) == (2, 2)
+    assert "3 of 5 events" in result.warnings[0].message
+
+
+def test_apprentice_mode_is_pointed_out(run):
+    events = [action(0, 0, _original_label_cost=-5)]
+    assert run(events).warnings[0].code == "altered-rewards"
+    assert run(events, reward="original_reward").logged.value == 5
+
+
+def test_shared_features_are_columns(run):
+    events = [action(0, _skipLearn=True), *(action(n, -n) for n in range(1, 20))]
+    result = run(events, user="c.User.id", where="\"c.User.age\" > 9 AND timestamp < '2024-01-14'")
+    assert (result.requests, result.logged.value) == (3, pytest.approx(11))
+
+
+@pytest.mark.parametrize(
+    ("event", "words"),
+    [
+        (action(1, pdrop=1), "line 3: pdrop"),
+        (action(1, chance=0), "line 3, column 'propensity'"),
+        (action(1, cost=None), "line 3, column 'reward'"),
+        ({"_label_ca": {"cost": 1}}, "continuous"),
+        ({"_outcomes": [{"_a": 1, "_p": 1}]}, "not a single action"),
+    ],
+)
+def test_a_bad_event(run, event, words):
+    with pytest.raises(sc.InputError, match=words):
+        run([action(0), event])
+
+
+def test_a_feedback_dictionary_with_an_action_distribution():
+    rng, n = np.random.default_rng(0), 200
+    new = rng.dirichlet(np.ones(4), (n, 3)).transpose(0, 2, 1)
+    shown, position, reward = rng.integers(4, size=n), rng.integers(3, size=n), rng.random(n)
+    feedback = {"n_rounds": n, "action": shown, "position": position, "reward": reward}
+    feedback |= {
+        "pscore": np.full(n, 0.25),
+        "context": rng.random((n, 2)),
+        "action_context": np.eye(4),
+    }
+    found = values(sc.evaluate(feedback, {"new": new}, estimators=["ips", "dm"]))
+    assert found["ips"] == pytest.approx(np.mean(new[np.arange(n), shown, position] * 4 * reward))
+    assert found["dm"] == pytest.approx(0.5, abs=0.1)
+    with pytest.raises(sc.InputError, match="200 logged actions"):
+        sc.evaluate(feedback, {"new": new[1:]})
+
+
+def test_a_slate_feedback_dictionary():
+    feedback = {"n_rounds": 2, "slate_id": [0, 0, 1, 1], "position": [0, 1, 0, 1]}
+    feedback |= {"action": [0, 1, 1, 0], "reward": [1, 0, 0, 1], "pscore": [0.1] * 4}
+    feedback |= {"pscore_cascade": [0.5, 0.1, 0.5, 0.1], "context": np.ones((2, 3))}
+    new = {"new": np.array([0.5, 0.3, 0.4, 0.2])}
+    result = sc.evaluate(feedback, new, propensities="prefix", estimators="rips")
+    assert values(result)["rips"] == pytest.approx((1 + 2) / 2)
+    with pytest.raises(sc.InputError, match="pscore_cascade"):
+        sc.evaluate(feedback, new)

@@ -1,0 +1,69 @@
+"""A logger that is estimated from the log."""
+
+import numpy as np
+import polars as pl
+import pytest
+from logs import values
+
+import slatecast as sc
+
+
+def single_slots(n=4_000):
+    """The logger favours item 0 where it earns most, so the logged mean misleads."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=n)
+    first = 1 / (1 + np.exp(-1 - x))
+    item = (rng.random(n) > first) * 1
+    chance = np.where(item, 1 - first, first)
+    return pl.DataFrame({"x": x, "item": item, "reward": (item == 0) * (x > 0) * 1, "true": chance})
+
+
+def test_it_is_never_the_default_and_the_error_offers_it():
+    with pytest.raises(sc.InputError, match="--logger estimated"):
+        sc.evaluate(single_slots(10), "uniform(2)")
+
+
+def test_it_recovers_a_logger_from_the_context_and_says_so():
+    log = single_slots()
+    options = {"logger": "estimated", "context": "x", "estimators": "ips"}
+    result = sc.evaluate(log, "uniform(2)", **options)
+    assert result.logged.value > 0.4
+    assert values(result)["ips"] == pytest.approx(0.25, abs=0.015)
+    quality = result.inputs["estimated_logger"]
+    assert quality["log_loss"] == pytest.approx(-np.log(log["true"]).mean(), abs=0.005)
+    assert quality["calibration_error"] < 0.03
+    assert result.warnings[0].code == "estimated-logger"
+    assert values(sc.evaluate(log.reverse(), "uniform(2)", **options)) == pytest.approx(
+        values(result)
+    )
+
+
+def test_noise_is_not_learned():
+    rng = np.random.default_rng(0)
+    noise = {f"x_{n}": rng.normal(size=300) for n in range(60)}
+    log = pl.DataFrame({"item": rng.integers(5, size=300), "reward": rng.random(300), **noise})
+    result = sc.evaluate(log, "uniform(5)", logger="estimated", context="x_*", estimators="ips")
+    assert result.inputs["estimated_logger"]["log_loss"] == pytest.approx(np.log(5), abs=0.02)
+
+
+def test_it_recovers_a_ranking_from_the_candidates():
+    rng, n = np.random.default_rng(0), 2_000
+    scores = rng.normal(size=(n, 5))
+    shown = np.argsort(-scores - rng.gumbel(size=(n, 5)))[:, :2]
+    offered = {"request": np.arange(n).repeat(5), "item": np.tile(range(5), n), "s": scores.ravel()}
+    log = {"request": np.arange(n).repeat(2), "slot": [1, 2] * n, "item": shown.ravel()}
+    log["reward"] = np.take_along_axis(scores, shown, 1).ravel() > 0
+
+    def run(logger):
+        policy = "softmax(s, temperature=2)"
+        return values(
+            sc.evaluate(log, policy, candidates=offered, logger=logger, estimators="rips")
+        )
+
+    assert run("estimated") == pytest.approx(run("softmax(s)"), rel=0.02)
+
+
+@pytest.mark.parametrize(("items", "words"), [(range(300), "more than 250"), ([1, 2], "100 users")])
+def test_a_log_that_cannot_tell(items, words):
+    with pytest.raises(sc.InputError, match=words):
+        sc.evaluate({"item": list(items), "reward": 1}, "uniform(2)", logger="estimated")
