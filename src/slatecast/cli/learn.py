@@ -40,6 +40,8 @@ def learn(
         list[str] | None,
         Option(metavar="SPEC", help="Values the learned policy. Repeatable. [default: auto]"),
     ] = None,
+    rewards: flags.Rewards = None,
+    where: flags.Where = None,
     propensities: flags.Propensities = None,
     logger: flags.Logger = None,
     request: flags.Request = None,

@@ -103,8 +103,8 @@ def shelves(
         reward = reward.sum(axis=1, keepdims=True)
         reward += noisy * rng.normal(0, _SLATE_NOISE, reward.shape)
     elif noisy:
-        reward = 1.0 * (rng.random(reward.shape) < reward)
-    log = {
+        reward = (rng.random(reward.shape) < reward).astype(np.float64)
+    log: dict[str, Any] = {
         "request": request,
         "slot": ids(slots),
         "item": items[np.arange(slots), choice],

@@ -1,12 +1,12 @@
 """A table as it was given, with one more column, in bounded memory."""
 
-import glob
 import gzip
 import os
 import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,9 @@ from polars.io.plugins import register_io_source
 
 from slatecast.arrays import Ints
 from slatecast.data.batch import Batch
-from slatecast.data.sources import _FORMATS, Source, _selector, reading
-from slatecast.data.table import _ROW_BITS, ORIGIN, Table, fold
+from slatecast.data.source import Source, reading, scanned
+from slatecast.data.sources import _FORMATS
+from slatecast.data.table import _COPY, _ROW_BITS, ORIGIN, Table, fold
 from slatecast.errors import InputError, listed
 
 _WINDOW_BITS = 18
@@ -141,17 +142,24 @@ def write(
     """Write a column's table with it, in the format that the path's ending names."""
     form = format_of(draft)
     rows = column.added(finish, None if form in ("csv", "tsv") else ids)
-    separator = column.table.sources[0].separator
-    separator = "\t" if form == "tsv" else separator if separator in (";", "|") else ","
+    first = column.table.sources[0]
+    separator = "\t" if form == "tsv" else first.separator if first.separator in (";", "|") else ","
     try:
         if form == "parquet":
             rows.sink_parquet(draft)
             return
-        with gzip.open(draft, "wb") if draft.suffix.lower() == ".gz" else draft.open("wb") as file:
+        opener: Any = gzip.open if draft.suffix.lower() == ".gz" else open
+        with opener(draft, "wb") as file:
             if form == "jsonl":
                 rows.sink_ndjson(file)
-            else:
-                rows.sink_csv(file, separator=separator)
+                return
+            # Polars renames a repeated heading.
+            header = [[_COPY.sub("", name) or None for name in rows.collect_schema()]]
+            heading = pl.DataFrame(header, orient="row")
+            file.write(heading.write_csv(separator=separator, include_header=False).encode())
+            file.flush()
+            style = {"separator": separator, "decimal_comma": first.decimal_comma}
+            rows.sink_csv(file, include_header=False, **style)  # type: ignore[call-overload]
     except pl.exceptions.PolarsError as error:
         raise InputError(
             f"{column.table.name} cannot be written as {draft.name!r}: "
@@ -160,24 +168,24 @@ def write(
 
 
 def _restored(source: Source, ids: Collection[str] | None) -> Source:
-    if not source.text or (source.separator and ids is None):
-        return source
-    if source.separator:
-        scan = _typed(source, ids or ())
-    else:  # JSON Lines, with their own types and every key, which the log's reader leaves out
-        path = glob.escape(source.name)
-        schema = pl.scan_ndjson(path, infer_schema_length=None).collect_schema()
-        scan = pl.scan_ndjson(path, schema=schema)
-    return Source(source.name, scan.collect_schema().names(), _selector(scan))
+    """With the keys of its partition folders, and typed if it is text and `ids` is given."""
+    keys = [name for name in source.inner if f"{name}=" in source.name]
+    places = [*range(len(source.columns)), *(source.names.index(key) for key in keys)]
+    scan = source.select(places)
+    readings = _readings(scan, source, ids) if source.text and ids is not None else [pl.all()]
+    return replace(
+        scanned(source.name, scan.select(readings)),
+        stream=lambda _: (rows.select(readings) for rows in source.chunks(places)),
+    )
 
 
-def _typed(source: Source, ids: Collection[str]) -> pl.LazyFrame:
+def _readings(scan: pl.LazyFrame, source: Source, ids: Collection[str]) -> list[pl.Expr]:
     """Spaces around an id or a number are no part of it, as when the file is read as a log."""
-    scan, readings, checks = source.select(range(len(source.columns))), [], []
-    for place, name in enumerate(source.columns):
-        text, is_id = pl.nth(place).str.strip_chars().replace("", None), fold(name) in ids
-        integer = text.cast(pl.Int64, strict=False)
-        pointed = text.str.replace(",", ".") if source.separator == ";" else text
+    readings, checks = [], []
+    for place, name in enumerate(scan.collect_schema()):
+        text = pl.nth(place).cast(pl.String).str.strip_chars().replace("", None)
+        integer, is_id = text.cast(pl.Int64, strict=False), fold(name) in ids
+        pointed = text.str.replace_many([",", "."], [".", " "]) if source.decimal_comma else text
         real = pointed.cast(pl.Float64, strict=False)
         exact = integer.cast(pl.String).eq_missing(text)
         parses = text.is_null() | (real.is_not_null() & ~text.str.contains(_NOT_A_QUANTITY))
@@ -185,7 +193,7 @@ def _typed(source: Source, ids: Collection[str]) -> pl.LazyFrame:
         misses = (~exact).any() * (1 + (~parses).any().cast(pl.Int64) * (not is_id))
         checks.append(misses.cast(pl.Int64).alias(name))
     chosen = scan.select(checks).collect(engine="streaming").row(0)
-    return scan.select(options[n] for options, n in zip(readings, chosen, strict=True))
+    return [options[n] for options, n in zip(readings, chosen, strict=True)]
 
 
 def _conformed(rows: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:

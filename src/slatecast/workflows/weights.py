@@ -15,11 +15,13 @@ import polars as pl
 
 from slatecast.arrays import Floats
 from slatecast.data.batch import Batch
+from slatecast.data.fields import Field
 from slatecast.data.inputs import Inputs
 from slatecast.data.log import Progress
 from slatecast.data.profile import Profile
 from slatecast.data.roles import Level, require
 from slatecast.data.sources import Data, reading
+from slatecast.data.table import Table
 from slatecast.engines import local
 from slatecast.errors import InputError
 from slatecast.estimators.forms import Choice, Estimator, Rule, normalised
@@ -33,7 +35,7 @@ from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.selection import select
 from slatecast.inference.tally import Tally
 from slatecast.output import writing
-from slatecast.policies.policy import Gives
+from slatecast.policies.policy import Gives, Policy
 from slatecast.policies.resolve import MEANINGS, resolve_logger, resolve_policies
 from slatecast.policies.stated import Meaning
 from slatecast.specs import Spec, number, one_of
@@ -46,6 +48,7 @@ _SURE = 0.999
 #: Prefix weights are used while they keep this share of the rows.
 _HOLDS_UP = 0.1
 _LOW_MEAN, _LOW_ESS = 0.5, 0.01
+_DOUBLINGS = 1_024
 
 
 def _step(view: View) -> Floats:
@@ -133,9 +136,12 @@ class _Job:
     ) -> None:
         self.options, self.policy, self.progress = LogOptions(**roles), policy, progress
         self.cap = None if cap is None else number(cap, "--cap", "above 0", lambda c: c > 0)
-        self.meaning = meaning_of(propensities)
+        if self.options.where is not None:
+            raise InputError(
+                "weights keeps every row, so it takes no where=.\nFilter the log first."
+            )
         self.inputs = self.options.open(log, candidates)
-        self.logger = resolve_logger(self.inputs, logger, self.meaning, self.options.propensity)
+        self.logger, self.meaning = logger_of(self.inputs, self.options, logger, propensities)
         self.column = Column(column, self.inputs.table)
 
     def close(self) -> None:
@@ -237,13 +243,17 @@ def _implied_items(inputs: Inputs, meaning: Meaning | None) -> int:
     """
     slot, field = inputs.roles.slot, require(inputs.table, "propensity", inputs.roles.propensity)
     ranked = slot if meaning in (Meaning.CONDITIONAL, Meaning.PREFIX, Meaning.JOINT) else None
-    bins: dict[float, Floats] = defaultdict(lambda: np.zeros((2, 1_025)))
-    for rows in inputs.table.chunks([field, *([ranked] if ranked else [])]):
-        parts = rows.partition_by(ranked.key, as_dict=True) if ranked else {(1,): rows}
-        for (place,), part in parts.items():
-            inverse = 1 / part[field.key].to_numpy().clip(1e-290, 1)
-            doublings = (inverse.view(np.int64) >> 52) - 1_023
-            bins[place] += [np.bincount(doublings, w, 1_025) for w in (None, inverse)]
+    # A CSV file is parsed in full only to check its rows, which the next pass does anyway.
+    unchecked = Table(
+        [
+            replace(source, separator=None, stream=None) if source.separator else source
+            for source in inputs.table.sources
+        ]
+    )
+    try:
+        bins = _inverses(unchecked, field, ranked)
+    except InputError:  # a blank line, or a fault to describe in full
+        bins = _inverses(inputs.table, field, ranked)
     counts, sums = bins[min(bins)]
     means, implied = sums / counts.clip(min=1), 1.0
     for _ in range(200):
@@ -253,8 +263,30 @@ def _implied_items(inputs: Inputs, meaning: Meaning | None) -> int:
     return max(round(implied), len(bins))
 
 
-def meaning_of(propensities: str | None) -> Meaning | None:
-    return None if propensities is None else one_of(propensities, "--propensities", MEANINGS)
+def _inverses(table: Table, propensity: Field, slot: Field | None) -> dict[float, Floats]:
+    """For each slot, the count and the sum of 1 / propensity in each doubling."""
+    bins: dict[float, Floats] = defaultdict(lambda: np.zeros((2, _DOUBLINGS)))
+    for rows in table.chunks([propensity, *([slot] if slot else [])]):
+        for (place,), part in (
+            rows.partition_by(slot.key, as_dict=True) if slot else {(1,): rows}
+        ).items():
+            inverse = 1 / part[propensity.key].to_numpy().clip(1e-290, 1)
+            doublings = (inverse.view(np.int64) >> 52) - 1_023
+            bins[place] += [np.bincount(doublings, w, _DOUBLINGS) for w in (None, inverse)]
+    return bins
+
+
+def logger_of(
+    inputs: Inputs, options: LogOptions, logger: str | Spec | None, propensities: str | None
+) -> tuple[Policy, Meaning | None]:
+    if inputs.weight:
+        raise InputError(
+            f"{inputs.table.name} was thinned unevenly (pdrop), which training cannot undo.\n"
+            "Use a log that keeps every request, or the same share of each kind."
+        )
+    said = propensities or inputs.table.sources[0].meaning
+    meaning = None if said is None else one_of(said, "--propensities", MEANINGS)
+    return resolve_logger(inputs, logger, meaning, options.propensity), meaning
 
 
 def id_columns(inputs: Inputs) -> set[str]:
@@ -266,4 +298,5 @@ def id_columns(inputs: Inputs) -> set[str]:
 
 def files(inputs: Inputs) -> list[str]:
     tables = [inputs.table, *([inputs.candidates.table] if inputs.candidates else [])]
+    tables += [inputs.table.joined.table] if inputs.table.joined else []
     return [source.name for table in tables for source in table.sources]

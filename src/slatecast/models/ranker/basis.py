@@ -84,7 +84,7 @@ class Basis:
                 f"The limits are {_MOST_CONTEXT:,} and {_MOST_PARAMETERS:,}.\n"
                 "Name fewer columns with --context or --features."
             )
-        means = context.matrix(requests).astype(np.float64).mean(axis=0)
+        means: Floats = context.matrix(requests).astype(np.float64).mean(axis=0)
         return cls(item, context, [0.0, *means[1:].tolist()])
 
     @property
@@ -97,8 +97,8 @@ class Basis:
         return ~np.isin(self.item.groups, (0, 3))
 
     def contexts(self, frame: pl.DataFrame) -> Floats:
-        dense: Floats = self.context.matrix(frame).toarray() - np.float32(self.centre)
-        return dense
+        dense = self.context.matrix(frame).toarray()
+        return np.asarray(dense - np.array(self.centre, np.float32))
 
 
 def distinct(frame: pl.DataFrame) -> tuple[pl.DataFrame, Ints]:

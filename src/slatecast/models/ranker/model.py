@@ -13,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from slatecast.arrays import Floats, Ints, Keys
-from slatecast.data.fields import parse_labels, parse_numbers
+from slatecast.data.fields import parse_ids, parse_labels, parse_numbers
 from slatecast.data.keys import stable_hash
 from slatecast.data.table import fold
 from slatecast.errors import InputError
@@ -140,7 +140,7 @@ class Model:
                 f"Add it to the frame, or in `evaluate` name it with {flag}=."
             )
         if not numeric:
-            return parse_labels(values, padded=False)
+            return (parse_ids if column == "item" else parse_labels)(values, False)
         numbers, unparsed = parse_numbers(values)
         if unparsed.any():
             raise InputError(

@@ -1,11 +1,11 @@
-"""Reward regression: a fit to the log as it is, and then a weighted fit of what that left.
+"""Reward regression: a fit to the log as it is, and then weighted fits of what that left.
 
 Rewards are scaled to [0, 1] and fitted through a logistic link, by quasi-likelihood. Each block
 of W has a prior variance that the evidence sets (MacKay, 1992), so nothing is tuned on held-out
-rows. Where the first fit is unbiased, the second finds no evidence and leaves it alone.
+rows. Where the first fit is unbiased, the others find no evidence and leave it alone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +20,11 @@ _ROUNDS, _STEPS = 6, 12
 _FIRST_VARIANCE = 0.1
 #: The most that one of Newton's steps may move the log odds, in root mean square.
 _STRIDE = 1.0
+#: The range of weights whose logs count as surprise.
+_SURPRISES = 1e-4, 1e4
+_LEAST_CAP = 5.0
+#: The square of the standard errors by which the effect of surprise must differ from 0.
+_CLEAR = 4.0
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Rows:
     #: A slate's reward is repeated on its rows.
     reward: Floats
     per_item: bool
-    #: Capped, toward the uniform policy. None for an unweighted fit.
+    #: Uncapped, toward the uniform policy. None for an unweighted fit.
     weight: Floats | None
 
     def take(self, requests: Mask) -> "Rows":
@@ -95,29 +100,67 @@ class Design:
         return other
 
 
-def unit(rewards: Floats) -> Floats:
-    return (rewards - rewards.min()) / (np.ptp(rewards) or 1.0)
-
-
-def regress(rows: Rows) -> Fit:
-    y, starts = unit(rows.reward), rows.starts
+def regress(rows: Rows, cap: float | None) -> Fit:
+    """Without a `cap`, each weighted fit takes one that suits its noise."""
+    y, starts = (rows.reward - rows.reward.min()) / (np.ptp(rows.reward) or 1.0), rows.starts
     if not y.any():
-        return Fit(*np.zeros((2, *rows.basis.shape)), 0.0, y)
+        return Fit(np.zeros(rows.basis.shape), np.zeros(rows.basis.shape), 0.0, y)
     design, ones = Design(rows, starts), np.ones(len(starts))
+    sizes = np.diff(starts, append=len(y))
     plain = _fit(design, rows.basis, y[starts], ones, logit(y[starts].mean()) * ones)
-    odds = np.repeat(plain.odds, np.diff(starts, append=len(y)))
+    odds = plain.odds.repeat(sizes)
     if rows.weight is None:
-        return Fit(plain.coefficients, plain.deviations, plain.evidence, odds)
+        return replace(plain, odds=odds)
+    surprise = np.add.reduceat(np.log(rows.weight.clip(*_SURPRISES)), starts)
+    informed = odds + _selection(design, plain, y[starts], surprise).repeat(sizes)
     # Slot by slot, with the other slots held at the first fit, so that a slate's reward needs
     # only each slot's own weight and not their product.
     design = design if rows.per_item else Design(rows, np.arange(len(y)))
-    change = _fit(design, rows.basis, y, rows.weight / rows.weight.mean(), odds)
+    weights, fits = rows.weight, [plain]
+
+    def refit(target: Floats, start: Floats, limit: float) -> None:
+        capped = weights.clip(max=cap or limit)
+        fits.append(_fit(design, rows.basis, target, capped / capped.mean(), start))
+
+    # Doubly robust: the smooth part of the bias bears large weights, and the noisy rest does not.
+    if (informed != odds).any():
+        refit(expit(informed), odds, usual_cap(len(y)))
+    refit(y, informed, _residual_cap(y - expit(informed), rows))
+    coefficients = np.sum([fit.coefficients for fit in fits], axis=0)
     return Fit(
-        plain.coefficients + change.coefficients,
-        np.hypot(plain.deviations, change.deviations),
-        max(plain.evidence, change.evidence),
-        change.odds,
+        coefficients,
+        np.hypot.reduce([fit.deviations for fit in fits]),
+        max(plain.evidence, fits[-1].evidence),
+        odds + design.forward(coefficients - plain.coefficients),
     )
+
+
+def usual_cap(rows: int) -> float:
+    """With a cap in proportion to √n, bias and variance vanish together (Ionides, 2008)."""
+    return 0.5 * float(np.sqrt(rows))
+
+
+def _residual_cap(residuals: Floats, rows: Rows) -> float:
+    """The same, where n is what one item's effect rests on: for rare clicks, its clicks."""
+    effective = (residuals @ residuals) ** 2 / ((residuals**4).sum() + 1e-300)
+    items = len(rows.basis.item.vocabulary.levels["item"])
+    return max(_LEAST_CAP, float(np.sqrt(effective / items)))
+
+
+def _selection(design: Design, plain: Fit, y: Floats, surprise: Floats) -> Floats:
+    """What the logger's surprise at an item, its log weight, adds to the log odds of a reward.
+
+    A logger that knows more than the model shows it in its propensities. This is one step of the
+    fit with that as one more term, shrunk to 0 unless it stands out from its noise.
+    """
+    mean, surprise = expit(plain.odds), surprise - surprise.mean()
+    curvature = mean * (1 - mean) + 1e-9
+    penalties = (y - mean) @ (y - mean) / curvature.sum() / plain.deviations.ravel() ** 2 + 1e-9
+    diagonal, gradient = design.squared().backward(curvature), design.backward(curvature * surprise)
+    rest = surprise - design.forward(_solve(design, curvature, diagonal, penalties, gradient))
+    scores = rest * (y - mean)
+    kept = max(0.0, 1 - _CLEAR * (scores @ scores) / (scores.sum() ** 2 + 1e-300))
+    return np.asarray(kept * scores.sum() / (curvature @ rest**2 + 1e-9) * rest)
 
 
 def _fit(design: Design, basis: Basis, y: Floats, weight: Floats, odds: Floats) -> Fit:
@@ -138,7 +181,7 @@ def _fit(design: Design, basis: Basis, y: Floats, weight: Floats, odds: Floats) 
         gradient = design.backward(weight * (y - mean)) - penalties * w
         step = _solve(design, curvature, diagonal, penalties, gradient)
         moves = design.forward(step)
-        size = _STRIDE / max(_STRIDE, np.sqrt(weight @ moves**2 / len(y)))
+        size = _STRIDE / max(_STRIDE, float(np.sqrt(weight @ moves**2 / len(y))))
         w, odds = w + size * step, odds + size * moves
         freedom = diagonal / (diagonal + penalties)
         gains = w**2 / variances * (1 + diagonal / penalties) - np.log1p(diagonal / penalties)

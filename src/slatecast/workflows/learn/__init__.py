@@ -19,7 +19,6 @@ from slatecast.engines import local
 from slatecast.errors import InputError
 from slatecast.models.ranker.model import FILE, FOLDS, Model
 from slatecast.output import writing
-from slatecast.policies.resolve import resolve_logger
 from slatecast.specs import Spec, confidence, number
 from slatecast.workflows.evaluate import evaluate
 from slatecast.workflows.learn.scoring import contexts, write_scores
@@ -27,7 +26,7 @@ from slatecast.workflows.learn.training import Recipe, cross_fit
 from slatecast.workflows.opening import LogOptions
 from slatecast.workflows.result import Caveat, Result
 from slatecast.workflows.rewriting import Column, write
-from slatecast.workflows.weights import files, id_columns, meaning_of
+from slatecast.workflows.weights import files, id_columns, logger_of
 
 CANDIDATES, LOG, RESULT = "candidates.parquet", "log.parquet", "result.json"
 
@@ -46,6 +45,7 @@ def train(
     method: str = "regression",
     cap: float | None = None,
     penalty: float = 1.0,
+    rewards: Data | None = None,
     logger: str | Spec | None = None,
     propensities: str | None = None,
     seed: int = 0,
@@ -55,8 +55,8 @@ def train(
     """Only the training of `learn`: it writes nothing, and does not value the model."""
     recipe, options = Recipe.of(method, cap, penalty), LogOptions(**roles)
     seed = int(number(seed, "--seed", "a whole number from 0", lambda n: n >= 0 and n % 1 == 0))
-    inputs = options.open(log, candidates)
-    logging = resolve_logger(inputs, logger, meaning_of(propensities), options.propensity)
+    inputs = options.open(log, candidates, rewards)
+    logging, _ = logger_of(inputs, options, logger, propensities)
     return cross_fit(inputs, options, logging, recipe, seed, progress)
 
 
@@ -72,6 +72,7 @@ def learn(
     policy: str | Spec | None = None,
     estimators: str | Spec | Sequence[str | Spec] = "auto",
     level: float = 0.95,
+    rewards: Data | None = None,
     logger: str | Spec | None = None,
     propensities: str | None = None,
     seed: int = 0,
@@ -85,9 +86,15 @@ def learn(
     flags of `slatecast learn`, and describe the log as they do for `evaluate`.
     """
     options, level = LogOptions(**roles), confidence(level)
-    inputs = options.open(log, candidates)
+    inputs = options.open(log, candidates, rewards)
     Column(column, inputs.need_candidates("Learning a policy").table).close()
-    shared = {"logger": logger, "propensities": propensities, "seed": seed, "progress": progress}
+    shared: dict[str, Any] = {
+        "rewards": rewards,
+        "logger": logger,
+        "seed": seed,
+        "progress": progress,
+    }
+    shared["propensities"] = propensities or inputs.table.sources[0].meaning
     with ExitStack() as stack:
         folder, read = _folder(output, stack), files(inputs)
         numbered = inputs.roles.request is None
@@ -98,18 +105,18 @@ def learn(
         if numbered:
             name = _number_rows(inputs, log := drafts[LOG], progress)
             options = replace(options, request=name, format=None)
-            inputs = options.open(log, candidates)
+            inputs = options.open(log, candidates, rewards)
         assert inputs.candidates is not None
         # The score must not become a feature of the model with which `evaluate` checks it.
         options = replace(options, features=[field.text for field in inputs.features] or "none")
         shared |= asdict(options)
-        model = train(log, candidates, method=method, cap=cap, penalty=penalty, **shared)  # type: ignore[arg-type]
+        model = train(log, candidates, method=method, cap=cap, penalty=penalty, **shared)
         model.save(drafts[FILE])
         known, scored = contexts(model, inputs.table, inputs.roles), drafts[CANDIDATES]
         write_scores(model, inputs.candidates.table, known, column, scored, id_columns(inputs))
         served = policy or Spec("top", (column if column.isidentifier() else f'"{column}"',))
         shared |= {"candidates": scored, "estimators": estimators, "level": level}
-        result = evaluate(log, {column: served}, **shared)  # type: ignore[arg-type]
+        result = evaluate(log, {column: served}, **shared)
         written = {"candidates": [CANDIDATES], **({"log": [LOG]} if numbered else {})}
         paths = {key: [str(folder / name) for name in names] for key, names in written.items()}
         caveats = [*_caveats(model, column), *result.warnings]
@@ -128,7 +135,7 @@ def _folder(output: str | os.PathLike[str] | None, stack: ExitStack) -> Path:
             folder.mkdir(parents=True)
         except OSError as error:
             raise InputError(f"{str(folder)!r} cannot be made: {error.strerror}.") from None
-        stack.callback(lambda: any(folder.iterdir()) or folder.rmdir())
+        stack.callback(lambda: None if any(folder.iterdir()) else folder.rmdir())
     elif not (folder / FILE).exists():  # only an earlier model's files may be replaced
         for name in (CANDIDATES, LOG, RESULT):
             if (folder / name).exists():

@@ -22,6 +22,8 @@ from slatecast.workflows.learn.training import folds_of
 from slatecast.workflows.rewriting import Column, format_of, whole, write
 
 _REQUEST, _FOLD = "request", "fold"
+#: What joins the parts of an id that is in several columns.
+_BETWEEN = "\x1f"
 _MOST_COPIED = 500_000_000
 
 
@@ -77,7 +79,7 @@ def write_scores(
     A request that it lacks is scored with a blank context, or refused if `logged_only`.
     """
     if known is not None and not _request(model, table):
-        table = _for_each(known[_REQUEST].alias(model.names[_REQUEST]), table, ids)
+        table = _for_each(known[_REQUEST], model.names[_REQUEST], table, ids)
     fields = _fields(model, table, context=False)
     fields |= _fields(model, table, context=True) if known is None else {}
     fields |= {_REQUEST: request} if (request := _request(model, table)) else {}
@@ -113,20 +115,22 @@ def _with_context(frame: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
 
 def _request(model: Model, table: Table) -> Field | None:
     name = model.names[_REQUEST]
-    return find(table, "request", name if name in table else None)
+    named = name in table or all(part in table for part in name.split(","))
+    return find(table, "request", name if named else None)
 
 
 def _fields(model: Model, table: Table, context: bool) -> dict[str, Field]:
+    kinds = {
+        column: Kind.MEASURE if numeric else Kind.LABEL for column, numeric in model.columns.items()
+    }
     return {
-        column: table.field(
-            model.names[column], Kind.MEASURE if numeric else Kind.LABEL, "the model"
-        )
-        for column, numeric in model.columns.items()
+        column: table.field(model.names[column], kind, "the model")
+        for column, kind in (kinds | {"item": Kind.ID}).items()
         if column.startswith("context:") == context
     }
 
 
-def _for_each(requests: pl.Series, table: Table, ids: Collection[str]) -> Table:
+def _for_each(requests: pl.Series, name: str, table: Table, ids: Collection[str]) -> Table:
     """Candidates that all requests share, with a copy for each."""
     if len(requests) * table.height > _MOST_COPIED:
         raise InputError(
@@ -134,7 +138,9 @@ def _for_each(requests: pl.Series, table: Table, ids: Collection[str]) -> Table:
             f"past the limit of {_MOST_COPIED:,} rows.\nUse fewer of either."
         )
     shared = whole(table, ids)[1].filter(~pl.all_horizontal(pl.all().is_null())).collect()
-    copies = (
-        requests.to_frame().lazy().join(shared.lazy(), how="cross", maintain_order="left_right")
-    )
+    keys = requests.to_frame(name)
+    if requests.dtype == pl.String and requests.str.contains(_BETWEEN).all():
+        names = [part.strip() for part in name.split(",")]
+        keys = requests.str.splitn(_BETWEEN, len(names)).struct.rename_fields(names).struct.unnest()
+    copies = keys.lazy().join(shared.lazy(), how="cross", maintain_order="left_right")
     return Table(open_sources(copies, table.name))

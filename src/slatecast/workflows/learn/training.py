@@ -24,7 +24,7 @@ from slatecast.models.features import CLUSTER, KEY, PLACE, Features, training_fr
 from slatecast.models.learner import Learner, Sample
 from slatecast.models.ranker.basis import Basis, distinct
 from slatecast.models.ranker.model import FOLDS, Model, fingerprint
-from slatecast.models.ranker.regression import Design, Fit, Rows, regress
+from slatecast.models.ranker.regression import Design, Fit, Rows, regress, usual_cap
 from slatecast.policies.policy import Gives, Policy
 from slatecast.policies.resolve import resolve_policies
 from slatecast.specs import number, one_of
@@ -39,11 +39,9 @@ _MOST_ROWS, _MOST_CELLS, _MOST_OFFERED = 500_000, 30_000_000, 3_000_000
 _FEWEST_REWARDS, _FEWEST_EXPLORED, _FEWEST_USERS = 30, 30, 25
 #: The log Bayes factor below which a fold's fit is taken for noise, and scores all items alike.
 #: Folds train on each other, so without this they would confirm each other's luck.
-_EVIDENCE = 4.0
+_EVIDENCE = 3.0
 #: The standard deviation of scores, before any climb.
 _SPREAD = 2.0
-#: The default cap, as a multiple of √rows (Ionides, 2008). It must not depend on any reward.
-_CAP = 0.5
 
 
 @dataclass(frozen=True)
@@ -156,15 +154,14 @@ class _Trainer(Learner[Model]):
         _check(inputs, shown if per_item else requests, requests)
 
         items, item = distinct(shown.select(columns.SLOT, *self.features.item_columns))
-        cap = recipe.cap or _CAP * math.sqrt(shown.height)
-        weight = None if recipe.method == "unweighted" else shown["weight"].to_numpy().clip(max=cap)
+        weight = None if recipe.method == "unweighted" else shown["weight"].to_numpy()
         bases = basis.item.matrix(items), basis.contexts(requests)
         rows = Rows(basis, *bases, item, request, shown["reward"].to_numpy(), per_item, weight)
         clusters = requests[CLUSTER].to_numpy()
         folds, coefficients = folds_of(clusters), np.zeros((FOLDS, *basis.shape), np.float32)
-        climb = _Climb(self, shown, rows, cap) if METHODS[recipe.method] else None
+        climb = _Climb(self, shown, rows) if METHODS[recipe.method] else None
         for fold in range(FOLDS):
-            fitted = regress(training := rows.take(folds != fold))
+            fitted = regress(training := rows.take(folds != fold), recipe.cap)
             if fitted.evidence > _EVIDENCE:
                 w = fitted.coefficients
                 if climb:
@@ -217,7 +214,7 @@ def _sharpness(rows: Rows, fitted: Fit) -> float:
 class _Climb:
     """The sample with all its candidates, padded for JAX."""
 
-    def __init__(self, trainer: _Trainer, shown: pl.DataFrame, rows: Rows, cap: float) -> None:
+    def __init__(self, trainer: _Trainer, shown: pl.DataFrame, rows: Rows) -> None:
         from slatecast.models.ranker.ascent import Ascent, Slates
 
         self.rows, self.place, self.recipe = rows, shown[PLACE].to_numpy(), trainer.recipe
@@ -240,6 +237,7 @@ class _Climb:
         whole, weight = trainer.weight is SLATE, shown["weight"].to_numpy()
         if whole:
             weight = weight ** (1 / np.bincount(rows.request)[rows.request])
+        cap = self.recipe.cap or usual_cap(len(weight))
         objective = Objective(self.recipe.method, cap, rows.per_item, whole)
         ranking = shape[1] == 1 and trainer.weight is not SLOT
         self.how = Ascent(objective, conditional=ranking)
@@ -253,7 +251,7 @@ class _Climb:
         rows, split = self.rows, (training & ~checking, training & checking)
         if not all(part.any() for part in split):
             return np.zeros(rows.basis.shape)
-        fitted = regress(climbing := rows.take(split[0]))
+        fitted = regress(climbing := rows.take(split[0]), self.recipe.cap)
         low, span = climbing.reward.min(), np.ptp(climbing.reward) or 1.0
         starts = rows.starts
         odds = Design(rows, starts).forward(fitted.coefficients)
