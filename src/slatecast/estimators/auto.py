@@ -1,16 +1,20 @@
 """The default estimator. docs/auto.md says how it works, and how well."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from slatecast.arrays import Floats
 from slatecast.data.roles import Level
-from slatecast.estimators.forms import Choice, Estimator, Reading, Rule, baselined, normalised
+from slatecast.estimators.forms import Choice, Estimator, Reading, Rule, normalised
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.registry import estimator
 from slatecast.estimators.rewards import logged
-from slatecast.estimators.shrinking import SLIGHT, effective, toward
+from slatecast.estimators.shrinking import effective, mattering, toward
 from slatecast.estimators.structured import Corrected
-from slatecast.estimators.terms import derive
+from slatecast.estimators.terms import Term, by_slot, derive
 from slatecast.estimators.weighting import pi_cv, snips
 from slatecast.estimators.weights import CONTROLS, PREFIX, SLOT, has_cheap_pseudo_inverse
 from slatecast.policies.policy import Gives
@@ -18,7 +22,8 @@ from slatecast.policies.policy import Gives
 #: With this share of the requests effective, a policy is too near the logger to gain by a model.
 _NEAR = 0.95
 #: An assumption about slates is expected to miss by this share of the lift.
-_BIAS = 0.2
+_BIAS = 0.1
+_SLOT_PI = "slot-pi"
 
 
 @estimator
@@ -33,49 +38,69 @@ def auto(on: Setting) -> Choice:
             return corrected.conclude([option.method for option in allowed], reading, model)
         return _blended(on, ladder, reading)
 
-    modelled = corrected.rungs.values() if corrected else ()
+    modelled = corrected.options if corrected else ()
     return Choice((*_ladder(on), *modelled), Rule.SOUNDEST, compose)
 
 
 def _ladder(on: Setting) -> list[Estimator]:
     """Weighting estimators, from the fewest assumptions to the steadiest weights."""
     r, ladder = logged(on.metric), [snips(on).named("snips")]
-    if not on.both_give(Gives.MARGINAL):
-        ladder.append(normalised(PREFIX, r).named("prefix-snips"))
-    if has_cheap_pseudo_inverse(on):
-        ladder.append(pi_cv(on).named("pi-cv"))
-    if on.metric.level is not Level.SUM and Gives.INDEPENDENT not in on.logger.gives:
-        summed = derive(
-            "summed slot weights", lambda x: 1 + x.sum(axis=1), CONTROLS, per_item=False
+    if on.metric.level is Level.SUM:
+        ladder += (
+            [] if on.both_give(Gives.MARGINAL) else [normalised(PREFIX, r).named("prefix-snips")]
         )
-        ladder.append(baselined(summed, r).named("slot-pi"))
-    return [*ladder, normalised(SLOT, r).named("slot-snips")]
+        ladder += [pi_cv(on).named("pi-cv")] if has_cheap_pseudo_inverse(on) else []
+        return [*ladder, normalised(SLOT, r).named("slot-snips")]
+    if has_cheap_pseudo_inverse(on) and Gives.INDEPENDENT not in on.logger.gives:
+        ladder.append(pi_cv(on).named("pi-cv"))
+    return [*ladder, _slot_pi(r.slate)]
+
+
+def _slot_pi(r: Term) -> Estimator:
+    """The logged mean plus each slot's own lift: the pseudo-inverse if slots are independent."""
+    summed = derive("summed slot weights", lambda x: 1 + x.sum(axis=1), CONTROLS, per_item=False)
+    products = derive(f"controls times {r.name}", lambda x, r: x * r[:, None], CONTROLS, r)
+
+    def value(r: Floats, products: Floats, controls: Floats) -> Floats:
+        return np.asarray(r + _slot_lifts(r, products, controls).sum(axis=0))
+
+    terms = r, by_slot(products), by_slot(CONTROLS)
+    return Estimator(terms, value, summed, _SLOT_PI, normalised=True)
+
+
+def _slot_lifts(r: Floats, products: Floats, controls: Floats) -> Floats:
+    """Of changing one slot alone, by normalised weights. A slot without any weight gives none."""
+    return np.where(controls > -1, (products - controls * r) / (1 + controls), 0.0)
+
+
+def _sifted(slot_pi: Estimator, reading: Reading) -> Estimator:
+    """With each slot's lift counted by the chance that the slot matters."""
+    lifts = _slot_lifts(*map(reading.mean, slot_pi.terms))
+    noise = np.array([reading.error(lift) for lift in lifts]) ** 2
+    chances, known = np.ones(len(lifts)), (noise > 0) & (noise < np.inf)
+    if known.any():
+        chances[known] = mattering(lifts[known, 0], noise[known])
+    return replace(slot_pi, value=lambda r, *means: r + chances @ _slot_lifts(r, *means))
 
 
 def _blended(on: Setting, ladder: Sequence[Estimator], reading: Reading) -> Estimator:
     """Its interval covers that of the first rung whose weights hold up."""
     soundest = reading.pick(ladder)
-    if soundest is ladder[0]:
+    if soundest is ladder[0] and soundest.method != _SLOT_PI:
         return soundest
     current, *rungs = reversed(ladder)
+    current = _sifted(current, reading) if current.method == _SLOT_PI else current
     baseline = reading.mean(logged(on.metric).slate)
-    spread, lift = (
-        reading.error(baseline) * reading.requests**0.5,
-        reading.value(current) - baseline,
-    )
-    bias, shares = _BIAS * (lift[0] ** 2 + reading.error(lift) ** 2) ** 0.5, {current.method: 1.0}
+    spread = reading.error(baseline) * math.sqrt(reading.requests)
+    lift = reading.value(current) - baseline
+    bias, shares = _BIAS * math.hypot(lift[0], reading.error(lift)), {current.method: 1.0}
     for rung in rungs:
-        current, shrunk = toward(current, rung, reading, bias=bias, spread=spread)
-        taken = float(shrunk.shares[0])
-        if taken > 1 - SLIGHT:
-            current, taken = rung, 1.0
-        shares = {name: share * (1 - taken) for name, share in shares.items()} | {
-            rung.method: taken
-        }
-    used = {name: share for name, share in shares.items() if share}
-    if list(used) == [soundest.method]:
+        current, taken, _ = toward(current, rung, reading, bias, spread)
+        shares = {name: share * (1 - taken) for name, share in shares.items()}
+        shares |= {rung.method: taken} if taken else {}
+    if current is soundest:
         return soundest
-    method = "+".join(sorted(used, key=lambda name: -used[name])[:2])
+    method = "+".join(sorted(shares, key=lambda name: -shares[name])[:2])
     return replace(
         soundest, terms=current.terms, value=current.value, method=method, witness=soundest
     )

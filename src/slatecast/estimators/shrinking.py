@@ -1,6 +1,7 @@
 """Steps from a steady, biased estimate toward a noisy, unbiased one, taken as far as is shown."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,27 +9,24 @@ from slatecast.arrays import Floats
 from slatecast.estimators.forms import Estimator, Reading
 
 #: A bias is about its expected size, or now and then several times that.
-_SIZES, _CHANCES = np.array([0.7, 2.0, 6.0, 20.0]), np.array([0.75, 0.21, 0.035, 0.005])
-#: A step that is taken to within this share counts as not taken, or as taken in full.
-SLIGHT = 0.02
+_SIZES, _CHANCES = np.array([0.7, 2.0, 6.0, 20.0]), np.array([0.75, 0.21, 0.039, 0.001])
+#: The shares of a slate's slots that may matter.
+_MATTERING = np.array([0.25, 0.5, 0.9, 0.999])[:, None, None]
+#: An effective sample size as small as this is likely to be twice the weights' true one.
+_SHAKY = 100
+#: Less than this share of a step is not worth taking.
+_SLIGHT = 0.02
 
 
-@dataclass(frozen=True)
-class Shrunk:
-    #: How much of each part of the step to take.
-    shares: Floats
-    #: The variance of the bias that is left.
-    doubt: float
+def shrink(step: Floats, noise: Floats, prior: Floats) -> tuple[Floats, float]:
+    """How much of each part of a step to take, and the variance of the bias that is then left.
 
-
-def shrink(step: Floats, noise: Floats, prior: Floats) -> Shrunk:
-    """The posterior of a bias whose parts are measured by `step`, with variances `noise`.
-
-    `prior` is the parts' covariance, up to one of `_SIZES`.
+    `step` measures the parts of a bias, with variances `noise`. `prior` is their covariance, up
+    to one of `_SIZES`.
     """
     unit = float(np.trace(prior))
     if not (0 < unit < np.inf and np.isfinite(step + noise).all()):
-        return Shrunk(np.zeros(len(step)), unit if unit > 0 else 0.0)
+        return np.zeros(len(step)), unit if unit > 0 else 0.0
     step, noise = step / unit**0.5, noise / unit + 1e-12
     priors = _SIZES[:, None, None] ** 2 * prior / unit
     totals = priors + np.diag(noise)
@@ -39,7 +37,7 @@ def shrink(step: Floats, noise: Floats, prior: Floats) -> Shrunk:
     shares = np.einsum("kij,kjl->ki", precisions, priors)
     mean = chances @ shares
     left = np.einsum("ki,kij,kj->k", 1 - shares, priors, 1 - shares)
-    return Shrunk(mean, unit * float(chances @ (left + ((shares - mean) @ step) ** 2)))
+    return mean, unit * float(chances @ (left + ((shares - mean) @ step) ** 2))
 
 
 def effective(estimator: Estimator, reading: Reading) -> tuple[float, float]:
@@ -50,9 +48,9 @@ def effective(estimator: Estimator, reading: Reading) -> tuple[float, float]:
 
 
 def toward(
-    current: Estimator, target: Estimator, reading: Reading, *, bias: float, spread: float
-) -> tuple[Estimator, Shrunk]:
-    """`current`, moved toward `target` by as much as the log supports.
+    current: Estimator, target: Estimator, reading: Reading, bias: float, spread: float
+) -> tuple[Estimator, float, float]:
+    """`current`, moved toward `target`; the share of the way; and the variance of the rest.
 
     `bias` is the expected size of the gap between their means, and `spread` the standard
     deviation of what `target` weights.
@@ -60,18 +58,37 @@ def toward(
     step = reading.value(target) - reading.value(current)
     ess, mean = effective(target, reading)
     # The jackknife cannot see large weights that met no reward, or that never turned up.
-    floor = (
-        spread**2 * (max(1 / ess - 1 / reading.requests, 0) + (1 - mean) ** 2) if ess else np.inf
-    )
+    floor = math.inf
+    if ess:
+        floor = spread**2 * (
+            (1 / ess - 1 / reading.requests) * (1 + _SHAKY / ess) + (1 - mean) ** 2
+        )
     noise = max(reading.error(step) ** 2, floor)
-    shrunk = shrink(step[:1], np.array([noise]), np.array([[bias**2]]))
-    share, split = float(shrunk.shares[0]), len(current.terms)
-    if share < SLIGHT:
-        return current, replace(shrunk, shares=np.zeros(1))
+    shares, doubt = shrink(step[:1], np.array([noise]), np.array([[bias**2]]))
+    share, split = float(shares[0]), len(current.terms)
+    if share < _SLIGHT:
+        return current, 0.0, doubt
 
     def value(*means: Floats) -> Floats:
         return (1 - share) * current.value(*means[:split]) + share * target.value(*means[split:])
 
-    unseen = share**2 * (noise - reading.error(step) ** 2)
     moved = replace(current, terms=(*current.terms, *target.terms), value=value)
-    return moved, replace(shrunk, doubt=shrunk.doubt + unseen)
+    return moved, share, doubt + share**2 * (noise - reading.error(step) ** 2)
+
+
+def mattering(lifts: Floats, noise: Floats) -> Floats:
+    """The chance that each slot matters, from its lift and that lift's variance.
+
+    Some share of the slots have lifts scattered around one value, and the others have none.
+    Both that share and that value are averaged over.
+    """
+    usual = np.abs(lifts).max() * np.linspace(-1, 1, 40)[:, None]
+
+    def density(mean: Floats, variance: Floats) -> Floats:
+        return np.asarray(-((lifts - mean) ** 2 / variance + np.log(variance)) / 2)
+
+    some = np.log(_MATTERING) + density(usual, noise + usual**2 / 4)
+    either = np.logaddexp(some, np.log1p(-_MATTERING) + density(0 * lifts, noise))
+    logs = either.sum(axis=2)
+    chances = np.exp(logs - logs.max())
+    return np.asarray(np.einsum("ij,ijk->k", chances / chances.sum(), np.exp(some - either)))

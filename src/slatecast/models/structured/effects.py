@@ -17,8 +17,8 @@ _WIDEST = 100_000
 _SINGLED, _PAIRED = 24, 12
 #: Up to so many numeric columns, each is also tried alone.
 _FEW = 4
-#: The gain above which a slot is taken to matter.
-_MATTERS = 0.2
+#: A slot matters in full with this share of the strongest's evidence, and in part for lack of any.
+_MATTERS, _DOUBT = 0.1, 2.0
 
 
 class Effect(NamedTuple):
@@ -65,15 +65,14 @@ def _pairs(first: Sparse, second: Sparse) -> Sparse:
     )
 
 
-def basics(slates: Slates, gains: Floats) -> list[Effect]:
+def basics(slates: Slates, strengths: Floats) -> list[Effect]:
     """Effects that are always fitted, so that a log too small to show them leaves doubt.
 
-    `gains` says how much each slot seems to matter.
+    `strengths` is the evidence that each slot matters, as a log Bayes factor.
     """
-    every, *uneven = _pools(gains)
-    parts = [Part(Kind.SLOT, every), _CONTEXT, *_item_parts(slates, every)]
-    for pool in uneven[-1:] if slates.whole else ():
-        parts += _item_parts(slates, pool)
+    every, _, likely = _pools(strengths)
+    items = _item_parts(slates, likely if slates.whole else every)
+    parts = [Part(Kind.SLOT, every), _CONTEXT, *items]
     return [Effect(part) for part in parts if _width(slates, part)]
 
 
@@ -83,22 +82,24 @@ def alone(slates: Slates, slot: int) -> list[Effect]:
     return [Effect(part) for part in parts if _width(slates, part)]
 
 
-def _pools(gains: Floats) -> list[tuple[float, ...]]:
-    """Ways for slots to share an effect: equally, by their gains, or among those that matter."""
-    pools = np.ones_like(gains), gains.round(1), 1.0 * (gains > _MATTERS)
-    return list(dict.fromkeys(tuple(pool.tolist()) for pool in pools))
+def _pools(strengths: Floats) -> list[tuple[float, ...]]:
+    """Ways for slots to share an effect: equally, by strength, or among those that may matter."""
+    top = strengths.max()
+    sizes = np.sqrt((strengths + 1) / (top + 1))
+    likely = np.minimum((strengths + _DOUBT) / (_MATTERS * top + _DOUBT), 1)
+    return [tuple(pool.round(1).tolist()) for pool in (np.ones_like(sizes), sizes, likely)]
 
 
-def candidates(slates: Slates, gains: Floats) -> list[Effect]:
+def candidates(slates: Slates, strengths: Floats) -> list[Effect]:
     """Effects that the residuals may show."""
-    effects = dict.fromkeys(_candidates(slates, gains))
+    effects = dict.fromkeys(_candidates(slates, strengths))
     return [e for e in effects if 0 < np.prod([_width(slates, p) for p in e.parts]) <= _WIDEST]
 
 
-def _candidates(slates: Slates, gains: Floats) -> Iterator[Effect]:
+def _candidates(slates: Slates, strengths: Floats) -> Iterator[Effect]:
     every, single = (1.0,) * slates.slots, [tuple(row) for row in np.eye(slates.slots).tolist()]
-    ranked = np.argsort(-gains, kind="stable") if slates.slots > 1 else np.arange(0)
-    for place in _pools(gains) + [single[slot] for slot in ranked[: _SINGLED * slates.whole]]:
+    ranked = np.argsort(-strengths, kind="stable") if slates.slots > 1 else np.arange(0)
+    for place in _pools(strengths) + [single[slot] for slot in ranked[: _SINGLED * slates.whole]]:
         parts = _item_parts(slates, place)
         numbers = [part for part in parts if part.kind is not Kind.CODE]
         yield from map(Effect, parts)
@@ -150,9 +151,10 @@ def _width(slates: Slates, part: Part) -> int:
     items = slates.items
     if part.kind is Kind.CODE:
         return items.sizes[part.column or 0]
-    return {
+    widths: dict[Kind, int] = {
         Kind.CONTEXT: slates.context.shape[1],
         Kind.SLOT: slates.slots,
         Kind.NUMBERS: items.numbers.shape[1],
         Kind.LEADS: 2 * (items.leads.shape[1] if part.column is None else 1),
-    }[part.kind]
+    }
+    return widths[part.kind]

@@ -10,6 +10,7 @@ from slatecast.data.keys import mix
 from slatecast.data.roles import Level, Metric
 from slatecast.models.features import CLUSTER, PLACE, SLOT, Features, training_frame
 from slatecast.models.learner import Sample
+from slatecast.models.structured.bend import Bend
 from slatecast.models.structured.effects import Effect
 from slatecast.models.structured.regression import Link
 from slatecast.models.structured.search import Chosen, search
@@ -46,7 +47,7 @@ class _Fitted:
     def error(self, slates: Slates, slopes: Floats) -> Floats:
         """Draws of the error in the rows' total prediction."""
         left, right = self.effect.factors(slates)
-        gradient = (left.T @ (right * slopes[:, None])).ravel()
+        gradient = np.asarray(left.T @ (right * slopes[:, None])).ravel()
         errors = gradient[self.kept] @ self.errors
         # A column without a coefficient errs by its prior. Each adds to one draw, with a sign.
         gradient[self.kept] = 0
@@ -62,6 +63,7 @@ class Model:
     encoder: Encoder
     whole: bool
     link: Link
+    bend: Bend
     effects: list[_Fitted]
     #: A reward is `origin` plus `unit` times the regression's.
     origin: float
@@ -107,10 +109,11 @@ class Model:
         # Rounding makes the targets, and so every choice in the search, the same in any unit.
         chosen, fit = search(slates, ((y - origin) / unit).round(6), link)
         folds, users = ((clusters % count).astype(np.int64) for count in (_FOLDS, _CLUSTERS))
+        rng = np.random.default_rng(sample.seed)
+        coefficients, held, errors = fit.cross_fitted(folds, _FOLDS, users, ERRORS, rng)
+        bend = Bend.of(held, fit.y, link, rng.normal(size=ERRORS))
         ends = np.cumsum([len(each.kept) for each in chosen])
-        found = (
-            np.split(m, ends) for m in fit.cross_fitted(folds, _FOLDS, users, ERRORS, sample.seed)
-        )
+        found = np.split(coefficients, ends), np.split(errors, ends)
         effects = [
             _Fitted(each.effect, each.kept, each.variance**0.5, *own)
             for each, *own in zip(chosen, *found, strict=False)
@@ -125,6 +128,7 @@ class Model:
             encoder,
             whole,
             link,
+            bend,
             effects,
             origin,
             unit,
@@ -197,7 +201,9 @@ class Predictions:
         for fold in range(_FOLDS):
             own = np.sum([e.index(slates, e.folds[:, fold]) for e in model.effects], axis=0)
             index[folds == fold] = own[folds == fold]
-        return (model.origin + model.unit * model.link.mean(index)).reshape(self._batch.size, -1)
+        return (model.origin + model.unit * model.link.mean(model.bend(index))).reshape(
+            self._batch.size, -1
+        )
 
     def expected(self, policy: Distribution | None) -> tuple[Floats, Floats]:
         """Each request's mean under a policy, or for its logged slate, and errors of their sum.
@@ -211,8 +217,10 @@ class Predictions:
             else self._offered.shown[:, None]
         )
         slates, unit = self._slates(shown), model.unit / shown.shape[1]
-        means = model.link.mean(sum(e.index(slates, e.folds.mean(axis=1)) for e in model.effects))
+        index = np.sum([e.index(slates, e.folds.mean(axis=1)) for e in model.effects], axis=0)
+        means = model.link.mean(model.bend(index))
         slopes = model.link.slope(means)
         errors = np.sum([each.error(slates, slopes) for each in model.effects], axis=0)
+        errors += slopes @ model.bend.shape(index) * model.bend.errors
         origin = model.origin * (1 if model.whole else batch.length)
         return origin + unit * means.reshape(batch.size, -1).sum(axis=1), unit * errors

@@ -30,7 +30,8 @@ class Columns:
     def of(cls, blocks: Sequence[Matrix]) -> "Columns":
         """The dense blocks must come first."""
         dense = [block for block in blocks if isinstance(block, np.ndarray)]
-        return cls(np.hstack(dense), sparse.hstack(blocks[len(dense) :], format="csr"))
+        rest = [block for block in blocks if not isinstance(block, np.ndarray)]
+        return cls(np.hstack(dense), sparse.hstack(rest, format="csr"))
 
     def __getitem__(self, rows: Mask) -> "Columns":
         return Columns(self.dense[rows], self.rest[rows])
@@ -117,9 +118,9 @@ class Regression:
         )
 
     def cross_fitted(
-        self, folds: Ints, count: int, clusters: Ints, draws: int, seed: int
-    ) -> tuple[Floats, Floats]:
-        """Coefficients without each fold, and draws of the coefficients' error, both as columns.
+        self, folds: Ints, count: int, clusters: Ints, draws: int, rng: np.random.Generator
+    ) -> tuple[Floats, Floats, Floats]:
+        """Coefficients without each fold, each row's held-out index, and draws of their error.
 
         The draws are a wild bootstrap of the users' held-out residuals, plus draws from the
         prior. So they allow for returning users, unequal noise, and what shrinkage hides.
@@ -133,10 +134,10 @@ class Regression:
             for gram, own in zip(grams, masks, strict=True)
         ]
         coefficients = self.coefficients[:, None] + np.column_stack(steps)
-        held = self.y - self.link.mean((self.x @ coefficients)[np.arange(len(folds)), folds])
+        index = (self.x @ coefficients)[np.arange(len(folds)), folds]
+        held = self.y - self.link.mean(index)
         users = sparse.csr_array((held, (clusters, np.arange(len(held)))))
-        scores = np.hstack([users @ self.x.dense, (users @ self.x.rest).toarray()])
-        rng = np.random.default_rng(seed)
+        scores = np.hstack([np.asarray(users @ self.x.dense), (users @ self.x.rest).toarray()])
         noise = scores.T @ rng.choice([-1.0, 1.0], (len(scores), draws))
         prior = np.sqrt(self.noise * self._penalties)[:, None] * rng.normal(size=noise.shape)
-        return coefficients, cho_solve(cho_factor(whole), noise + prior)
+        return coefficients, index, cho_solve(cho_factor(whole), noise + prior)

@@ -37,13 +37,13 @@ def search(slates: Slates, y: Floats, link: Link) -> tuple[list[Chosen], Regress
     start = np.log(y.mean() / (1 - y.mean())) if link.logistic else 0.0
     intercept = Effect(Part(Kind.ONE))
     chosen = [replace(_choose(slates, intercept, 100.0), coefficients=np.array([start]))]
-    gains = _gains(slates, y)
-    chosen += [_choose(slates, effect, 0.01) for effect in basics(slates, gains)]
+    strengths = _strengths(slates, y)
+    chosen += [_choose(slates, effect, 0.01) for effect in basics(slates, strengths)]
     lasting = {each.effect for each in chosen}
     chosen, fit = _refit(chosen, lasting, y, link, 1.0)
     tried = set(lasting)
     for _ in range(_ROUNDS):
-        offered = candidates(slates, gains) + [
+        offered = candidates(slates, strengths) + [
             e for c in chosen for e in refinements(slates, c.effect)
         ]
         added = _telling(slates, [e for e in offered if e not in tried], chosen, fit)
@@ -62,7 +62,7 @@ def search(slates: Slates, y: Floats, link: Link) -> tuple[list[Chosen], Regress
 
 def _choose(slates: Slates, effect: Effect, variance: float) -> Chosen:
     block = effect.columns(slates)
-    squares = np.asarray((block * block).sum(axis=0))
+    squares = np.asarray(np.ones(block.shape[0]) @ (block * block))
     most = _MOST_LEVELS if len(effect.parts) == 1 else len(squares)
     kept = np.sort(np.argsort(-squares, kind="stable")[: min(np.count_nonzero(squares), most)])
     return Chosen(effect, kept, block[:, kept], variance, np.zeros(len(kept)))
@@ -110,7 +110,8 @@ def _telling(
             continue
         added.append(new)
         block = new.block
-        change = block @ (block.T @ residuals / ((block * block).T @ weights + 1 / variance))
+        precision = np.asarray(weights @ (block * block)) + 1 / variance
+        change = np.asarray(block @ (np.asarray(residuals @ block) / precision))
         change -= weights @ change / weights.sum()
         residuals = residuals - weights * change * (residuals @ change) / (
             weights @ change**2 + 1e-12
@@ -123,13 +124,13 @@ def _evidence(
 ) -> tuple[float, float, int]:
     """The best log Bayes factor, the variance that gives it, and the size of the columns."""
     left, right = effect.factors(slates)
-    scores = (left.T @ (right * residuals[:, None])).ravel()
+    scores = np.asarray(left.T @ (right * residuals[:, None])).ravel()
     if isinstance(left, np.ndarray) and len(scores) <= _ROTATED:
-        columns = effect.columns(slates) * np.sqrt(weights)[:, None]
+        columns = np.asarray(effect.columns(slates)) * np.sqrt(weights)[:, None]
         information, axes = np.linalg.eigh(columns.T @ columns)
         scores = scores @ axes
     else:
-        information = ((left * left).T @ (right * right * weights[:, None])).ravel()
+        information = np.asarray((left * left).T @ (right * right * weights[:, None])).ravel()
     if not (seen := information > 1e-9 * information.max()).any():
         return 0.0, 0.0, 0
     scores, information = scores[seen], information[seen]
@@ -139,19 +140,13 @@ def _evidence(
     return float(factors.max()), float(variances[factors.argmax(), 0]), left.size * right.shape[1]
 
 
-def _gains(slates: Slates, y: Floats) -> Floats:
-    """How much each slot seems to matter, from 0 to 1."""
-    if slates.whole:
-        residuals, weights = (y - y.mean()) / y.var(), np.full(len(y), 1 / y.var())
-        # A log Bayes factor grows as the variance that is explained.
-        squares = np.array(
-            [
-                sum(
-                    max(_evidence(slates, e, residuals, weights)[0], 0) for e in alone(slates, slot)
-                )
-                for slot in range(slates.slots)
-            ]
-        )
-    else:
-        squares = np.bincount(slates.places, y * y) / np.bincount(slates.places)
-    return np.sqrt(squares / squares.max()) if squares.any() else np.ones(slates.slots)
+def _strengths(slates: Slates, y: Floats) -> Floats:
+    """The evidence that each slot matters. It grows as the variance that the slot explains."""
+    if not slates.whole:
+        return np.bincount(slates.places, y * y) / np.bincount(slates.places) * len(y)
+    residuals, weights = (y - y.mean()) / y.var(), np.full(len(y), 1 / y.var())
+    factors = [
+        [_evidence(slates, effect, residuals, weights)[0] for effect in alone(slates, slot)]
+        for slot in range(slates.slots)
+    ]
+    return np.asarray(np.clip(factors, 0, None).sum(axis=1))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 import polars as pl
@@ -153,8 +153,7 @@ class Slates:
         if part.kind is Kind.SLOT:
             return self._reader(part, self.places, self.slots)
         reader = self._reader(part, self.shown, len(self.items.codes))
-        matrix: Matrix = reader @ self.items.matrix(part.kind, part.column)
-        return matrix
+        return cast(Matrix, reader @ self.items.matrix(part.kind, part.column))
 
     def _reader(self, part: Part, columns: Ints, width: int) -> Sparse:
         """Adds up the cells that each row reads, in the column that each names."""

@@ -1,0 +1,128 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import slatecast as sc
+from slatecast.simulate import playlists
+
+ITEMS = 6
+LOGGER = np.array([0.3, 0.25, 0.2, 0.1, 0.1, 0.05])
+NEW = np.array([0.05, 0.1, 0.1, 0.2, 0.25, 0.3])
+
+
+def additive(items):
+    """Only the first and the third slot matter."""
+    return items[:, 0] / 5 + (items[:, 2] > 3)
+
+
+def parity(items):
+    """No sum of effects of single slots and of pairs makes this."""
+    return 1.0 * ((items[:, :3] > 2).sum(axis=1) % 2)
+
+
+def truth(mean, policy=NEW):
+    slates = np.indices([ITEMS] * 3).reshape(3, -1).T
+    return policy[slates].prod(axis=1) @ mean(slates)
+
+
+def draw(requests, mean=additive, slots=8, seed=0):
+    rng = np.random.default_rng(seed)
+    items = rng.choice(ITEMS, (requests, slots), p=LOGGER)
+    request, slot = np.indices(items.shape)
+    rewards = rng.normal(mean(items), 0.3)[request]
+    columns = {"request": request, "slot": slot, "item": items, "slate_reward": rewards}
+    columns |= {"propensity": LOGGER[items], "p_new": NEW[items]}
+    return pl.DataFrame({name: column.ravel() for name, column in columns.items()})
+
+
+def estimate(log, policy="new", logger_in_full=True, **options):
+    offered = {"item": range(ITEMS), "new": NEW, "same": LOGGER}
+    offered |= {"propensity": LOGGER} if logger_in_full else {}
+    candidates = pl.DataFrame(offered).join(log.select("slot").unique(), how="cross")
+    return sc.evaluate(log, [policy], candidates=candidates, propensities="independent", **options)
+
+
+@pytest.mark.parametrize("logger_in_full", [True, False])
+def test_a_model_answers_where_slate_weights_collapse(logger_in_full):
+    (found,) = estimate(draw(2_000), logger_in_full=logger_in_full).estimates
+    assert found.method.startswith("model + ")
+    assert found.value == pytest.approx(truth(additive), abs=0.05)
+    assert found.low < truth(additive) < found.high < found.low + 0.3
+
+
+def test_it_becomes_unbiased_weighting_as_the_log_grows():
+    small, large = (estimate(draw(n, parity, 3)).estimates[0] for n in (300, 60_000))
+    assert "slate" not in small.method
+    assert int(large.method.removeprefix("model + ").removesuffix("% slate dr")) >= 90
+    assert large.value == pytest.approx(truth(parity), abs=0.02)
+    assert large.low < truth(parity) < large.high
+    (biased,) = estimate(draw(60_000, parity, 3), estimators="pi").estimates
+    assert abs(biased.value - truth(parity)) > 0.2
+
+
+@pytest.mark.parametrize("logger_in_full", [True, False])
+def test_the_logger_gets_the_logged_mean(logger_in_full):
+    result = estimate(draw(500), "same", logger_in_full)
+    assert result.estimates[0].value == pytest.approx(result.logged.value)
+    assert result.decision.verdicts == {"same": "unclear"}
+
+
+def test_it_follows_the_unit_of_the_reward():
+    log = draw(500)
+    plain, scaled = (
+        estimate(log.with_columns(pl.col("slate_reward") * unit + 7 * (unit - 1))).estimates[0]
+        for unit in (1, 1e6)
+    )
+    expected = np.array([plain.value, plain.low, plain.high]) * 1e6 + 7 * (1e6 - 1)
+    assert [scaled.value, scaled.low, scaled.high] == pytest.approx(expected, abs=100)
+
+
+def test_the_order_of_the_rows_changes_nothing():
+    log = draw(500)
+    first, second = (estimate(each).estimates[0] for each in (log, log.reverse()))
+    assert (second.value, second.low) == pytest.approx((first.value, first.low), abs=1e-9)
+
+
+@pytest.mark.parametrize("requests", [1, 2, 30])
+def test_a_log_too_small_for_a_model_gets_weights(requests):
+    (found,) = estimate(draw(requests)).estimates
+    assert "model" not in found.method
+    assert np.isfinite(found.value)
+
+
+def test_ragged_slates_keep_their_lengths():
+    log = draw(3_000).filter(pl.col("slot") < 3 + pl.col("request") % 6)
+    result = estimate(log.with_columns(half=pl.col("request") % 2), by="half")
+    for found in [*result.estimates, *(segment.estimates[0] for segment in result.segments)]:
+        assert found.value == pytest.approx(truth(additive), abs=0.06)
+
+
+def test_item_rewards_from_a_ranking():
+    page = playlists(requests=1_500, slots=3, cards=20, shuffled_requests=0)
+    policies = {name: page.policies[name] for name in ("bold", "cold_start")}
+    result = sc.evaluate(page.log, policies, candidates=page.candidates, logger=page.logger)
+    for found in result.estimates:
+        assert found.method.startswith("model + ")
+        assert found.low < page.truth[found.policy] < found.high
+
+
+def test_without_candidates_idle_slots_are_left_out():
+    logs = (draw(2_000, slots=12, seed=seed) for seed in range(30))
+    specs = ["auto", "pi-cv"]
+    values = [
+        sc.evaluate(log, "p_new", propensities="independent", estimators=specs).table["value"]
+        for log in logs
+    ]
+    ours, theirs = ((np.array(values) - truth(additive)) ** 2).mean(axis=0)
+    assert ours < 0.5 * theirs
+
+
+@pytest.mark.parametrize("meaning", ["independent", "conditional", "marginal"])
+@pytest.mark.parametrize("reward", ["slate_reward", "reward"])
+def test_without_candidates_any_meaning_of_propensities_will_do(meaning, reward):
+    log = draw(20_000, slots=3).rename({"slate_reward": reward})
+    if reward == "reward":
+        log = log.with_columns(reward=pl.col("item") / 5)
+    (found,) = sc.evaluate(log, "p_new", propensities=meaning).estimates
+    expected = truth(additive) if reward == "slate_reward" else 3 * NEW @ np.arange(ITEMS) / 5
+    assert found.value == pytest.approx(expected, abs=0.06)
