@@ -3,26 +3,50 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+import slatecast
+from slatecast.errors import InputError, printable
 
 if TYPE_CHECKING:
     from slatecast.data.log import Progress
     from slatecast.workflows.result import Result
+    from slatecast.workflows.validate import Validation
+
+Report = Annotated[
+    Path | None, Option(metavar="FILE", help="Write the result as one HTML page, with charts.")
+]
 
 
-def deliver(result: Result, json: Path | None, truth: Mapping[str, float] | None = None) -> None:
-    if str(json) == "-":
-        print(result.to_json())
-        return
-    from slatecast.cli.tables import show
-
+def deliver(
+    result: Result | Validation,
+    json: Path | None,
+    report: Path | None = None,
+    show: Callable[[], None] | None = None,
+) -> None:
+    """`show` prints the result for people. An evaluation's tables are the default."""
+    is_piped = str(json) == "-"
     # Shown first, so that a long run is not lost to a path that cannot be written.
-    show(result, truth)
-    if json:
+    if is_piped:
+        print(result.to_json())
+    elif show:
+        show()
+    elif isinstance(result, slatecast.Result):
+        from slatecast.cli import tables
+
+        tables.show(result)
+    if json and not is_piped:
         result.save(json)
+    if report:
+        if str(report) == "-" or (json and report.resolve() == json.resolve()):
+            raise InputError("--report needs a file of its own.\nName one, such as report.html.")
+        result.save_report(report)
+        print(printable(f"The report is in {report}"), file=sys.stderr if is_piped else sys.stdout)
 
 
 @contextmanager

@@ -1,12 +1,33 @@
 """`slatecast demo`."""
 
+import os
+import tempfile
+import textwrap
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
 import slatecast
 from slatecast.cli import flags
 from slatecast.cli.console import deliver, progress_bar
 
+#: Given classes take a tenth of the time that learning them does.
+_LIPS = "lips(by=(histogram(category), histogram(price, edges=(15, 40))))"
 
-def demo(seed: flags.Seed = 0, json: flags.Json = None) -> None:
+
+def demo(
+    seed: flags.Seed = 0,
+    json: flags.Json = None,
+    report: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The page to write. [default: slatecast-demo.html]"),
+    ] = None,
+) -> None:
     """Evaluate a simulated shop's log, and show the estimates beside the truth."""
+    from slatecast.cli.tables import show
     from slatecast.simulate import shop
 
     world = shop(seed=seed)
@@ -16,9 +37,26 @@ def demo(seed: flags.Seed = 0, json: flags.Json = None) -> None:
     with progress_bar() as progress:
         result = slatecast.evaluate(
             world.log,
-            {name: f"p_{name}" for name in world.policies},
-            propensities=world.propensities,
+            world.policies,
+            candidates=world.candidates,
+            logger=world.logger,
+            context=world.context,
+            estimators=["auto", _LIPS],
             seed=seed,
             progress=progress,
         )
-    deliver(result, json, world.truth)
+
+    def shown() -> None:
+        first = [each for each in result.estimates if each.estimator != _LIPS]
+        warnings = [each for each in result.warnings if each.estimator != _LIPS]
+        show(replace(result, estimates=first, warnings=warnings), world.truth)
+        second = (f"{e.policy} {e.value:.3f}" for e in result.estimates if e.estimator == _LIPS)
+        print(f"\n{textwrap.fill('A second estimator, LIPS, gives ' + ', '.join(second), 79)}.")
+
+    deliver(result, json, report or _unused_name(), shown)
+
+
+def _unused_name() -> Path:
+    folder = Path() if os.access(".", os.W_OK) else Path(tempfile.mkdtemp())
+    paths = (folder / f"slatecast-demo{f'-{n}' * (n > 1)}.html" for n in count(1))
+    return next(path for path in paths if not os.path.lexists(path))

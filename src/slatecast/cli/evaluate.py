@@ -7,7 +7,7 @@ from typer import Option
 import slatecast
 from slatecast.cli import flags
 from slatecast.cli.config import Config
-from slatecast.cli.console import deliver, progress_bar
+from slatecast.cli.console import Report, deliver, progress_bar
 
 
 def evaluate(
@@ -63,6 +63,7 @@ def evaluate(
     file_format: flags.Format = None,
     engine: Annotated[str, Option(metavar="local", help="Where the work runs.")] = "local",
     json: flags.Json = None,
+    report: Report = None,
     config: Config = None,
 ) -> None:
     """Rank candidate recommenders from production's log."""
@@ -97,4 +98,4 @@ def evaluate(
             engine=engine,
             progress=progress,
         )
-    deliver(result, json)
+    deliver(result, json, report)

@@ -1,4 +1,4 @@
-"""Rows as a plain table."""
+"""The terminal, and rows as a plain table on it."""
 
 from collections.abc import Iterable, Mapping
 
@@ -7,26 +7,31 @@ from rich.console import Console
 from rich.table import Table
 
 from slatecast.errors import printable
+from slatecast.report.numbers import brief
 
+#: Wide, so that a long name stays on its line for the next program.
 _PIPED_WIDTH = 200
 
 
+def terminal() -> Console:
+    """It reads no markup, so that users' text stays text."""
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = _PIPED_WIDTH
+    return console
+
+
+def empty_table() -> Table:
+    return Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+
+
 def print_table(rows: Iterable[Mapping[str, object]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table = empty_table()
     for row in rows:
         if not table.columns:
             for heading, value in row.items():
                 table.add_column(
                     heading, overflow="fold", justify="left" if isinstance(value, str) else "right"
                 )
-        table.add_row(*map(_cell, row.values()))
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = _PIPED_WIDTH
-    console.print(table)
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.3g}"
-    return "" if value is None else printable(str(value))
+        table.add_row(*(printable(brief(value)) for value in row.values()))
+    terminal().print(table)

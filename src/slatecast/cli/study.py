@@ -12,6 +12,7 @@ from slatecast.cli import flags
 from slatecast.cli.console import progress_bar
 
 if TYPE_CHECKING:
+    import altair as alt
     import polars as pl
 
     from slatecast.studies.running import Runner
@@ -33,9 +34,10 @@ def playlists(
     jobs: Jobs = None,
 ) -> None:
     """Which offline method ranks 12 recommenders of a home page best?"""
+    from slatecast.report.study_charts import playlist_figures
     from slatecast.studies.playlists import study
 
-    conduct(lambda runner: study(runner, repeats, requests, seed), output, jobs)
+    conduct(lambda runner: study(runner, repeats, requests, seed), playlist_figures, output, jobs)
 
 
 @study.command()
@@ -85,6 +87,7 @@ def slates(
 ) -> None:
     """Which estimator has the least error on long slates with one reward?"""
     from slatecast.errors import InputError
+    from slatecast.report.study_charts import slate_figures
     from slatecast.simulate.slate_rewards import REWARDS
     from slatecast.specs import number, one_of
     from slatecast.studies import slates
@@ -114,21 +117,21 @@ def slates(
     if not (design.methods and design.rewards):
         raise InputError("--methods and --rewards each need at least one name.")
     again = chosen(redo, "--redo", design.methods)
-    tables = conduct(
-        lambda runner: slates.study(runner, design, again), output, jobs, ("summary", "auto")
-    )
-    for figure in slates.draw(output, tables):
-        print(figure)
+    shown = "summary", "auto"
+    conduct(lambda runner: slates.study(runner, design, again), slate_figures, output, jobs, shown)
 
 
 def conduct(
     run: Callable[[Runner], Mapping[str, pl.DataFrame]],
+    draw: Callable[[Mapping[str, pl.DataFrame]], Mapping[str, alt.TopLevelMixin]],
     folder: Path,
     jobs: int | None,
     shown: Container[str] | None = None,
-) -> Mapping[str, pl.DataFrame]:
-    """Run a study, write its tables, and show those in `shown`, or all."""
+) -> None:
+    """Run a study, write its tables and figures, and show the tables in `shown`, or all."""
     from slatecast.cli.plain import print_table
+    from slatecast.output import writing
+    from slatecast.report import theme
     from slatecast.studies.running import Runner
 
     with progress_bar() as progress:
@@ -140,4 +143,7 @@ def conduct(
         if shown is None or name in shown:
             print_table(table.iter_rows(named=True))
             print()
-    return tables
+    for name, chart in draw(tables).items():
+        with writing(path := folder / f"{name}.svg") as draft:
+            draft.write_text(theme.svg(chart), encoding="utf-8")
+        print(path)

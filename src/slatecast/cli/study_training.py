@@ -17,6 +17,7 @@ def training(
     jobs: Jobs = None,
 ) -> None:
     """Which data trains the best recommender: debiased, shuffled or raw?"""
+    from slatecast.report.study_charts import training_figures
     from slatecast.studies.training import study
 
-    conduct(lambda runner: study(runner, repeats, requests, seed), output, jobs)
+    conduct(lambda runner: study(runner, repeats, requests, seed), training_figures, output, jobs)

@@ -1,24 +1,21 @@
 """A result as tables that a newcomer can read, in 80 columns."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Literal
 
-from rich import box
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from slatecast.cli.plain import empty_table, terminal
 from slatecast.errors import printable
+from slatecast.report.numbers import Digits, chance
 from slatecast.workflows.result import Estimate, Interval, Result
 
 _COLOURS = {"better": "green", "worse": "red", "unclear": "yellow", "unsupported": "dim"}
 _COLOURS |= {"holds": "green", "broken": "red"}
 _WORDS = ("Policy", "Method", "Verdict", "Guardrail", "Segment")
 _PROSE_WIDTH = 80
-#: Wide, so that a long name stays on its line for the next program.
-_PIPED_WIDTH = 200
 #: Segments and slots are shown for so many of the leading policies.
 _LEADERS = 3
 
@@ -26,9 +23,7 @@ Row = dict[str, str]
 
 
 def show(result: Result, truth: Mapping[str, float] | None = None) -> None:
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = _PIPED_WIDTH
+    console = terminal()
 
     def say(text: str, style: str | None = None, gap: bool = False) -> None:
         width = min(console.width, _PROSE_WIDTH)
@@ -92,11 +87,12 @@ class _Sections:
 
     def _values(self, group: Sequence[Estimate]) -> list[Row]:
         metric, value = group[0].metric, f"Value {self.interval}"
+        digits = self.digits[metric]
         mixed = len({each.method for each in group}) > 1
 
         def row(name: str, key: str, of: Estimate | Interval) -> Row:
-            truth = {"Truth": self._number(metric, self.truth[key])} if self.truth else {}
-            return {"Policy": name, **truth, value: self._ranged(metric, of.value, of.low, of.high)}
+            truth = {"Truth": digits.number(self.truth[key])} if self.truth else {}
+            return {"Policy": name, **truth, value: digits.ranged(of.value, of.low, of.high)}
 
         rows = [
             row(each.policy, each.policy, each)
@@ -114,7 +110,7 @@ class _Sections:
             rows.append(row := self._lift(each))
             if len(group) > 1:
                 chances = decision.chances.get(each.policy)
-                row["Best"] = _percent(chances[0]) if chances else ""
+                row["Best"] = chance(chances[0]) if chances else ""
             row["Verdict"] = decision.verdicts[each.policy]
             if any(decision.more_requests.values()):
                 more = decision.more_requests.get(each.policy)
@@ -145,32 +141,12 @@ class _Sections:
         ]
 
     def _lift(self, each: Estimate) -> Row:
-        lift = self._ranged(each.metric, each.lift, each.lift_low, each.lift_high, "+")
+        lift = self.digits[each.metric].ranged(each.lift, each.lift_low, each.lift_high, "+")
         return {"Policy": each.policy, f"Lift {self.interval}": lift}
-
-    def _ranged(
-        self,
-        metric: str,
-        value: float | None,
-        low: float | None,
-        high: float | None,
-        sign: str = "",
-    ) -> str:
-        return "{} ({} to {})".format(*(self._number(metric, x, sign) for x in (value, low, high)))
-
-    def _number(self, metric: str, value: float | None, sign: str = "") -> str:
-        if value is None:
-            return "?"
-        digits = self.digits[metric]
-        return f"{value:{sign}.3g}" if abs(value) >= 1e7 else f"{value:{sign}z.{digits}f}"
-
-
-def _percent(share: float) -> str:
-    return ">99%" if share > 0.99 else "<1%" if share < 0.01 else f"{share:.0%}"
 
 
 def _table(rows: Sequence[Row]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    table = empty_table()
     for heading in rows[0]:
         # Where room is short, names fold and numbers stay whole.
         folds = heading in ("Policy", "Method", "Segment")
@@ -185,9 +161,5 @@ def _table(rows: Sequence[Row]) -> Table:
     return table
 
 
-def _digits(estimates: Sequence[Estimate], logged: Interval) -> int:
-    """Decimals enough for two digits of the narrowest interval."""
-    ends = [(logged.low, logged.high), *((e.lift_low, e.lift_high) for e in estimates)]
-    widths = [high - low for low, high in ends if low is not None and high is not None]
-    narrowest = min((width for width in widths if width > 1e-9), default=0.01)
-    return max(1 - math.floor(math.log10(narrowest)), 0)
+def _digits(estimates: Sequence[Estimate], logged: Interval) -> Digits:
+    return Digits.of([(logged.low, logged.high), *((e.lift_low, e.lift_high) for e in estimates)])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from slatecast.cli import flags
+from slatecast.cli.console import Report, deliver
 from slatecast.errors import listed, printable
 
 if TYPE_CHECKING:
@@ -24,43 +25,21 @@ def validate(
     ],
     level: Annotated[float, Option(help="The confidence level.")] = 0.95,
     json: flags.Json = None,
+    report: Report = None,
 ) -> None:
     """Check an offline ranking against the one that A/B tests gave."""
     from slatecast.workflows.validate import validate
 
     validation = validate(offline, online, level=level)
-    if str(json) == "-":
-        print(validation.to_json())
-        return
-    _show(validation)
-    if json:
-        validation.save(json)
+    deliver(validation, json, report, lambda: _show(validation))
 
 
 def _show(validation: Validation) -> None:
     from slatecast.cli.plain import print_table
+    from slatecast.report.numbers import agreements
 
-    def shown(number: float | None) -> str:
-        return "?" if number is None else f"{number:.2f}"
-
-    count = len(validation.online)
-    print(f"{count} policies, ranked offline and online.\n")
-    print_table(
-        {
-            "Estimator": each.estimator,
-            f"Kendall's τ ({100 * validation.level:g}%)": shown(each.kendall_tau)
-            + (
-                ""
-                if each.tau_low is None
-                else f" ({shown(each.tau_low)} to {shown(each.tau_high)})"
-            ),
-            "Spearman": shown(each.spearman),
-            "Top pick": each.top_pick,
-            "Regret": f"{each.regret:.3g}",
-            "Wrong pairs": f"{len(each.wrong_pairs)} of {count * (count - 1) // 2}",
-        }
-        for each in validation.estimators
-    )
+    print(f"{len(validation.online)} policies, ranked offline and online.\n")
+    print_table(agreements(validation.to_dict()))
     first = validation.estimators[0]
     lines = ["τ is 1 for the same order, and about 0 for an unrelated one."]
     lines.append("Regret is what the top pick lost online, against the best.")

@@ -1,1 +1,1 @@
-"""Figures, drawn from plain results."""
+"""Pages and figures, drawn from plain results."""

@@ -1,4 +1,4 @@
-"""The slate study's figures, from its tables."""
+"""The studies' figures, from their tables."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,13 +7,12 @@ import altair as alt
 import polars as pl
 from polars import col
 
-from slatecast.report import theme
+from slatecast.report import charts, theme
+from slatecast.report.blocks import Forest, Row
 
 _BARS = "Bars: one standard error over worlds."
 _SWEPT = {"slots": "Slots in a slate, L", "requests": "Requests in the log, n"}
 _PARTS = {"mse": "MSE", "squared_bias": "squared bias", "variance": "variance"}
-#: Where the histogram draws the bin of every weight below 2⁻⁹.
-_LEAST_WEIGHT = 2.0**-10
 _DECADES = [10.0**power for power in range(-12, 13)]
 
 
@@ -24,6 +23,39 @@ def slate_figures(tables: Mapping[str, pl.DataFrame]) -> dict[str, alt.TopLevelM
             figures[f"sweep-{name}"] = sweep(table, name)
     drawn = {"beta": beta, "weights": weights}
     return figures | {name: draw(tables[name]) for name, draw in drawn.items() if name in tables}
+
+
+def playlist_figures(tables: Mapping[str, pl.DataFrame]) -> dict[str, alt.TopLevelMixin]:
+    columns = tables["methods"].select("method", "wrong_pairs", "wrong_pairs_error")
+    rows = [Row(method, mean, mean - error, mean + error) for method, mean, error in columns.rows()]
+    forest = Forest("methods", "Pairs of recommenders in the wrong order", rows)
+    title = alt.Title("Ranking by method", subtitle="Lower is better. Bars: one standard error.")
+    return {
+        "methods": charts.intervals(forest).properties(title=title),
+        "caps": caps(tables["caps"]),
+    }
+
+
+def training_figures(tables: Mapping[str, pl.DataFrame]) -> dict[str, alt.TopLevelMixin]:
+    columns = tables["training"].select("context", "data", "gain_over_raw", "gain_error")
+    rows = [
+        Row(data, gain, gain - error, gain + error, group=f"context: {context}")
+        for context, data, gain, error in columns.rows()
+    ]
+    forest = Forest("training", "True value, less that of training on the raw log", rows)
+    title = alt.Title("Gain by training data", subtitle=f"Higher is better. {_BARS}")
+    return {"training": charts.intervals(forest).properties(title=title)}
+
+
+def caps(table: pl.DataFrame) -> alt.TopLevelMixin:
+    mean, error = col("wrong_pairs"), col("wrong_pairs_error")
+    table = table.with_columns(low=mean - error, high=mean + error)
+    x = alt.X("cap:Q", title="Cap").scale(type="log", nice=False, padding=12)
+    y = alt.Y("wrong_pairs:Q", title="Pairs in the wrong order")
+    layers = _lines(x.axis(values=_DECADES), y, "method", sorted(set(table["method"])))
+    title = alt.Title("Ranking at each cap", subtitle="Lower is better. Bars: one standard error.")
+    chart = alt.layer(*layers, data=alt.InlineData(table.fill_nan(None).to_dicts()))
+    return chart.properties(width=400, height=240, title=title)
 
 
 def errors(cells: pl.DataFrame) -> alt.TopLevelMixin:
@@ -64,7 +96,7 @@ def sweep(cells: pl.DataFrame, name: str) -> alt.TopLevelMixin:
         type="log" if name == "requests" else "linear", nice=False, zero=False, padding=12
     )
     x = alt.X(f"{name}:Q", title=_SWEPT[name], scale=scale).axis(values=sorted(set(cells[name])))
-    layers = _lines(x, "mse", "method", methods)
+    layers = _lines(x, _logarithmic(alt.Y, "mse"), "method", methods)
     return _panels(layers, _barred(cells), f"Error by the number of {name}", _BARS, height=260)
 
 
@@ -76,12 +108,13 @@ def beta(path: pl.DataFrame) -> alt.TopLevelMixin:
     )
     table = _parts(_barred(path)).filter(col("amount") > 0)
     table = table.with_columns(pl.when(part=_PARTS["mse"]).then(col("low", "high")))
-    layers = _lines(x, "amount", "part", list(_PARTS.values()), "Normalised error")
+    y = _logarithmic(alt.Y, "amount", "Normalised error")
+    layers = _lines(x, y, "part", list(_PARTS.values()))
     return _panels(layers, table, "LIPS at each β", f"{_BARS} A bias of 0 is not drawn.")
 
 
 def weights(bins: pl.DataFrame) -> alt.TopLevelMixin:
-    start = col("weight_from").clip(_LEAST_WEIGHT)
+    start = col("weight_from").clip(theme.LEAST_WEIGHT)
     table = bins.filter(col("share") > 0).with_columns(start=start, end=2 * start)
     table = table.with_columns(floor=10 ** (col("share").min().log10().ceil() - 1))
     bars = (
@@ -119,13 +152,11 @@ def _parts(cells: pl.DataFrame) -> pl.DataFrame:
     return long.with_columns(col("part").replace(_PARTS))
 
 
-def _lines(
-    x: alt.X, y: str, field: str, names: list[str], title: str = "Normalised MSE"
-) -> list[alt.Chart]:
+def _lines(x: alt.X, y: alt.Y, field: str, names: list[str]) -> list[alt.Chart]:
     colour, shape, dash = theme.series(field, names)
-    base = alt.Chart().encode(x, _logarithmic(alt.Y, y, title), colour)
+    base = alt.Chart().encode(x, y, colour)
     return [
-        base.mark_rule(strokeWidth=0.6).encode(_logarithmic(alt.Y, "low", title), y2="high:Q"),
+        base.mark_rule(strokeWidth=0.6).encode(y="low:Q", y2="high:Q"),
         base.mark_line(strokeWidth=1.5).encode(dash),
         base.mark_point(filled=True, size=55, opacity=1).encode(shape),
     ]

@@ -6,9 +6,12 @@ from typing import Any
 import altair as alt
 import vl_convert
 
-INK, MUTED, FAINT, ACCENT = "#1f2430", "#6b7280", "#e5e7eb", "#0072b2"
+#: page.css swaps these for its own, which is how a drawn chart follows a dark page.
+INK, MUTED, FAINT, ACCENT, WARM = "#1f2430", "#6b7280", "#e5e7eb", "#0072b2", "#d55e00"
+#: Where a histogram draws the bin of every weight below 2⁻⁹.
+LEAST_WEIGHT = 2.0**-10
 #: Okabe and Ito's colours, which stay apart under colour blindness.
-_COLOURS = ACCENT, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK, MUTED, "#8c510a"
+_COLOURS = ACCENT, WARM, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK, MUTED, "#8c510a"
 _SHAPES = (
     *("circle", "square", "triangle-up", "diamond", "cross"),
     *("triangle-down", "triangle-left", "triangle-right", "wedge"),
@@ -26,6 +29,7 @@ CONFIG: dict[str, Any] = {
         "tickColor": MUTED,
         "labelColor": INK,
         "labelFontSize": 11,
+        "titleColor": INK,
         "titleFontSize": 12,
         "titleFontWeight": "normal",
     },
@@ -54,10 +58,14 @@ def series(field: str, names: Sequence[str]) -> tuple[alt.Color, alt.Shape, alt.
     )
 
 
-def specification(chart: alt.TopLevelMixin) -> dict[str, Any]:
-    """The chart as Vega-Lite, in this theme."""
-    return chart.to_dict() | {"config": CONFIG}
+def themed(chart: alt.TopLevelMixin) -> alt.TopLevelMixin:
+    """A copy that carries this look, which `configure_axis` and the like then change."""
+    dressed: alt.TopLevelMixin = chart.copy(deep=False)
+    dressed.config = alt.Config.from_dict(CONFIG, validate=False)
+    return dressed
 
 
 def svg(chart: alt.TopLevelMixin) -> str:
-    return vl_convert.vegalite_to_svg(specification(chart), allowed_base_urls=[])
+    # The tests check the schema. Here it would cost more than the drawing.
+    specification = chart.to_dict(validate=False) | {"config": CONFIG}
+    return vl_convert.vegalite_to_svg(specification, allowed_base_urls=[])

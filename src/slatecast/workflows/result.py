@@ -1,18 +1,20 @@
 """The result of an evaluation, and its JSON form."""
 
-import html
 import json
 import os
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from slatecast.errors import InputError
 from slatecast.inference.decision import Decision
-from slatecast.output import writing
 from slatecast.workflows.decoding import Mismatch, decode
+from slatecast.workflows.document import Document
+
+if TYPE_CHECKING:
+    from slatecast.report.blocks import Page
 
 SCHEMA = 1
 _REMEDY = "Write one with `slatecast evaluate --json FILE`."
@@ -145,7 +147,7 @@ class MetricSummary:
 
 
 @dataclass(frozen=True, repr=False)
-class Result:
+class Result(Document):
     requests: int
     items: int
     #: What production earned on the first metric.
@@ -202,16 +204,13 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         return {"schema": SCHEMA, **asdict(self)}
 
-    def to_json(self) -> str:
-        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+    def _page(self) -> "Page":
+        from slatecast.report import evaluation
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the JSON. The file appears whole or not at all, and never replaces an input."""
-        with writing(path, [*self.inputs["log"], *self.inputs["candidates"]]) as draft:
-            draft.write_text(self.to_json() + "\n", encoding="utf-8")
+        return evaluation.page(self.to_dict())
+
+    def _files_read(self) -> list[str]:
+        return [*self.inputs["log"], *self.inputs["candidates"]]
 
     def __repr__(self) -> str:
         return f"{self.decision.summary}\n{self.table}"
-
-    def _repr_html_(self) -> str:
-        return f"<p>{html.escape(self.decision.summary)}</p>{self.table._repr_html_()}"

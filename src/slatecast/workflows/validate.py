@@ -1,30 +1,33 @@
 """Did the offline order agree with the A/B tests?"""
 
-import json
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from slatecast import __version__
 from slatecast.data.fields import Kind
 from slatecast.data.sources import Data, open_sources
 from slatecast.data.table import ORIGIN, Table
 from slatecast.errors import InputError, listed
 from slatecast.inference.agreement import Agreement, agreement
-from slatecast.output import writing
 from slatecast.policies.resolve import MOST_POLICIES
 from slatecast.specs import confidence
+from slatecast.workflows.document import Document
 from slatecast.workflows.result import SCHEMA, Result
+
+if TYPE_CHECKING:
+    from slatecast.report.blocks import Page
 
 #: The name under which an online table may list the logger.
 PRODUCTION = "production"
 
 
 @dataclass(frozen=True)
-class Validation:
+class Validation(Document):
     #: One for each estimator. The first is the one that decided.
     estimators: list[Agreement]
     online: dict[str, float]
@@ -33,6 +36,7 @@ class Validation:
     online_only: list[str]
     level: float
     inputs: list[str]
+    version: str = __version__
 
     @property
     def kendall_tau(self) -> float | None:
@@ -50,12 +54,13 @@ class Validation:
         first = asdict(self.estimators[0])
         return {"schema": SCHEMA, **first, "best_estimator": self.best.estimator, **asdict(self)}
 
-    def to_json(self) -> str:
-        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+    def _page(self) -> "Page":
+        from slatecast.report import validation
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        with writing(path, self.inputs) as draft:
-            draft.write_text(self.to_json() + "\n", encoding="utf-8")
+        return validation.page(self.to_dict())
+
+    def _files_read(self) -> list[str]:
+        return self.inputs
 
 
 def validate(offline: Result | Data, online: Data, *, level: float = 0.95) -> Validation:

@@ -1,0 +1,134 @@
+"""What a page is made of. All text here is plain, and is escaped when it is drawn."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import altair as alt
+
+from slatecast.report.numbers import Number
+
+#: Part of a result file, as `json` reads it.
+Plain = Mapping[str, Any]
+Drawing = Callable[[], alt.TopLevelMixin]
+
+
+@dataclass(frozen=True)
+class Note:
+    text: str
+    #: A warning's code. Without one, the note is advice.
+    code: str = ""
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    value: Number
+    #: None where the interval is open.
+    low: Number
+    high: Number
+    #: The value and the interval, in words.
+    figure: str = ""
+    span: str = ""
+    detail: str = ""
+    #: A verdict, or a guardrail's state.
+    state: str = ""
+    group: str = ""
+    notes: Sequence[Note] = ()
+    is_winner: bool = False
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Intervals on one axis. On the page they are rows of text, so that names wrap."""
+
+    name: str
+    #: What the axis measures.
+    measure: str
+    rows: Sequence[Row]
+    #: What the line stands for, and where it is.
+    reference: str = "production"
+    at: float = 0.0
+    title: str = ""
+
+    @property
+    def domain(self) -> tuple[float, float]:
+        """An unsupported row may run off the axis, so that it does not crush the others."""
+        rows = [row for row in self.rows if row.state != "unsupported"] or self.rows
+        ends = [self.at, *(x for r in rows for x in (r.value, r.low, r.high) if x is not None)]
+        low, high = max(min(ends), -1e300), min(max(ends), 1e300)
+        margin = 0.07 * ((high - low if high - low > 1e-300 else 0) or abs(high) or 1.0)
+        return low - margin, high + margin
+
+    @property
+    def ticks(self) -> list[float]:
+        low, high = self.domain
+        unit = 10.0 ** math.floor(math.log10((high - low) / 5))
+        step = next(unit * k for k in (1, 2, 5, 10) if unit * k * 5.01 >= high - low)
+        return [k * step for k in range(math.ceil(low / step), math.floor(high / step) + 1)]
+
+
+@dataclass(frozen=True)
+class Share:
+    """A cell with a bar behind its text."""
+
+    text: str
+    length: float
+
+
+@dataclass(frozen=True)
+class Table:
+    #: Each maps headings to cells. The first cell names the row.
+    rows: Sequence[Mapping[str, str | Share]]
+    title: str = ""
+    #: Columns of words, which are set left and may wrap.
+    words: Sequence[str] = ()
+    #: The same as a chart, for the library.
+    charts: Mapping[str, Drawing] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Panel:
+    name: str
+    title: str
+    caption: str
+    draw: Drawing
+
+
+@dataclass(frozen=True)
+class Panels:
+    """Small charts, each narrow enough for a phone."""
+
+    panels: Sequence[Panel]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Pairs of a term and what is to be said of it."""
+
+    facts: Sequence[tuple[str, str]]
+    is_code: bool = False
+
+
+Block = Forest | Table | Panels | Facts
+
+
+@dataclass(frozen=True)
+class Section:
+    name: str
+    title: str
+    lead: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Page:
+    kind: str
+    headline: str
+    #: "better", "worse" or "unclear".
+    tone: str
+    #: A label, a figure and its detail.
+    tiles: Sequence[tuple[str, str, str]]
+    notes: Sequence[Note]
+    sections: Sequence[Section]
