@@ -45,8 +45,9 @@ def test_a_dialect(saved, name, text):
     assert (result.requests, result.estimates[0].value) == (2, pytest.approx(0.25))
 
 
-def test_thousands_beside_a_decimal_comma(saved):
-    log = saved("a.csv", "reward;propensity;new\n1.234,5;0,5;0,5\n")
+@pytest.mark.parametrize("row", ["1.234,5;0,5;0,5", "1,234.5;0.5;0.5"])
+def test_thousands_beside_a_decimal_mark(saved, row):
+    log = saved("a.csv", f"reward;propensity;new\n{row}\n")
     assert evaluate(log).logged.value == 1234.5
 
 
@@ -54,6 +55,7 @@ def test_thousands_beside_a_decimal_comma(saved):
     ("name", "text", "words"),
     [
         ("a.csv", "reward;propensity;new\n1.000;0,5;0,5\n", "decimals or thousands"),
+        ("a.csv", f'{HEADER},tags\n"1,000",0.5,0.5,"1,2"\n', "decimals or thousands"),
         ("a.csv", "reward;propensity;new\n1,000;0.5;0.5\n", "decimals or thousands"),
         ("a.csv", f'Title\n{HEADER},t\n1,1,1,a\n1,1,1,5" tv\n1,1,1,b\n', "line 4, column 't'"),
         ("a.csv", f'{HEADER},t\n1,1,1,"Heroes\n1,1,1,12"\n', "line 2, column 't': a quote opens"),
@@ -64,7 +66,7 @@ def test_thousands_beside_a_decimal_comma(saved):
         ("a.xlsx", HEADER, "cannot be read"),
         ("a.arrow", HEADER, "cannot be read"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_file_in_doubt(saved, name, text, words):
     with pytest.raises(sc.InputError, match=words):

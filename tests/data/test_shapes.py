@@ -163,6 +163,7 @@ def test_events_of_requests_that_are_left_out_still_match():
     ("log", "events", "words"),
     [
         (LOG, {"request": ["x"]}, "All of the 1 events"),
+        (LOG, {"request": [0, 0], "slot": [0, 1]}, "counts slots from 0"),
         (LOG, {"item": [1]}, "no request column"),
         (LOG.with_columns(item=1), LOG.select("request", "item"), "would count twice"),
     ],

@@ -48,6 +48,7 @@ def saved(request, tmp_path):
         ({"item": ["007", "7"], "clicked": ["7", "7"]}, "item = clicked", 0.5),
         ({"item": ["a", "7"], "clicked": [7, 7]}, "item = clicked", 0.5),
         ({"code": [200, 404], "s": [9, 10]}, "code = '200' AND s < 10", 0.5),
+        ({"user": [7, 10]}, "user >= 8", 0.5),
         ({"hour": ["07", "10"]}, "hour >= 8", 0.5),
         ({"event": [None] * 2_499 + ["buy"]}, "coalesce(event, '') = 'buy'", 1 / 2_500),
         ({"day": [date(2024, 1, 31), date(2024, 2, 1)]}, "day >= '2024-02-01'", 0.5),
@@ -67,9 +68,10 @@ def test_nan_passes_no_comparison(saved):
         mean(saved(log(s=[float("nan"), 0.0])), "s >= 30")
 
 
-def test_a_date_in_doubt_is_refused(saved):
+@pytest.mark.parametrize("day", ["01/02/2024", 20240201])
+def test_a_date_in_doubt_is_refused(saved, day):
     with pytest.raises(sc.InputError, match="not a date"):
-        mean(saved(log(day=["01/02/2024"])), "day >= '2024-02-01'")
+        mean(saved(log(day=[day])), "day >= '2024-02-01'")
 
 
 def test_times_are_compared_in_utc():

@@ -11,6 +11,7 @@ from slatecast.errors import InputError, printable
 
 _LONGEST = 2_000
 _DECIMAL = re.compile(r"""'[^']*'|"[^"]*"|(?<![\w.])(\d+\.\d*|\.\d+)(?![\w.])""")
+_USER = re.compile(r"""'[^']*'|"[^"]*"|(?<![\w.])(user)(?![\w.])""", re.IGNORECASE)
 _TIME = re.compile(
     r"(?:\b(?:date|timestamp)\s*)?'(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:\d\d(?:\.\d+)?)?Z?)?'",
     re.IGNORECASE,
@@ -25,6 +26,8 @@ def parse_sql(text: str) -> pl.Expr | None:
         raise InputError(f"An expression may have at most {_LONGEST:,} characters.")
     # Polars reads 1.0 as a decimal, and rounds 1.0 / 34 to 7 places. 1.0e0 is a float.
     floats = _DECIMAL.sub(lambda m: f"{m[1]}e0" if m[1] else m[0], text)
+    # SQL reserves the name that one of the roles has by default.
+    floats = _USER.sub(lambda m: f'"{m[1]}"' if m[1] else m[0], floats)
     # Polars compares no date with text, so every date is made a timestamp.
     floats = _TIME.sub(lambda m: f"TIMESTAMP '{m[1]} {m[2] or '00:00'}{m[3] or ':00'}'", floats)
     try:
@@ -40,9 +43,19 @@ def has_time(text: str) -> bool:
     return _TIME.search(text) is not None
 
 
+def dated(text: str, column: str) -> bool:
+    """Whether the column is compared with a date. Polars would let a number be, to no sense."""
+    name, time, sign = _name(column), _TIME.pattern, r"\s*([<>=!]+|(not\s+)?(between|in\s*\())\s*"
+    return re.search(f"{name}{sign}{time}|{time}{sign}{name}", text, re.IGNORECASE) is not None
+
+
+def _name(column: str) -> str:
+    return rf'"?(?<!\w){re.escape(column)}(?!\w)"?'
+
+
 def equated(text: str, column: str) -> bool:
     """Whether the expression asks only if the column is the same as something, as of an id."""
-    name = rf'"?(?<!\w){re.escape(column)}(?!\w)"?'
+    name = _name(column)
     tests = rf"{name}\s*(=|!=|<>|(not\s+)?(in|i?like)\b)|((?<![<>])=|<>|,)\s*{name}\s*(?![-+*/ ])"
     return re.search(tests, text, re.IGNORECASE) is not None
 

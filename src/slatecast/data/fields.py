@@ -135,6 +135,10 @@ def parse_numbers(raw: pl.Series, decimal_comma: bool = False) -> tuple[pl.Serie
     if raw.dtype.is_numeric() or raw.dtype in (pl.Boolean, pl.Null):
         return raw.cast(pl.Float64), pl.Series([], dtype=pl.Boolean)
     text = raw.cast(pl.String)
+    if not text.head(9).cast(pl.Int64, strict=False).has_nulls():  # whole numbers parse fastest
+        whole = text.cast(pl.Int64, strict=False)
+        if whole.null_count() == text.null_count():
+            return parse_numbers(whole)
     if decimal_comma and text.str.contains(".", literal=True).any():
         # 1.000 may be one or a thousand, so it must not parse. 1.000,5 is plain.
         text = text.str.replace(r"^\s*[-+]?[1-9]\d{0,2}\.\d{3}\s*%?\s*$", "?")
@@ -144,6 +148,8 @@ def parse_numbers(raw: pl.Series, decimal_comma: bool = False) -> tuple[pl.Serie
     numbers = text.cast(pl.Float64, strict=False)
     if numbers.null_count() > text.null_count():
         text = parse_labels(text).str.to_lowercase().replace(_WORDS).str.replace("^−", "-")
+        grouped = text.str.contains(r"^[-+]?\d{1,3}(,\d{3})+\.\d+$").fill_null(False)
+        text = text.str.replace_all(",", "", literal=True).zip_with(grouped, text)
         numbers = text.str.replace(r"(\d)\s*%$", "${1}e-2").cast(pl.Float64, strict=False)
     return numbers, numbers.is_null() & text.is_not_null()
 

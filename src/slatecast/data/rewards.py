@@ -36,6 +36,8 @@ class Events:
             log.missing(f"no column to join {unused.text!r} of {table.name} to.")
         self._per_slate = len(self.keys) == 1 and roles.request is not None
         self.fields: dict[str, Field] = {}
+        #: Which of the tables have a slot 0.
+        self._from_zero: set[str] = set()
 
     def metrics(
         self,
@@ -71,7 +73,7 @@ class Events:
 
     def _read(self, any_only: bool) -> None:
         parts = [
-            pl.DataFrame({"id": _hashes(rows, self._theirs)}).with_columns(
+            pl.DataFrame({"id": self._hashes(rows, self._theirs, "events")}).with_columns(
                 rows.get_column(own.key).alias(key) for key, own in self.fields.items()
             )
             for rows in self.table.chunks([*self._theirs, *self.fields.values()])
@@ -88,7 +90,7 @@ class Events:
 
     def join(self, keys: pl.DataFrame, origins: pl.Series) -> dict[str, pl.Series]:
         """The rewards of the log's rows that have these keys. No event means 0."""
-        ids = _hashes(keys, self.keys)
+        ids = self._hashes(keys, self.keys, "log")
         places = np.searchsorted(self._ids, ids).clip(max=len(self._ids) - 1)
         found = self._ids[places] == ids
         hit, rows = places[found], origins.to_numpy()[found]
@@ -106,6 +108,11 @@ class Events:
 
     def notes(self) -> dict[str, str]:
         """Call this once the log has been read."""
+        if self._from_zero == {"events"}:
+            raise InputError(
+                f"{self.table.name} counts slots from 0, but {self._log.name} from 1.\n"
+                "Number them alike, or drop the events' slot column and join by item."
+            )
         lost, total = int(self._counts[self._owners < 0].sum()), int(self._counts.sum())
         said = f"of the {total:,} events in {self.table.name} match no logged {self._named}"
         if lost == total:
@@ -116,6 +123,7 @@ class Events:
     def _named(self) -> str:
         return " and ".join(field.text for field in self.keys)
 
-
-def _hashes(rows: pl.DataFrame, keys: Sequence[Field]) -> Keys:
-    return pl.DataFrame([rows.get_column(key.key) for key in keys]).hash_rows().to_numpy()
+    def _hashes(self, rows: pl.DataFrame, keys: Sequence[Field], side: str) -> Keys:
+        if any(key.kind is Kind.SLOT and (rows.get_column(key.key) == 0).any() for key in keys):
+            self._from_zero.add(side)
+        return pl.DataFrame([rows.get_column(key.key) for key in keys]).hash_rows().to_numpy()

@@ -106,6 +106,7 @@ def reading(name: str, explain: Callable[[], None] | None = None) -> Iterator[No
             with reading(name):
                 explain()
         cause = printable(str(error).strip().partition("\n")[0][:200])
+        cause = cause.replace("InternalError(TapeError)", "it is not valid JSON")
         raise InputError(
             f"{name} cannot be read: {cause}.\nIf it is truncated or damaged, export it again."
         ) from None

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 import numpy as np
 import polars as pl
 
-from slatecast.data.expressions import equated, evaluate_sql, fitting, has_time, parse_sql
+from slatecast.data.expressions import dated, equated, evaluate_sql, fitting, has_time, parse_sql
 from slatecast.data.fields import (
     Field,
     Kind,
@@ -259,6 +259,8 @@ class Table:
         """The type of each column in an expression, by the name that it has there."""
 
         def readings(name: str) -> list[pl.DataType]:
+            if dated(text, name):
+                return [TIME]
             dtype, same = self._type(fold(name)), equated(text, name)
             if dtype == TEXT:
                 return [TEXT, TIME, NUMBER] if has_time(text) else [TEXT, NUMBER]

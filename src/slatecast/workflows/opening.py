@@ -106,7 +106,7 @@ class LogOptions:
         rewards = several(self.reward)
         searched = {fold(c) for text in rewards for c in _SEARCHED.findall(text)}
         given = [("item", self.item), ("propensity", self.propensity), ("slot", self.slot)]
-        given += [("reward", text) for text in rewards or [None]]
+        given += [("reward", text) for text in rewards] or [("reward", None)]
         anchors = (self._list(table, role, text) for role, text in given)
         if (
             anchor := next((name for name in anchors if name and name not in searched), None)

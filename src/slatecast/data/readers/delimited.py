@@ -50,16 +50,18 @@ def read(
         locate=lambda row: f"line {row + skipped + 2}",
         explain=partial(_explain, name, path, separator, skipped),
     )
-    return replace(source, stream=partial(_chunks, source))
+    with opened(path) as file:
+        has_quotes = any(b'"' in block for block in iter(partial(file.read, 1 << 20), b""))
+    return replace(source, stream=partial(_chunks, source)) if has_quotes else source
 
 
 def _has_decimal_commas(lines: Sequence[str], separator: str) -> bool:
     """One answer for the file. A number that it leaves in doubt is refused where it is parsed."""
     cells = [cell for row in csv.reader(lines[:200], delimiter=separator) for cell in row]
     commas, points = (
-        any(map(re.compile(_FRACTION.format(m)).fullmatch, cells)) for m in (",", r"\.")
+        len([*filter(re.compile(_FRACTION.format(m)).fullmatch, cells)]) for m in (",", r"\.")
     )
-    return commas or (separator == ";" and not points)
+    return commas > points or (commas == points and separator == ";")
 
 
 def _chunks(source: Source, places: Sequence[int]) -> Iterator[pl.DataFrame]:
@@ -102,7 +104,7 @@ def _explain(name: str, path: Path, separator: str, skipped: int) -> None:
                 )
             if len(row) > len(header):
                 raise InputError(
-                    f"{name}, line {place} has {len(row)} cells, but the header has {len(header)}.\n"
+                    f"{name}, line {place} has {len(row)} cells, and the header {len(header)}.\n"
                     f"Put a cell that holds {separator!r} in double quotes."
                 )
 
