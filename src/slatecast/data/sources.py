@@ -18,7 +18,7 @@ import polars as pl
 from slatecast.data.names import KNOWN, fold
 from slatecast.data.source import Source as Source
 from slatecast.data.source import reading as reading
-from slatecast.data.source import scanned, selector
+from slatecast.data.source import scanned
 from slatecast.errors import InputError, listed, printable
 from slatecast.specs import one_of
 
@@ -43,7 +43,6 @@ _ENDINGS = {
     ".dsjson": "dsjson",
 }
 _NAMES = {name: name for name in _ENDINGS.values()}
-_selector = selector
 _SLICE_CELLS = 5_000_000
 #: How many values a list is taken to hold, in sizing a slice.
 _LIST_CELLS = 16
