@@ -16,8 +16,6 @@ from processes import header, row
 import slatecast as sc
 
 RIVALS = ["snips", "pi", "slot-ips", "rips", "dm", "dm(model=mlp)", "lips"]
-#: For rankings it inverts a matrix for each request.
-MOST_RANKED_FOR_PI = 50
 
 
 def estimate(drawn, spec, log_only):
@@ -47,7 +45,8 @@ def compare(worlds, seeds, rivals, log_only):
                 if rewards is None
                 else rewards.mean() * world.slots
             )
-            costly = (world.catalogue or 0) > MOST_RANKED_FOR_PI
+            # For a ranking, `pi` inverts a matrix for each request.
+            costly = world.catalogue and world.slots > 1
             found.append(
                 [
                     [np.nan] * 4 if spec == "pi" and costly else estimate(drawn, spec, log_only)

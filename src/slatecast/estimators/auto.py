@@ -8,15 +8,21 @@ import numpy as np
 
 from slatecast.arrays import Floats
 from slatecast.data.roles import Level
-from slatecast.estimators.forms import Choice, Estimator, Reading, Rule, normalised
+from slatecast.estimators.forms import Choice, Estimator, Reading, Rule, baselined, normalised
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.registry import estimator
 from slatecast.estimators.rewards import logged
 from slatecast.estimators.shrinking import effective, mattering, toward
 from slatecast.estimators.structured import Corrected
 from slatecast.estimators.terms import Term, by_slot, derive
-from slatecast.estimators.weighting import pi_cv, snips
-from slatecast.estimators.weights import CONTROLS, PREFIX, SLOT, has_cheap_pseudo_inverse
+from slatecast.estimators.weighting import snips
+from slatecast.estimators.weights import (
+    CONTROLS,
+    PREFIX,
+    SLOT,
+    has_cheap_pseudo_inverse,
+    pseudo_inverse,
+)
 from slatecast.policies.policy import Gives
 
 #: With this share of the requests effective, a policy is too near the logger to gain by a model.
@@ -45,15 +51,12 @@ def auto(on: Setting) -> Choice:
 def _ladder(on: Setting) -> list[Estimator]:
     """Weighting estimators, from the fewest assumptions to the steadiest weights."""
     r, ladder = logged(on.metric), [snips(on).named("snips")]
-    if on.metric.level is Level.SUM:
-        ladder += (
-            [] if on.both_give(Gives.MARGINAL) else [normalised(PREFIX, r).named("prefix-snips")]
-        )
-        ladder += [pi_cv(on).named("pi-cv")] if has_cheap_pseudo_inverse(on) else []
-        return [*ladder, normalised(SLOT, r).named("slot-snips")]
-    if has_cheap_pseudo_inverse(on) and Gives.INDEPENDENT not in on.logger.gives:
-        ladder.append(pi_cv(on).named("pi-cv"))
-    return [*ladder, _slot_pi(r.slate)]
+    items, independent = on.metric.level is Level.SUM, Gives.INDEPENDENT in on.logger.gives
+    if items and not on.both_give(Gives.MARGINAL):
+        ladder.append(normalised(PREFIX, r).named("prefix-snips"))
+    if has_cheap_pseudo_inverse(on) and (items or not independent):
+        ladder.append(baselined(pseudo_inverse(on), r).named("beta-pi"))
+    return [*ladder, normalised(SLOT, r).named("slot-snips") if items else _slot_pi(r.slate)]
 
 
 def _slot_pi(r: Term) -> Estimator:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 #: The model's bias is expected to be these shares of the lift that it finds, and of the spread of
 #: its predictions and of its residuals.
-_OF_LIFT, _OF_SIGNAL, _OF_NOISE = 0.12, 0.25, 0.025
+_OF_LIFT, _OF_SIGNAL, _OF_NOISE = 0.12, 0.17, 0.015
 #: A model of one item's reward has less to get wrong than a model of a slate's.
 _FOR_ITEMS = 0.4
 #: As much again may lie where slot weights cannot see it. For item rewards that is only what
@@ -47,7 +47,7 @@ class Corrected:
 
     @cached_property
     def learner(self) -> Structured:
-        return Structured(Features.of(self.on.inputs), self.on.metric)
+        return Structured.of(Features.of(self.on.inputs), self.on.metric)
 
     @cached_property
     def rungs(self) -> dict[str, Estimator]:

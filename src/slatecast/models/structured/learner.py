@@ -13,15 +13,20 @@ from slatecast.models.learner import Learner, Sample
 if TYPE_CHECKING:
     from slatecast.models.structured.model import Model
 
-#: The most candidates, and the most drawn items, in a batch.
-_MOST_CELLS = 400_000
+#: The most rows to train on, and the most values in them.
+_MOST_ROWS, _MOST_VALUES = 160_000, 10_000_000
 
 
 @dataclass(frozen=True)
 class Structured(Learner["Model | None"]):
     features: Features
     metric: Metric
-    rows = 160_000
+    rows: int
+
+    @classmethod
+    def of(cls, features: Features, metric: Metric) -> "Structured":
+        width = len(features.context) + 3 * len(features.item)
+        return cls(features, metric, min(_MOST_VALUES // width, _MOST_ROWS))
 
     def __str__(self) -> str:
         return f"structured model of {self.metric.name}"
@@ -46,4 +51,4 @@ class Structured(Learner["Model | None"]):
         return Model.of(self.features, self.metric, sample)
 
     def batch_rows(self, fitted: "Model | None") -> int:
-        return _MOST_CELLS // (fitted.draws if fitted else 1)
+        return 2 * self.rows // (fitted.draws if fitted else 1) + 1

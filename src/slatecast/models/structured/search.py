@@ -12,8 +12,8 @@ from slatecast.models.structured.slates import Kind, Matrix, Part, Slates
 _ROUNDS, _ADDED = 4, 10
 #: The log Bayes factor that admits an effect, and the degrees of freedom that keep it.
 _EVIDENCE, _FADED = 3.0, 0.1
-#: The most coefficients: in all, for one categorical column alone, and in dense columns.
-_MOST, _MOST_LEVELS, _MOST_DENSE = 1_600, 400, 20_000_000
+#: The most coefficients: in all, for the categorical columns alone, and in dense columns.
+_MOST, _MOST_LEVELS, _MOST_DENSE = 1_600, 800, 20_000_000
 #: The most values that one effect may add to the design.
 _MOST_VALUES = 5_000_000
 #: Up to so many dense columns are made orthogonal to be judged. Others are taken to be so.
@@ -63,7 +63,8 @@ def search(slates: Slates, y: Floats, link: Link) -> tuple[list[Chosen], Regress
 def _choose(slates: Slates, effect: Effect, variance: float) -> Chosen:
     block = effect.columns(slates)
     squares = np.asarray(np.ones(block.shape[0]) @ (block * block))
-    most = _MOST_LEVELS if len(effect.parts) == 1 else len(squares)
+    levels = effect.left.kind is Kind.CODE and len(effect.parts) == 1
+    most = _MOST_LEVELS // max(len(slates.items.sizes), 2) + 1 if levels else len(squares)
     kept = np.sort(np.argsort(-squares, kind="stable")[: min(np.count_nonzero(squares), most)])
     return Chosen(effect, kept, block[:, kept], variance, np.zeros(len(kept)))
 
