@@ -23,6 +23,7 @@ def test_every_figure_draws_and_keeps_names_as_text():
     figures = study_charts.slate_figures(tables)
     assert set(figures) == {"errors", "bias-variance", "sweep-slots", "beta", "weights"}
     for chart in figures.values():
+        chart.to_dict(validate=True)
         drawn = theme.svg(chart)
         assert "<b>&" in "".join(ElementTree.fromstring(drawn).itertext())
         assert "NaN" not in drawn
@@ -34,3 +35,18 @@ def test_methods_differ_without_colour():
     assert len({line.get("stroke-dasharray") for line in marks(chart, "line mark")}) == 2
     (legend,) = marks(chart, "legend")
     assert {"auto", "PI"} <= set(legend.itertext())
+
+
+def test_the_playlist_and_training_figures_draw_a_point_for_each_row():
+    wrong = {"method": ["CIS", "NCIS"], "wrong_pairs": [9.0, 4.0], "wrong_pairs_error": 1.0}
+    gains = {"context": "all", "data": ["a", "b"], "gain_over_raw": [0.1, 0], "gain_error": 0.01}
+    tables = {
+        "methods": pl.DataFrame(wrong),
+        "caps": pl.DataFrame(wrong | {"cap": 10.0}),
+        "training": pl.DataFrame(gains),
+    }
+    figures = study_charts.playlist_figures(tables) | study_charts.training_figures(tables)
+    assert set(figures) == set(tables)
+    for chart in figures.values():
+        chart.to_dict(validate=True)
+        assert len(marks(chart, "circle") + marks(chart, "point")) == 2

@@ -47,7 +47,8 @@ def demo(
         )
 
     def shown() -> None:
-        first = [each for each in result.estimates if each.estimator != _LIPS]
+        # A newcomer gets one estimator, without its workings. The report has the rest.
+        first = [replace(e, method="auto") for e in result.estimates if e.estimator != _LIPS]
         warnings = [each for each in result.warnings if each.estimator != _LIPS]
         show(replace(result, estimates=first, warnings=warnings), world.truth)
         second = (f"{e.policy} {e.value:.3f}" for e in result.estimates if e.estimator == _LIPS)

@@ -48,7 +48,7 @@ def _assumed(result: Plain) -> Iterator[tuple[str, str]]:
         "outside the log drove both the slate and the reward.",
     )
     yield (
-        "Production explored enough",
+        "Production explored",
         "It sometimes shows whatever a candidate would. The log says nothing of the rest.",
     )
     yield (
@@ -57,11 +57,11 @@ def _assumed(result: Plain) -> Iterator[tuple[str, str]]:
         "a new recommender are not measured.",
     )
     yield (
-        ("Users are independent", f"Requests that share {user} count as one cluster.")
+        ("Users are independent", f"Requests with the same {user!r} count as one cluster.")
         if (user := inputs["clustered_by"])
         else (
             "Requests are independent",
-            "No user column was used. If users return, the intervals may be too narrow: add --user.",
+            "No user column was used. If users return, intervals may be too narrow: add --user.",
         )
     )
     if metric["range_source"] == "observed":
@@ -71,10 +71,11 @@ def _assumed(result: Plain) -> Iterator[tuple[str, str]]:
             f"Unseen values of {metric['name']} lie from {low:g} to {high:g}, as those in the "
             "log do. If they may not, give --reward-range.",
         )
-    for place, spec in enumerate(dict.fromkeys(e["estimator"] for e in result["estimates"])):
+    methods = {each["estimator"]: each["method"] for each in result["estimates"]}
+    for place, (spec, method) in enumerate(methods.items()):
         name = re.split(r"[\s(]", spec.strip())[0].lower()
         said = _ESTIMATORS.get(name, "has assumptions of its own, which the manual gives.")
-        if "level=item" in spec.replace(" ", ""):
+        if "level=item" in (spec + method).replace(" ", ""):
             said += f" It also {_ESTIMATORS['slot-ips']}"
         yield f"{spec}{', which decides' * (place == 0)}", f"This estimator {said}"
 

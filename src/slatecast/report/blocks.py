@@ -84,6 +84,7 @@ class Table:
     title: str = ""
     #: Columns of words, which are set left and may wrap.
     words: Sequence[str] = ()
+    note: str = ""
     #: The same as a chart, for the library.
     charts: Mapping[str, Drawing] = field(default_factory=dict)
 
@@ -101,6 +102,8 @@ class Panels:
     """Small charts, each narrow enough for a phone."""
 
     panels: Sequence[Panel]
+    #: How many the page draws, as each takes time. The library gives them all.
+    most: int = 6
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""A result's charts. Users' names are only ever data: never a field, a scale or an expression."""
+"""A result's charts. Users' names are only ever data: never a field, a scale or an expression.
+
+Channels are built from their classes: Altair is far slower with a bare string.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,7 +13,8 @@ from slatecast.report.blocks import Forest, Plain
 from slatecast.report.numbers import Number
 from slatecast.report.theme import ACCENT, FAINT, INK, LEAST_WEIGHT, MUTED, WARM
 
-_WIDTH, _HEIGHT, _LINE = 236, 150, 20
+#: In pixels. With its axes, each chart fits a phone.
+_WIDTH, _HEIGHT, _LARGE, _LINE = 236, 150, 280, 20
 #: More labels than this would overlap, or run for pages.
 _MOST_LABELS = 100
 PLACES = "Best", "Second", "Third"
@@ -32,14 +36,15 @@ def intervals(forest: Forest) -> alt.TopLevelMixin:
     ]
     base, labels = _listed(rows)
     x = alt.X("from:Q", title=printable(forest.measure)).scale(domain=[low, high], nice=False)
+    x = x.axis(values=forest.ticks)
     return alt.layer(
         _chart([{"from": forest.at}]).mark_rule(color=INK, strokeDash=[3, 3]).encode(x),
-        base.mark_rule(color=ACCENT, strokeWidth=2, clip=True).encode(x, x2="to:Q"),
+        base.mark_rule(color=ACCENT, strokeWidth=2, clip=True).encode(x, x2=alt.X2("to:Q")),
         base.mark_circle(color=ACCENT, size=70, opacity=1, clip=True).encode(
-            x="value:Q", tooltip=["label:N", "value:Q", "low:Q", "high:Q"]
+            x=alt.X("value:Q"), tooltip=_tips("label:N", "value:Q", "low:Q", "high:Q")
         ),
         labels,
-        base.mark_text(align="left", dx=8, x="width", color=INK).encode(text="state:N"),
+        base.mark_text(align="left", dx=8, x="width", color=INK).encode(text=alt.Text("state:N")),
     ).properties(width=400, height=alt.Step(_LINE), title=printable(forest.title))
 
 
@@ -54,7 +59,9 @@ def chances(by_policy: Mapping[str, Sequence[float]]) -> alt.TopLevelMixin:
         base.transform_fold(list(PLACES), as_=["place", "chance"])
         .mark_bar(stroke=INK, strokeWidth=0.5)
         .encode(
-            alt.X("chance:Q", title="Chance of the place").axis(format="%").scale(domain=[0, 1]),
+            alt.X("chance:Q", title="Chance of the place")
+            .axis(format="%", tickCount=5)
+            .scale(domain=[0, 1]),
             alt.Color("place:N").scale(domain=PLACES, range=[ACCENT, "#8fc1e0", FAINT]),
             alt.Order("place:N"),
         )
@@ -73,10 +80,14 @@ def path(knob_path: Plain, knob: str, logged: Number) -> alt.TopLevelMixin:
     ticks = [row["at"] for row in rows][:: 1 + len(rows) // 7]
     base = _chart(rows).encode(x.axis(values=ticks, format=".3~g", grid=False))
     y = alt.Y("value:Q", title="Estimate", scale={"zero": False}, axis={"tickCount": 4})
-    chosen = _chart([row for row in rows if row["chosen"]]).encode(x="at:Q", y="value:Q")
+    chosen = _chart([row for row in rows if row["chosen"]]).encode(
+        x=alt.X("at:Q"), y=alt.Y("value:Q")
+    )
     return _small(
-        base.mark_rule(color=ACCENT, opacity=0.3, strokeWidth=6).encode(y="low:Q", y2="high:Q"),
-        _chart(rows[:1]).mark_rule(color=MUTED, strokeDash=[4, 3]).encode(y="production:Q"),
+        base.mark_rule(color=ACCENT, opacity=0.3, strokeWidth=6).encode(
+            y=alt.Y("low:Q"), y2=alt.Y2("high:Q")
+        ),
+        _chart(rows[:1]).mark_rule(color=MUTED, strokeDash=[4, 3]).encode(y=alt.Y("production:Q")),
         base.mark_line(color=ACCENT, strokeWidth=1.5, point={"color": ACCENT}).encode(y),
         chosen.mark_point(color=INK, size=190, strokeWidth=1.5, opacity=1),
     )
@@ -89,17 +100,20 @@ def weights(histogram: Plain) -> alt.TopLevelMixin:
         for edge, count, weight in bins
         for start in [max(edge, LEAST_WEIGHT)]
     ]
-    edges = [row["from"] for row in rows] + [row["to"] for row in rows[-1:]]
-    ticks = edges if len(edges) < 7 else [10.0**power for power in range(-3, 13)]
-    x = alt.X("from:Q", title="Weight", scale={"type": "log", "nice": False, "padding": 6})
+    # At least this range, so that even weights look even.
+    low, high = min([0.25, *(row["from"] for row in rows)]), max([8, *(row["to"] for row in rows)])
+    ticks = [(2.0 if high / low <= 64 else 10.0) ** power for power in range(-5, 13)]
+    x = alt.X("from:Q", title="Weight", scale={"type": "log", "domain": [low, high], "nice": False})
     y = alt.Y("requests:Q", title="Share", axis={"format": "%", "tickCount": 4})
     return _small(
         _chart(rows)
         .mark_rect(color=ACCENT, opacity=0.45, stroke="white")
-        .encode(x.axis(values=ticks, format=".3~g", grid=False), y, x2="to:Q", y2=alt.datum(0)),
+        .encode(
+            x.axis(values=ticks, format=".3~g", grid=False), y, x2=alt.X2("to:Q"), y2=alt.Y2Datum(0)
+        ),
         _chart(rows)
         .mark_line(color=INK, strokeWidth=1.5, point={"color": INK, "size": 16})
-        .encode(x="at:Q", y="weight:Q"),
+        .encode(x=alt.X("at:Q"), y=alt.Y("weight:Q")),
     )
 
 
@@ -111,11 +125,15 @@ def classes(rows: Sequence[Plain]) -> alt.TopLevelMixin:
         .encode(
             alt.X("mean_reward:Q", title="Mean reward", scale={"zero": False}, axis=ticks),
             alt.Y("weight:Q", title="Weight", axis=ticks),
-            alt.Size("share:Q", legend=None, scale={"range": [6, 160]}),
-            tooltip=["class:N", "typical_items:N"],
+            alt.Size("share:Q", legend=None, scale={"range": [10, 110]}),
+            tooltip=_tips("class:N", "typical_items:N"),
         )
     )
-    even = _chart([{"weight": 1}]).mark_rule(color=MUTED, strokeDash=[4, 3]).encode(y="weight:Q")
+    even = (
+        _chart([{"weight": 1}])
+        .mark_rule(color=MUTED, strokeDash=[4, 3])
+        .encode(y=alt.Y("weight:Q"))
+    )
     return _small(even, dots)
 
 
@@ -125,33 +143,35 @@ def scatter(rows: Sequence[Plain]) -> alt.TopLevelMixin:
     base = _chart(rows).encode(
         alt.X("offline:Q", title="Offline estimate", **look),
         alt.Y("online:Q", title="Online result", **look),
-        tooltip=["label:N", "offline:Q", "online:Q"],
+        tooltip=_tips("label:N", "offline:Q", "online:Q"),
     )
-    numbers = base.mark_text(color=INK, dy=-10).encode(text="online_rank:Q")
+    numbers = base.mark_text(color=INK, dy=-10).encode(text=alt.Text("online_rank:Q"))
     dots = base.mark_circle(color=ACCENT, size=55, opacity=0.85)
-    return _small(dots, *[numbers] * (len(rows) <= 20), height=_WIDTH)
+    return _small(dots, *[numbers] * (len(rows) <= 20)).properties(width=_LARGE, height=_LARGE)
 
 
 def ranks(rows: Sequence[Plain]) -> alt.TopLevelMixin:
     """Each row has a `label`, and `offline` and `online` values, ranks and lines."""
     y = alt.Y("offline_line:Q", axis=None).scale(domain=[len(rows) + 0.5, 0.5], nice=False)
-    base, gap = _chart(rows), 96
+    base, gap = _chart(rows), 120
     moved = alt.when(alt.datum.offline_line != alt.datum.online_line)
     layers = [
-        base.mark_rule(x=0, x2=gap, strokeWidth=1.5, opacity=0.8).encode(
+        base.mark_rule(strokeWidth=1.5, opacity=0.8).encode(
             y,
-            y2="online_line:Q",
+            x=alt.value(0),
+            x2=alt.value(gap),
+            y2=alt.Y2("online_line:Q"),
             color=moved.then(alt.value(WARM)).otherwise(alt.value(ACCENT)),
         ),
         _chart([{"text": "Offline", "x": 0}, {"text": "Online", "x": gap}])
         .mark_text(y=-10, color=MUTED)
-        .encode(alt.X("x:Q", scale=None, axis=None), text="text:N"),
-        base.mark_text(x=-6, align="right", color=INK).encode(y, text="offline_rank:Q"),
-        base.mark_text(x=gap + 6, align="left", color=INK, limit=160).encode(
-            y="online_line:Q", text="label:N"
+        .encode(alt.X("x:Q", scale=None, axis=None), text=alt.Text("text:N")),
+        base.mark_text(x=-6, align="right", color=INK).encode(y, text=alt.Text("offline_rank:Q")),
+        base.mark_text(x=gap + 6, align="left", color=INK, limit=180).encode(
+            y=alt.Y("online_line:Q"), text=alt.Text("label:N")
         ),
     ]
-    height = min(max(_WIDTH, 14 * len(rows)), 14 * _MOST_LABELS)
+    height = min(max(_LARGE, 14 * len(rows)), 14 * _MOST_LABELS)
     chart = alt.layer(*layers[: 4 if len(rows) <= _MOST_LABELS else 2])
     return chart.properties(width=gap, height=height, view={"stroke": None})
 
@@ -160,12 +180,18 @@ def _chart(rows: Sequence[Plain]) -> alt.Chart:
     return alt.Chart(alt.InlineData(values=list(rows)))
 
 
+def _tips(*fields: str) -> list[alt.Tooltip]:
+    return [alt.Tooltip(field) for field in fields]
+
+
 def _listed(rows: Sequence[Plain]) -> tuple[alt.Chart, alt.Chart]:
     """A line for each row, and the layer that labels them."""
     base = _chart([{**row, "line": n} for n, row in enumerate(rows)])
     base = base.encode(alt.Y("line:O", axis=None))
-    return base, base.mark_text(align="right", x=-8, limit=320, color=INK).encode(text="label:N")
+    return base, base.mark_text(align="right", x=-8, limit=320, color=INK).encode(
+        text=alt.Text("label:N")
+    )
 
 
-def _small(*layers: alt.Chart, height: int = _HEIGHT) -> alt.TopLevelMixin:
-    return alt.layer(*layers).properties(width=_WIDTH, height=height)
+def _small(*layers: alt.Chart) -> alt.TopLevelMixin:
+    return alt.layer(*layers).properties(width=_WIDTH, height=_HEIGHT)

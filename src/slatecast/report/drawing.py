@@ -15,8 +15,8 @@ from slatecast.report.numbers import Number
 
 T = TypeVar("T")
 
-#: These keep the page quick to draw and small enough to mail, whatever the result holds.
-_MOST_PANELS, _MOST_ROWS, _LONGEST_NAME = 6, 400, 200
+#: These keep the page small enough to mail, whatever the result holds.
+_MOST_ROWS, _LONGEST_NAME = 400, 200
 #: A list longer than the first shows the second, and folds the rest away.
 _LONG, _UNFOLDED = 16, 12
 
@@ -50,7 +50,7 @@ def _template() -> Template:
         # Control characters are spelt out, so that a name cannot reorder the text around it.
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.globals.update(most_panels=_MOST_PANELS, most_rows=_MOST_ROWS)
+    environment.globals.update(most_rows=_MOST_ROWS)
     environment.filters.update(
         svg=lambda chart: Markup(theme.svg(chart)),
         kind=lambda block: type(block).__name__,

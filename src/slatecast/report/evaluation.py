@@ -25,7 +25,7 @@ from slatecast.report.numbers import Digits, Number, brief, chance
 
 #: Segments, slots and classes are shown for so many of the leading candidates.
 _LEADERS = 3
-_KNOBS = {"beta": "β"}
+_ESS = "ESS is how many requests the weighted log is worth."
 
 
 def page(result: Plain) -> Page:
@@ -46,13 +46,6 @@ class _Evaluation:
         }
         self.estimators = list(dict.fromkeys(estimator for _, estimator, _ in self.estimates))
         self.logged = {metric["name"]: metric["logged"] for metric in result["metrics"]}
-        self.digits = {
-            metric: Digits.of(
-                [(logged["low"], logged["high"])]
-                + [(e["lift_low"], e["lift_high"]) for e in self._ranked(metric)]
-            )
-            for metric, logged in self.logged.items()
-        }
         self.interval = f"{100 * result['options']['level']:g}% interval"
         self.per = result["options"]["per"]
         self.warnings: dict[tuple[str | None, str | None], list[Note]] = defaultdict(list)
@@ -64,7 +57,7 @@ class _Evaluation:
 
     def page(self) -> Page:
         result, verdicts = self.result, Counter(self.decision["verdicts"].values())
-        digits, logged = self.digits[self.metric], self.logged[self.metric]
+        digits, logged = self._digits(self.metric), self.logged[self.metric]
         sections = [
             self._lifts(),
             self._chances(),
@@ -119,7 +112,7 @@ class _Evaluation:
             self._lift(
                 each,
                 self.logged[self.metric],
-                detail=f"earns {self.digits[self.metric].number(each['value'])}",
+                detail=f"earns {self._digits(self.metric).number(each['value'])}",
                 state=self.decision["verdicts"][policy],
                 notes=self.warnings[policy, self.estimator] + advice[policy],
                 is_winner=policy == self.decision["winner"],
@@ -148,17 +141,19 @@ class _Evaluation:
         return Section("chances", "Chances of each rank", lead, [table] * (len(rows) > 1))
 
     def _differences(self) -> Section:
-        digits = self.digits[self.metric]
         rows = [
             Row(
                 each["other"],
-                *(ends := (each["value"], each["low"], each["high"])),
-                figure=digits.number(ends[0], "+"),
-                span=digits.span(*ends[1:], "+"),
+                each["value"],
+                *ends,
+                figure=digits.number(each["value"], "+"),
+                span=digits.span(*ends, "+"),
                 group=f"Lead of {each['policy']} over",
-                state=self._doubt(each["policy"]) or self._doubt(each["other"]),
             )
             for each in sorted(self.result["differences"], key=lambda d: self.places[d["policy"]])
+            if not (self._doubt(each["policy"]) or self._doubt(each["other"]))
+            for ends in [(each["low"], each["high"])]
+            for digits in [self._digits(self.metric, ends)]
         ]
         forest = Forest("differences", f"Lead in {self.metric} per {self.per}", rows, "tie")
         lead = (
@@ -200,7 +195,7 @@ class _Evaluation:
             self._parts(f"segments/{column}", parts, f"By {column}")
             for column, parts in columns.items()
         ]
-        lead = "Lift within each segment. Among 20 bars, expect one to mislead."
+        lead = f"Among 20 bars, expect one to mislead. {_ESS}"
         return Section("segments", "Segments", lead + self._only_leaders(), forests)
 
     def _slots(self) -> Section:
@@ -219,7 +214,7 @@ class _Evaluation:
                 label=label,
                 group=policy,
                 detail=f"{part['requests']:,} requests"
-                + ("" if each["ess"] is None else f", worth {each['ess']:,.0f}"),
+                + ("" if each["ess"] is None else f" · ESS {each['ess']:,.0f}"),
                 state=self._doubt(policy),
             )
             for policy in self.leaders
@@ -259,12 +254,12 @@ class _Evaluation:
     def _paths(self) -> Section:
         panels = []
         for each in self._leading(self.result["paths"]):
-            knob = _KNOBS.get(each["knob"], each["knob"])
+            knob = "β" if each["knob"] == "beta" else each["knob"]
             caption = f"{each['estimator']} chose {knob} = {each['chosen']:g}."
             ranks = sorted({point["rank"] for point in each["points"]} - {None})
             if ranks and len(self.ranking) > 1:
-                span = f"from {ranks[0]} to {ranks[-1]}" if ranks[1:] else f"{ranks[0]} throughout"
-                caption += f" Its rank is {span}."
+                span = f"{ranks[0]} to {ranks[-1]}" if ranks[1:] else f"always {ranks[0]}"
+                caption += f" Rank: {span}."
             draw = partial(charts.path, each, knob, self.logged[self.metric]["value"])
             panels.append(Panel(_name("path", each), each["policy"], caption, draw))
         lead = (
@@ -282,10 +277,13 @@ class _Evaluation:
                 f"Weights of {each['estimator']}.",
                 partial(charts.weights, each),
             )
-            for each in self._leading(self.result["weights"])
+            for each in sorted(
+                self._leading(self.result["weights"]),
+                key=lambda w: w["estimator"] != self.estimator,
+            )
         ]
         columns = {
-            "Worth, in requests": ("ess", ",.0f"),
+            "ESS": ("ess", ",.0f"),
             "Mean weight": ("mean_weight", ".3g"),
             "On the top 1%": ("tail_weight", ".0%"),
             "Unseen": ("missing_weight", ".0%"),
@@ -303,10 +301,15 @@ class _Evaluation:
         ]
         lead = (
             "A request weighs more where the candidate would show its slate more often than "
-            "production did. Bars are shares of the requests, and the line is shares of the weight. "
+            "production did. Bars are shares of the requests, and the line of the weight. "
             "A line far to the right of the bars means that a few requests carry the estimate."
         )
-        blocks: list[Block] = [Panels(panels), Table(rows, f"Health of {self.estimator}")]
+        note = (
+            f"{_ESS} The mean weight should be near 1. On the top 1% is the weight that the "
+            "heaviest requests hold. Unseen is the share of the candidate that the log lacks."
+        )
+        table = Table(rows, f"Health of {self.estimator}", note=note)
+        blocks: list[Block] = [Panels(panels, _LEADERS), table]
         return Section("weights", "Weights", lead, blocks * bool(panels))
 
     def _exhibits(self) -> Section:
@@ -329,7 +332,8 @@ class _Evaluation:
             "show it more than production. A good candidate favours classes with high rewards. "
             "A dot's size is the class's share of the log."
         )
-        return Section("exhibits", "What the LIPS classes contain", lead, [Panels(panels), *tables])
+        blocks: list[Block] = [Panels(panels, _LEADERS), *tables]
+        return Section("exhibits", "What the LIPS classes contain", lead, blocks)
 
     def _ranked(self, metric: str) -> list[Plain]:
         return [self.estimates[metric, self.estimator, policy] for policy in self.ranking]
@@ -340,16 +344,20 @@ class _Evaluation:
         return sorted(ours, key=lambda each: self.places[each["policy"]])
 
     def _lift(self, estimate: Plain, logged: Plain, **rest: Any) -> Row:
-        digits, lift = self.digits[estimate["metric"]], estimate["lift"]
-        ends = estimate["lift_low"], estimate["lift_high"]
+        lift, ends = estimate["lift"], (estimate["lift_low"], estimate["lift_high"])
+        digits = self._digits(estimate["metric"], ends)
         figure, span = digits.number(lift, "+"), digits.span(*ends, "+")
         # A percentage of a value near or below 0 would mislead.
         if lift is not None and (logged["value"] or 0) > abs(lift) / 10:
             figure += f" ({lift / logged['value']:+z.1%})"
         return replace(Row(estimate["policy"], lift, *ends, figure, span), **rest)
 
+    def _digits(self, metric: str, *intervals: tuple[Number, Number]) -> Digits:
+        """As many as production's value needs, and more for a narrower interval."""
+        return Digits.of([(self.logged[metric]["low"], self.logged[metric]["high"]), *intervals])
+
     def _doubt(self, policy: str) -> str:
-        return "unsupported" * (self.decision["verdicts"][policy] == "unsupported")
+        return "unsupported" if self.decision["verdicts"][policy] == "unsupported" else ""
 
     def _measure(self, metric: str) -> str:
         return f"Lift in {metric} per {self.per}"

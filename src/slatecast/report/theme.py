@@ -34,7 +34,7 @@ CONFIG: dict[str, Any] = {
         "titleFontWeight": "normal",
     },
     "header": {"labelFontSize": 12, "labelFontWeight": "bold", "labelColor": INK, "title": None},
-    "legend": {"labelFontSize": 12, "title": None, "symbolSize": 140},
+    "legend": {"labelFontSize": 12, "title": None, "symbolSize": 140, "symbolStrokeWidth": 0},
     "title": {
         "anchor": "start",
         "fontSize": 16,

@@ -1,0 +1,65 @@
+import re
+from dataclasses import replace
+
+import altair as alt
+import pytest
+
+import slatecast as sc
+from slatecast.report import theme
+from slatecast.report.blocks import Forest, Row
+
+
+def test_the_page_comes_from_the_file_alone_and_holds_no_user(full, tmp_path):
+    full.save(tmp_path / "result.json")
+    html = sc.Result.load(tmp_path / "result.json").to_html()
+
+    def text(page):
+        return re.sub(r"<[^>]*>", "", page)
+
+    assert text(html) == text(full.to_html())
+    assert "secret-user" not in html
+
+
+def test_each_kind_of_chart_is_valid_vega_lite(full, validation):
+    charts = full.charts() | validation.charts()
+    kinds = {name.split("/")[0]: chart for name, chart in charts.items()}
+    assert " ".join(kinds) == (
+        "lift chances differences guardrail segments slots agreement path weights classes "
+        "scatter ranks"
+    )
+    for chart in kinds.values():
+        assert isinstance(chart, alt.LayerChart)
+        assert chart.to_dict(validate=True)["config"]["font"] == theme.CONFIG["font"]
+        assert "NaN" not in theme.svg(chart)
+
+
+def test_a_chart_can_be_restyled_and_saved(validation, tmp_path):
+    chart = validation.charts()["scatter/snips"]
+    chart.configure_axis(gridColor="#123456").save(tmp_path / "chart.svg")
+    assert "#123456" in (tmp_path / "chart.svg").read_text("utf-8")
+    assert "#123456" not in chart.to_json()
+
+
+def test_the_ring_marks_the_chosen_setting(full):
+    path = full.paths[0]
+    ring = full.charts()[f"path/{path.estimator}/{path.policy}"].layer[-1]
+    assert [row["at"] for row in ring.data.values] == [path.chosen]
+
+
+def test_a_result_without_numbers_still_draws(full):
+    blank = dict.fromkeys(["value", "low", "high", "lift", "lift_low", "lift_high", "ess"])
+    html = replace(full, estimates=[replace(e, **blank) for e in full.estimates]).to_html()
+    assert "? to ?" in html
+    assert not re.search(r"\b(None|nan|NaN)\b", html)
+
+
+def test_an_unsupported_candidate_does_not_crush_the_axis():
+    rows = [Row("sound", 1, 0.5, 2), Row("wild", 50, -900, None, state="unsupported")]
+    forest = Forest("lift", "", rows)
+    assert forest.domain == pytest.approx((-0.14, 2.14))
+    assert forest.ticks == [0, 0.5, 1, 1.5, 2]
+
+
+def test_a_validation_with_ties_says_so():
+    html = sc.validate({"a": 1, "b": 1}, {"a": 1, "b": 2}).to_html()
+    assert "one side gives every policy the same value" in html
