@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from slatecast.data.fields import parse_labels, parse_numbers
+from slatecast.data.parsing import parse_labels, parse_numbers
 from slatecast.data.source import Source
 
 NUMBER, TEXT, TIME = pl.Float64(), pl.String(), pl.Datetime("us")

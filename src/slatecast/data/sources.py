@@ -26,7 +26,7 @@ from slatecast.specs import one_of
 Data: TypeAlias = Any
 
 #: The formats that can be written as well as read, by ending.
-_FORMATS = {
+WRITABLE = {
     ".csv": "csv",
     ".txt": "csv",
     ".tsv": "tsv",
@@ -37,7 +37,7 @@ _FORMATS = {
     ".json": "jsonl",
 }
 _ENDINGS = {
-    **_FORMATS,
+    **WRITABLE,
     **dict.fromkeys([".arrow", ".arrows", ".feather", ".ipc"], "arrow"),
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel"),
     ".dsjson": "dsjson",

@@ -4,26 +4,18 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import accumulate
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
-import numpy as np
 import polars as pl
 
-from slatecast.data.expressions import dated, equated, evaluate_sql, fitting, has_time, parse_sql
-from slatecast.data.fields import (
-    Field,
-    Kind,
-    faults,
-    parse_ids,
-    parse_labels,
-    parse_numbers,
-    rounded_ids,
-)
+from slatecast.data.cells import Cells
+from slatecast.data.expressions import dated, equated, fitting, has_time, parse_sql
+from slatecast.data.fields import Field, Kind
 from slatecast.data.names import DEFAULTS
 from slatecast.data.names import fold as fold
-from slatecast.data.readings import NUMBER, TEXT, TIME, common, is_padded, kinds, parse_times
+from slatecast.data.readings import NUMBER, TEXT, TIME, common, is_padded, kinds
 from slatecast.data.source import Source, reading
 from slatecast.errors import InputError, listed, nearest, printable
 
@@ -37,11 +29,6 @@ ORIGIN = "origin"
 _ROW_BITS = 40
 _SMALLEST_PART = 65_536
 _COPY = re.compile(r"_duplicated_\d+$")  # how Polars marks a repeated CSV header
-_NOT_A_NUMBER = "Write numbers plainly, like 1234.5, and remove rows of totals or units."
-_IN_DOUBT = (
-    "A point or a comma in it may mark decimals or thousands. Write numbers without thousands "
-    "separators, and with one decimal mark throughout the file."
-)
 
 
 class Table:
@@ -149,16 +136,18 @@ class Table:
         for number, source in enumerate(self.sources):
             for origins, raw in self._raw_chunks(number, columns):
                 empty, found = False, {}
+                cells = Cells(raw, origins, source, self._reading, self.reject)
                 if events:  # before the condition: an event of a request that is left out matches
-                    keys = {f.key: self._values(f, raw, origins, source) for f in events.keys}
-                    found = events.join(pl.DataFrame(keys), origins)
+                    keys = pl.DataFrame({field.key: cells.values(field) for field in events.keys})
+                    found = events.join(keys, origins)
                 if self.condition:
-                    kept = self._values(self.condition, raw, origins, source).eq_missing(1)
-                    origins = origins.filter(kept)
-                    raw, found = ({k: v.filter(kept) for k, v in d.items()} for d in (raw, found))
-                if origins.len():
-                    found |= {f.key: self._check(f, raw, origins, source) for f in own}
-                    yield pl.DataFrame({**{key: found[key] for key in unique}, ORIGIN: origins})
+                    kept = cells.values(self.condition).eq_missing(1)
+                    cells, found = cells.filter(kept), {k: v.filter(kept) for k, v in found.items()}
+                if cells.origins.len():
+                    found |= {field.key: cells.checked(field) for field in own}
+                    yield pl.DataFrame(
+                        {**{key: found[key] for key in unique}, ORIGIN: cells.origins}
+                    )
         if empty:
             raise InputError(f"{self.name} is empty: it has a header but no rows.")
 
@@ -188,72 +177,6 @@ class Table:
                 if chunk.height:
                     series = [chunk.to_series(read.index(place)) for place in places]
                     yield origins, dict(zip(columns, series, strict=True))
-
-    def _check(
-        self, field: Field, raw: dict[str, pl.Series], origins: pl.Series, source: Source
-    ) -> pl.Series:
-        values = self._values(field, raw, origins, source)
-        for fault in faults(field, values):
-            self.reject(origins[int(np.argmax(fault.rows))], field, fault.problem, fault.remedy)
-        return values
-
-    def _values(
-        self, field: Field, raw: dict[str, pl.Series], origins: pl.Series, source: Source
-    ) -> pl.Series:
-        def refuse(rows: pl.Series, problem: str, remedy: str) -> None:
-            if rows.any():
-                self.reject(origins.filter(rows)[0], field, problem, remedy)
-
-        def flat(values: pl.Series) -> pl.Series:
-            if values.dtype.is_nested() or values.dtype.is_object():
-                remedy = "Name a column of numbers or text. A struct's fields are COLUMN.FIELD."
-                self.reject(origins[0], field, f"it holds a {values.dtype.base_type()}", remedy)
-            return values
-
-        def numbers(values: pl.Series) -> pl.Series:
-            parsed, unparsed = parse_numbers(flat(values), source.decimal_comma)
-            if unparsed.any():
-                marked = re.fullmatch(r"[-+\d\s]*[.,][\d.,\s%]*", str(values.filter(unparsed)[0]))
-                refuse(
-                    unparsed, "the value is not a number", _IN_DOUBT if marked else _NOT_A_NUMBER
-                )
-            return parsed
-
-        def ids(values: pl.Series) -> pl.Series:
-            remedy = "It has been through a float, as in a spreadsheet. Export ids as text."
-            refuse(rounded_ids(flat(values)), "the id has lost its last digits", remedy)
-            return parse_ids(values, padded=source.text)
-
-        def typed(values: pl.Series, dtype: pl.DataType) -> pl.Series:
-            if dtype == TEXT:
-                return parse_labels(flat(values), padded=source.text)
-            if dtype == TIME:
-                times, unparsed = parse_times(flat(values))
-                refuse(unparsed, "the value is not a date", "Write dates as 2024-01-31 09:30:00.")
-                return times
-            if dtype.is_nested():
-                return values
-            if dtype.is_integer():  # never through a float, which would round a long id
-                whole = parse_labels(values) if values.dtype == pl.String else values
-                whole = whole.cast(dtype, strict=False)
-                if whole.null_count() > values.null_count():
-                    whole = whole.fill_null(numbers(values).fill_nan(None).cast(dtype))
-                return whole
-            if values.dtype == pl.Float32 and re.search("[<=>]", field.text):
-                values = values.cast(pl.String)  # so that its 0.7 is the 0.7 in the expression
-            return numbers(values).fill_nan(None).cast(dtype)
-
-        if field.is_expression:
-            inputs = {c: typed(raw[fold(c)], t) for c, t in self._reading(field.text).items()}
-            return numbers(evaluate_sql(field.text, inputs, origins.len()))
-        first, *others = (raw[column] for column in field.columns)
-        if field.is_numeric:
-            return numbers(first)
-        if field.whole:
-            return first.cast(pl.Int64)
-        if field.kind is Kind.LABEL and not others and not first.dtype.is_decimal():
-            return parse_labels(flat(first), padded=source.text)
-        return reduce(lambda key, part: key + "\x1f" + ids(part), others, ids(first))
 
     def _reading(self, text: str) -> dict[str, pl.DataType]:
         """The type of each column in an expression, by the name that it has there."""

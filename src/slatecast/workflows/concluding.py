@@ -78,6 +78,8 @@ def conclude(
         for m, scale in scales.items()
     ]
     offered = inputs.candidates.table.sources if inputs.candidates else []
+    events = inputs.table.joined.table.sources if inputs.table.joined else []
+    notes = [Caveat(code, None, None, message) for code, message in inputs.notes()]
     return Result(
         requests=jackknife.requests,
         items=tally.profile.items,
@@ -85,7 +87,7 @@ def conclude(
         estimates=estimates,
         decision=decide(deciding, unsupported, checks, jackknife, level, seed),
         differences=[_difference(*pair, quantile) for pair in pairs(ranked(deciding, unsupported))],
-        warnings=_caveats(answers, findings, jackknife),
+        warnings=notes + _caveats(answers, findings, jackknife),
         metrics=metrics,
         segments=list(_segments(plan, tally, leading, level, per_item)),
         slots=list(_slots(plan, tally, level)),
@@ -97,9 +99,11 @@ def conclude(
         ],
         exhibits=[shown for each in answers if (shown := _exhibit(plan, each, jackknife))],
         inputs={
-            "log": [source.name for source in inputs.table.sources],
+            "log": [source.name for source in (*inputs.table.sources, *events)],
             "candidates": [source.name for source in offered],
             "clustered_by": inputs.roles.user.text if inputs.roles.user else None,
+            "rows_left_out": inputs.table.left_out,
+            "estimated_logger": None,
         },
         options=options,
         seed=seed,

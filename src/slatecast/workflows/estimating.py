@@ -1,6 +1,6 @@
 """`--logger estimated`: fitting the logger to a log that has no propensities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,7 @@ from slatecast.models.logger import FOLDS, MOST_ITEMS, Choices, FittedLogger
 from slatecast.policies import stated
 from slatecast.policies.policy import Chances
 from slatecast.policies.stated import Meaning
+from slatecast.workflows.result import Caveat, Result
 
 _SAMPLING = 0x10C6
 #: The most slots to train on, and the most options that they may have between them.
@@ -80,7 +81,6 @@ class EstimatedLogger:
                 "candidates, or describe the logger with --logger."
             )
         self._fitted = FittedLogger(sample, self._features, known)
-        self.quality = self._fitted.quality
         self._rows = _OPTIONS // max(widths) + 1
 
     def _on(self, batch: Batch) -> Chances:
@@ -91,11 +91,16 @@ class EstimatedLogger:
         values = np.concatenate([self._fitted.propensities(each) for each in choices])
         return stated.Stated(values.reshape(batch.index.shape), self._meaning)
 
-    @property
-    def note(self) -> str:
-        return (
+    def mark(self, result: Result) -> Result:
+        """The result, saying that it rests on this fit and how good that is."""
+        quality = self._fitted.quality
+        note = (
             "Every estimate rests on propensities that were fitted to the log. They are wrong if "
             "the logger used anything beyond the context and features given, and the intervals do "
             "not allow for that. Out of fold, the fit's log loss is {log_loss:.3f} (a uniform "
             "guess: {uniform_log_loss:.3f}), and its calibration error {calibration_error:.1%}."
-        ).format(**self.quality)
+        ).format(**quality)
+        warnings = [Caveat("estimated-logger", None, None, note), *result.warnings]
+        return replace(
+            result, warnings=warnings, inputs=result.inputs | {"estimated_logger": quality}
+        )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 
 from slatecast.data.fields import Field
@@ -17,11 +17,11 @@ from slatecast.estimators.plan import Plan
 from slatecast.inference.guardrails import Guardrails, resolve_guardrails
 from slatecast.inference.tally import Tally
 from slatecast.policies.resolve import MEANINGS, Policies, resolve_logger, resolve_policies
-from slatecast.specs import Spec, number, one_of
+from slatecast.specs import Spec, confidence, number, one_of
 from slatecast.workflows.concluding import conclude
 from slatecast.workflows.fitting import fit
 from slatecast.workflows.opening import LogOptions, several
-from slatecast.workflows.result import Caveat, Result
+from slatecast.workflows.result import Result
 from slatecast.workflows.thinning import tally_thinned
 
 
@@ -87,7 +87,7 @@ def evaluate(
         format=format,
         where=where,
     )
-    level = number(level, "--level", "between 0 and 1, such as 0.95", lambda p: 0 < p < 1 - 1e-9)
+    level = confidence(level)
     seed = int(
         number(seed, "--seed", "a whole number from 0", lambda n: 0 <= n < 2**53 and n % 1 == 0)
     )
@@ -123,7 +123,6 @@ def evaluate(
             tally = tally_thinned(plan, opened, inputs.weight, most_rows)
         else:
             tally = run(opened, partial(Tally.of, plan), "Evaluating", most_rows)
-    notes = inputs.notes() + ([("estimated-logger", estimated.note)] if estimated else [])
     plan.check(tally.profile)
     options.check_rewards(inputs, tally.profile)
 
@@ -139,14 +138,7 @@ def evaluate(
         "level": level,
     }
     result = conclude(plan, tally, recorded, seed, rules)
-    events = inputs.table.joined.table.sources if inputs.table.joined else []
-    read = {
-        "log": [*result.inputs["log"], *(source.name for source in events)],
-        "rows_left_out": inputs.table.left_out,
-        "estimated_logger": estimated.quality if estimated else None,
-    }
-    caveats = [Caveat(code, None, None, message) for code, message in notes]
-    return replace(result, warnings=caveats + result.warnings, inputs=result.inputs | read)
+    return estimated.mark(result) if estimated else result
 
 
 def _segments(inputs: Inputs, column: str) -> Field:

@@ -19,7 +19,7 @@ from polars.io.plugins import register_io_source
 from slatecast.arrays import Ints
 from slatecast.data.batch import Batch
 from slatecast.data.source import Source, reading, scanned
-from slatecast.data.sources import _FORMATS
+from slatecast.data.sources import WRITABLE
 from slatecast.data.table import _COPY, _ROW_BITS, ORIGIN, Table, fold
 from slatecast.errors import InputError, listed
 
@@ -124,10 +124,10 @@ def whole(table: Table, ids: Collection[str] | None) -> tuple[list[Source], pl.L
 
 def format_of(path: str | os.PathLike[str]) -> str:
     name = os.fspath(path).lower()
-    found = _FORMATS.get(Path(name.removesuffix(".gz")).suffix)
+    found = WRITABLE.get(Path(name.removesuffix(".gz")).suffix)
     if found is None or (found == "parquet" and name.endswith(".gz")):
         raise InputError(
-            f"The ending of {os.fspath(path)!r} must say what to write: one of {listed(_FORMATS)}."
+            f"The ending of {os.fspath(path)!r} must say what to write: one of {listed(WRITABLE)}."
             "\nA text format may add '.gz'."
         )
     return found

@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from slatecast.data.batch import Batch
-from slatecast.data.fields import Field, Kind, parse_labels
+from slatecast.data.fields import Field, Kind
+from slatecast.data.parsing import parse_labels
 from slatecast.data.roles import Roles, find
 from slatecast.data.sources import Data, open_sources
 from slatecast.data.table import ORIGIN, Table
