@@ -4,16 +4,8 @@ from pathlib import Path
 import pytest
 from logs import random_log
 
-EVALUATE = [
-    "evaluate",
-    "log.csv",
-    "--policy",
-    "new",
-    "--propensities",
-    "independent",
-    "--estimator",
-    "snips",
-]
+FLAGS = "--policy", "new", "--propensities", "independent", "--estimator", "snips"
+EVALUATE = "evaluate", "log.csv", *FLAGS
 
 
 @pytest.fixture(autouse=True)

@@ -112,7 +112,9 @@ class _Evaluation:
             self._lift(
                 each,
                 self.logged[self.metric],
-                detail=f"earns {self._digits(self.metric).number(each['value'])}",
+                detail="no estimate"
+                if each["value"] is None
+                else f"earns {self._digits(self.metric).number(each['value'])}",
                 state=self.decision["verdicts"][policy],
                 notes=self.warnings[policy, self.estimator] + advice[policy],
                 is_winner=policy == self.decision["winner"],
@@ -121,7 +123,7 @@ class _Evaluation:
         ]
         lead = f"The mark is the estimate, and the bar its {self.interval}."
         if len(rows) > 1:
-            lead += " Verdicts are stricter than the bars, to allow for the number of candidates."
+            lead += " Verdicts also allow for the number of candidates."
         forest = Forest("lift", self._measure(self.metric), rows)
         return Section("lift", "Lift over production", lead, [forest])
 
@@ -290,8 +292,10 @@ class _Evaluation:
             "Never shown": ("no_overlap", ".1%"),
         }
         estimates = self._ranked(self.metric)
+        is_chosen = any(each["method"] != self.estimator for each in estimates)
         rows = [
             {"Candidate": each["policy"]}
+            | ({"Method": each["method"]} if is_chosen else {})
             | {
                 heading: "?" if each[key] is None else format(each[key], style)
                 for heading, (key, style) in columns.items()
@@ -308,7 +312,7 @@ class _Evaluation:
             f"{_ESS} The mean weight should be near 1. On the top 1% is the weight that the "
             "heaviest requests hold. Unseen is the share of the candidate that the log lacks."
         )
-        table = Table(rows, f"Health of {self.estimator}", note=note)
+        table = Table(rows, f"Health of {self.estimator}", ["Method"], note)
         blocks: list[Block] = [Panels(panels, _LEADERS), table]
         return Section("weights", "Weights", lead, blocks * bool(panels))
 
@@ -319,7 +323,7 @@ class _Evaluation:
             Panel(
                 _name("classes", each),
                 each["policy"],
-                f"Classes of {each['estimator']}.",
+                f"Classes of {each['estimator']}." * (len(classes) > len(self.ranking)),
                 partial(charts.classes, each["rows"]),
             )
             for each in classes

@@ -28,6 +28,7 @@ CONFIG: dict[str, Any] = {
         "domainColor": MUTED,
         "tickColor": MUTED,
         "labelColor": INK,
+        "labelFlush": False,
         "labelFontSize": 11,
         "titleColor": INK,
         "titleFontSize": 12,
