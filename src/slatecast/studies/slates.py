@@ -1,6 +1,6 @@
 """The slate study (Kiyohara, Nomura and Saito, 2024): which estimator has the least error?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -50,16 +50,6 @@ def study(runner: Runner, design: Design, redo: Sequence[str] = ()) -> dict[str,
     rows = runner.run(trial, trials.to_dicts(), folder=runner.folder)
     rows = plan.join(rows, on=trials.columns, maintain_order="left_right")
     return slates_tables.tables(rows.with_columns(pl.col("data").replace(names)))
-
-
-def draw(folder: Path, tables: Mapping[str, pl.DataFrame]) -> Iterator[Path]:
-    """Write each figure as SVG."""
-    from slatecast.report import study_charts, theme
-
-    for name, chart in study_charts.slate_figures(tables).items():
-        with writing(path := folder / f"{name}.svg") as draft:
-            draft.write_text(theme.svg(chart), encoding="utf-8")
-        yield path
 
 
 def place(index: int) -> tuple[int, int]:
