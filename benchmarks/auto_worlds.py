@@ -1,7 +1,7 @@
 """Worlds for `auto` that differ from the studies' in what the reward depends on.
 
 Their truth uses no code of Slatecast's. It is the mean reward of slates drawn here, for 40 visits
-by each of 3,000 users, so its standard error is a fifth or less of any estimator's.
+by each of 3,000 users, which is 30 or more times the size of a log.
 """
 
 from collections.abc import Callable
@@ -92,7 +92,7 @@ class World:
     requests: int = 4_000
 
 
-#: These were looked at while `auto` was made, at seeds from 1,000.
+#: The priors of `auto` were set on these, at seeds from 1,000.
 TUNED = {
     "scattered slots": World(scattered, 8, reward="normal"),
     "best item": World(best, reward="normal"),
@@ -101,7 +101,7 @@ TUNED = {
     "clicks, 300 ranked": World(by_position, 5, 300, requests=2_000),
     "one item of 50": World(by_position, 1, 50),
 }
-#: These were not.
+#: And not on these.
 UNSEEN = {
     "variety, 40 ranked": World(variety, 5, 40, "normal"),
     "rival items": World(rivalry),
