@@ -19,6 +19,7 @@ from slatecast.simulate import playlists
 
 Z = np.linspace(0, 1, 20)
 RATES = {"rising": 0.1 + 0.3 * Z, "falling": 0.4 - 0.3 * Z, "top": 0.05 + 0.35 * (Z > 0.85)}
+RATES |= {"low": 0.02 - 0.01 * Z, "steep": 0.01 + 0.39 * (Z > 0.85)}
 
 
 def softmax(logits):
@@ -41,22 +42,32 @@ class World:
     reward: str = "click"
     #: Whether the users' numbers of requests follow Zipf's law.
     zipf: bool = False
+    #: The target's share of a 21st item, which the logger shows once in 100,000 and half click.
+    hidden: float = 0
+    #: In how many slots the target differs from the logger, if not in all.
+    changed: int | None = None
 
     @property
     def logger(self):
-        return softmax(-self.a * Z)
+        return self._with_hidden(softmax(-self.a * Z), 1e-5)
 
     @property
     def target(self):
-        return softmax(self.b * Z)
+        return self._with_hidden(softmax(self.b * Z), self.hidden)
+
+    def _with_hidden(self, policy, share):
+        return np.append(policy * (1 - share), share) if self.hidden else policy
 
     @property
     def rate(self):
-        rate = RATES[self.rates]
+        rate = np.append(RATES[self.rates], [0.5] * bool(self.hidden))
         return rate * self.clicks / (self.logger @ rate) if self.clicks else rate
 
     def truth(self, policy):
-        mean = policy @ self.rate + 3 * (self.reward == "normal")
+        share = (self.changed or self.slots) / self.slots
+        mean = (share * policy + (1 - share) * self.logger) @ self.rate + 3 * (
+            self.reward == "normal"
+        )
         return mean * (self.slots if self.level == "items" else 1)
 
     def draw(self, rng):
@@ -66,8 +77,10 @@ class World:
             user = rng.choice(
                 self.users, self.requests, p=softmax(-np.log1p(np.arange(self.users)))
             )
-        items = rng.choice(len(Z), (self.requests, self.slots), p=self.logger)
+        items = rng.choice(len(self.rate), (self.requests, self.slots), p=self.logger)
         chance = self.rate[items] * 2.5 * rng.beta(0.4, 0.6, self.users)[user, None]
+        if self.hidden:  # users do not differ, as its chance would pass 1
+            chance = self.rate[items]
         if self.level == "slate":
             chance = chance.mean(axis=1, keepdims=True)
         rewards = 1.0 * (rng.random(chance.shape) < chance)
@@ -77,12 +90,17 @@ class World:
             rewards *= rng.lognormal(-(1.5**2) / 2, 1.5, chance.shape)
         return items, rewards, user
 
+    def chances(self, policy, items):
+        changed = np.arange(self.slots) < (self.changed or self.slots)
+        return np.where(changed, policy[items], self.logger[items])
+
     def evaluate(self, drawn, policies, estimators="auto"):
         items, rewards, user = drawn
         request, slot = np.indices(items.shape)
         columns = {"request": request, "slot": slot, "user": user[request]}
         columns["reward" if self.level == "items" else "slate_reward"] = rewards + 0 * items
-        columns |= {name: p[items] for name, p in {"propensity": self.logger, **policies}.items()}
+        columns["propensity"] = self.logger[items]
+        columns |= {name: self.chances(policy, items) for name, policy in policies.items()}
         log = pl.DataFrame({name: column.ravel() for name, column in columns.items()})
         return sc.evaluate(log, list(policies), propensities="independent", estimators=estimators)
 
@@ -118,6 +136,8 @@ STRESS = {
     "0.1% clicks": replace(MILD, clicks=0.001),
     "deterministic": World(b=1e4),
     "deterministic, heavy": World(a=6, b=1e4),
+    "a hidden item": World(a=4, b=2, requests=20_000, users=20_000, rates="low", hidden=0.03),
+    "one heavy slot of 8": replace(HEAVY, slots=8, changed=1, rates="steep"),
 }
 
 
@@ -125,12 +145,16 @@ STRESS = {
 def normal_width(world, drawn, method):
     """Of the clustered normal interval around the same estimator, by its linearisation."""
     items, rewards, user = drawn
-    w, r = (world.target / world.logger)[items], rewards.sum(axis=1)
+    w, r = world.chances(world.target, items) / world.logger[items], rewards.sum(axis=1)
     slate, pi = w.prod(axis=1), (1 + (w - 1).sum(axis=1)) * r
     terms = {
         "snips": lambda: slate * (r - slate @ r / slate.sum()) / slate.mean(),
         "ips": lambda: slate * r,
         "slot-ips": lambda: (w * rewards).sum(axis=1),
+        "slot-snips": lambda: (w * (rewards - (w * rewards).sum() / w.sum())).sum(1) / w.mean(),
+        "slot-pi": lambda: (
+            r + ((w / w.mean(0)) * (r[:, None] - r @ w / w.sum(0)) - r[:, None]).sum(1)
+        ),
         "pi": lambda: pi,
         "pi-cv": lambda: pi - (w - 1) @ np.linalg.lstsq(w - w.mean(axis=0), pi)[0],
     }.get(method, lambda: r * np.nan)()
@@ -142,7 +166,7 @@ def cressie_read_width(world, drawn):
     """vw-estimators' interval on the slate's weight and reward, with its default options."""
     items, rewards, _ = drawn
     interval = cressieread.Interval(rmax=rewards.shape[1])
-    chances = (policy[items].prod(axis=1).tolist() for policy in (world.logger, world.target))
+    chances = (world.chances(p, items).prod(axis=1).tolist() for p in (world.logger, world.target))
     for logged, target, reward in zip(*chances, rewards.sum(axis=1).tolist(), strict=True):
         interval.add_example(logged, reward, target)
     low, high = interval.get()
@@ -161,7 +185,7 @@ def cover(worlds, estimators, repeats, seed):
             drawn = world.draw(np.random.default_rng([seed, number, repeat]))
             result = world.evaluate(drawn, {"new": world.target}, estimators)
             # The peer is slow, and its mean width needs fewer repeats than a coverage does.
-            compared = world.a > 5 and world.reward == "click" and repeat % 5 == 0
+            compared = (world.a > 5 or world.hidden) and world.reward == "click" and repeat % 5 == 0
             peer = cressie_read_width(world, drawn) if compared else np.nan
             for e in result.estimates:
                 low, high, lift_low, lift_high = np.array(

@@ -1,6 +1,7 @@
 """All logs of one world have arrays of one shape, so that JAX compiles once for each world."""
 
 import itertools
+import json
 
 import numpy as np
 import polars as pl
@@ -177,13 +178,58 @@ def test_saving_never_replaces_an_input(tmp_path):
 
 def test_loading_refuses_what_does_not_fit(saved, tmp_path):
     (cut := tmp_path / "cut.npz").write_bytes(saved[0].read_bytes()[:5_000])
-    np.savez(other := tmp_path / "other.npz", description=np.frombuffer(b'{"format": 2}', "u1"))
+    np.savez(other := tmp_path / "other.npz", description=np.frombuffer(b'{"format": 1}', "u1"))
     for path, options, message in (
         (cut, {}, "damaged"),
-        (other, {}, "format 1"),
+        (other, {}, "format 2"),
         (tmp_path / "none.npz", {}, "cannot be read"),
         (saved[0], {"features": "old"}, "column 'new'"),
         (saved[0], {"slate_reward": "slate_reward * 2"}, "learned for 'slate_reward'"),
     ):
         with pytest.raises(sc.InputError, match=message):
             evaluate(f"lips(load={path})", **options)
+
+
+def test_loading_refuses_another_unit_or_level(saved):
+    spec = f"lips(load={saved[0]})"
+    with pytest.raises(sc.InputError, match="same unit"):
+        evaluate(spec, LOG.with_columns(pl.col("slate_reward") / 60))
+    with pytest.raises(sc.InputError, match="as one reward for the slate, and here it is whether"):
+        evaluate(spec, reward="slate_reward", combine="any")
+
+
+def test_loading_refuses_a_damaged_archive(saved, tmp_path):
+    whole = saved[0].read_bytes()
+    entry, shape = whole.rfind(b"PK\x01\x02"), whole.find(b"'shape': (")
+    # The zip's method, twice; its flag of encryption; its version; and an array's header.
+    for place, byte in (
+        (entry + 10, 99),
+        (entry + 10, 8),
+        (entry + 8, 1),
+        (entry + 6, 200),
+        (shape + 9, 32),
+    ):
+        (path := tmp_path / "bad.npz").write_bytes(
+            whole[:place] + bytes([byte]) + whole[place + 1 :]
+        )
+        with pytest.raises(sc.InputError, match="damaged"):
+            evaluate(f"lips(load={path})")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda d: d["rewards"]["slate_reward"].update(typical=[]),
+        lambda d: d["rewards"]["slate_reward"].update(mean=None),
+        lambda d: d["layout"]["features"]["scales"]["item:new"].pop("low"),
+        lambda d: d["layout"].update(ids=[[7] * len(slot) for slot in d["layout"]["ids"]]),
+    ],
+)
+def test_loading_refuses_a_damaged_description(saved, tmp_path, damage):
+    with np.load(saved[0]) as file:
+        arrays = dict(file)
+    damage(described := json.loads(arrays["description"].tobytes()))
+    arrays["description"] = np.frombuffer(json.dumps(described).encode(), "u1")
+    np.savez(path := tmp_path / "bad.npz", **arrays)
+    with pytest.raises(sc.InputError, match="damaged"):
+        evaluate(f"lips(load={path})")

@@ -11,7 +11,7 @@ import numpy as np
 from slatecast.arrays import Floats
 from slatecast.data.fields import Field
 from slatecast.estimators.rewards import Reward
-from slatecast.estimators.sizes import histogram
+from slatecast.estimators.sizes import SlotMoments, histogram
 from slatecast.estimators.terms import ITEMS, ONE, Term, by_group, by_slot, moments
 
 #: A variance below this share of the mean square is rounding error.
@@ -47,6 +47,12 @@ class Estimator:
     normalised: bool = False
     #: The weight after its cap, where the cap is to be chosen.
     kept: Term | None = None
+    #: Whether weight that the sample lacks counts at something fitted, which may be anything.
+    extrapolates: bool = False
+    #: The weighted reward alone, where a fitted baseline is added to it.
+    unfitted: Term | None = None
+    #: Where the witness assumes something of slates, one by slate weights to use if they hold up.
+    sounder: "Estimator | None" = None
 
     def named(self, method: str) -> "Estimator":
         return replace(self, method=method)
@@ -62,8 +68,10 @@ class Estimator:
         """What must be tallied for it."""
         terms = [*self.terms, *self.weight_terms]
         terms += [histogram(self.weight)] if self.weight else []
+        terms += [SlotMoments.of(self.weight)] if self.weight and self.weight.per_item else []
         terms += [self.kept] if self.kept else []
         terms += self.witness.all_terms if self.witness else ()
+        terms += self.sounder.all_terms if self.sounder else ()
         terms += self.exhibit.terms if self.exhibit else ()
         return tuple(each for t in terms for each in (t.readout.terms if t.readout else (t,)))
 
@@ -137,7 +145,7 @@ def normalised_by(w: Term, r: Reward, group: Field) -> Estimator:
         return np.asarray((n * means).sum(axis=0))
 
     terms = tuple(by_group(t, group) for t in (w * r.like(w), w, count(w)))
-    return Estimator(terms, value, w, normalised=True)
+    return Estimator(terms, value, w, normalised=True, extrapolates=True)
 
 
 def baselined(w: Term, r: Reward) -> Estimator:
@@ -148,7 +156,8 @@ def baselined(w: Term, r: Reward) -> Estimator:
         b = np.where(variance > _CONSTANT * ww, (wwr - wr * w) / variance, 0.0)
         return b + wr - b * w
 
-    return Estimator((w * r.slate, w, w * (w * r.slate), w * w), value, w, normalised=True)
+    terms = w * r.slate, w, w * (w * r.slate), w * w
+    return Estimator(terms, value, w, normalised=True, extrapolates=True, unfitted=terms[0])
 
 
 def controlled(w: Term, r: Reward, controls: Term) -> Estimator:
@@ -166,7 +175,8 @@ def controlled(w: Term, r: Reward, controls: Term) -> Estimator:
         return np.asarray(wr - c @ x)
 
     wr = w * r.slate
-    return Estimator((wr, by_slot(controls), moments(wr, controls)), value, w)
+    terms = wr, by_slot(controls), moments(wr, controls)
+    return Estimator(terms, value, w, extrapolates=True, unfitted=wr)
 
 
 def corrected(expected: Term, correction: Estimator) -> Estimator:

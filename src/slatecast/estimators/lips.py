@@ -67,10 +67,18 @@ class _Latent:
     #: A learned abstraction's own reward model: its mean under the policy, and its residuals.
     model: tuple[Term, Reward] | None = None
 
-    def choice(self, name: str, form: Callable[[_Weight], Estimator], witness: Estimator) -> Choice:
+    def choice(
+        self,
+        name: str,
+        form: Callable[[_Weight], Estimator],
+        check: Callable[[Term], Estimator],
+        steady: Term,
+    ) -> Choice:
+        """`check` makes an estimator from a weight that owes nothing to the classes."""
+        witness, sounder = check(steady), None if steady is SLATE else check(SLATE)
         options = []
         for beta, w in self.weights.items():
-            option = replace(form(w), witness=witness, exhibit=w.exhibit)
+            option = replace(form(w), witness=witness, sounder=sounder, exhibit=w.exhibit)
             if beta is not None:
                 option = replace(option, knob=("beta", beta), method=f"{name}(beta={beta:g})")
             options.append(option)
@@ -91,11 +99,12 @@ def lips(
     latent = _latent(
         on, by, draws, beta=beta, select=select, schedule=schedule, save=save, load=load
     )
-    r, steady = logged(on.metric), _steady_weight(on)
-    if steady.per_item:
-        witness = normalised(steady, r)
-    else:
-        witness = _doubly_robust(steady, *latent.model) if latent.model else baselined(steady, r)
+    r = logged(on.metric)
+
+    def check(w: Term) -> Estimator:
+        if w.per_item:
+            return normalised(w, r)
+        return _doubly_robust(w, *latent.model) if latent.model else baselined(w, r)
 
     def form(w: _Weight) -> Estimator:
         plain = weighted(w.term, r)
@@ -103,7 +112,7 @@ def lips(
             return plain
         return replace(plain, terms=(*plain.terms, w.control), value=np.add, normalised=True)
 
-    return latent.choice("lips", form, witness)
+    return latent.choice("lips", form, check, _steady_weight(on))
 
 
 @estimator
@@ -124,8 +133,8 @@ def lips_dr(
     )
     predicted, expected = rewards.modelled(reward_learner(on.inputs, on.metric, model, predictions))
     residual = logged(on.metric) - predicted
-    witness = _doubly_robust(_steady_weight(on), expected, residual)
-    return latent.choice("lips-dr", lambda w: _doubly_robust(w.term, expected, residual), witness)
+    check = partial(_doubly_robust, expected=expected, residual=residual)
+    return latent.choice("lips-dr", lambda w: check(w.term), check, _steady_weight(on))
 
 
 def _doubly_robust(w: Term, expected: Term, residual: Reward) -> Estimator:
@@ -251,15 +260,18 @@ def _learner(
     training = one_of(schedule or "fast", "schedule", {"fast": "fast", "published": "published"})
     tables = inputs.table, inputs.need_candidates("lips").table
     read = tuple(source.name for table in tables for source in table.sources)
-    learner = Learned(features, metrics, tuple(betas), training, draws, _path(save), read)
+    settings = features, metrics, tuple(betas), training, draws, _path(save), read
+    if save is load is None:
+        return Learned(*settings)
+    from slatecast.models.abstractions import storage
+
+    learner = storage.Stored(*settings)
     if (path := _path(load)) is None:
         return learner
     if not (beta is schedule is save is None):
         raise InputError("lips(load=…) trains nothing: leave out beta, schedule and save.")
-    from slatecast.models.abstractions import storage
-
     loaded = storage.load(path, features, metrics)
-    return replace(learner, betas=loaded.betas, load=path, loaded=loaded, rows=0)
+    return replace(learner, betas=loaded.betas, load=path, loaded=loaded, rows=storage.CHECKED_ROWS)
 
 
 def _classes(

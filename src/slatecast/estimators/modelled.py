@@ -1,6 +1,5 @@
 """The estimators that use a reward model."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from slatecast.data.roles import Level
@@ -32,8 +31,15 @@ def dm(on: Setting, model: object = None, predictions: object = None) -> Choice:
     """The model alone. A doubly robust estimate keeps its interval honest about the model."""
     expected, residual = _model(on, model, predictions)
     direct = replace(mean(expected), modelled=True)
-    witnesses = (corrected(expected, weighted(w, residual)) for w in _steadiest_weights(on))
-    return Choice((*(replace(direct, weight=w.weight, witness=w) for w in witnesses), direct))
+
+    def checked(w: Term) -> Estimator:
+        return replace(direct, weight=w, witness=corrected(expected, weighted(w, residual)))
+
+    whole = checked(SLATE)
+    if (steady := _steady_weight(on)) is None:
+        return Choice((whole, direct))
+    # The first that the log has weights for.
+    return Choice((replace(checked(steady), sounder=whole.witness), checked(steady), whole, direct))
 
 
 @estimator
@@ -63,9 +69,7 @@ def _doubly_robust(w: Term, on: Setting, model: object, predictions: object) -> 
     return corrected(expected, weighted(w, residual))
 
 
-def _steadiest_weights(on: Setting) -> Iterator[Term]:
+def _steady_weight(on: Setting) -> Term | None:
     if on.metric.level is Level.SUM:
-        yield SLOT if on.both_give(Gives.MARGINAL) else PREFIX
-    elif has_cheap_pseudo_inverse(on):
-        yield pseudo_inverse(on)
-    yield SLATE
+        return SLOT if on.both_give(Gives.MARGINAL) else PREFIX
+    return pseudo_inverse(on) if has_cheap_pseudo_inverse(on) else None

@@ -33,6 +33,22 @@ def histogram(w: Term) -> Term:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class SlotMoments(Term):
+    """The sums of 1, w and w² for an item weight, by [power, slot, a single bucket]."""
+
+    weight: Term
+
+    @classmethod
+    def of(cls, w: Term) -> "SlotMoments":
+        def sums(view: View) -> Floats:
+            counts = np.full(view.batch.length, 1.0 * view.batch.size)
+            powers = counts, np.einsum("ij->j", view[w]), np.einsum("ij,ij->j", view[w], view[w])
+            return np.array(powers)[..., None]
+
+        return cls(f"moments of {w.name}", sums, w.needs, layout=Layout.POOLED, weight=w)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _Capped(Term):
     weight: Term
     cap: float

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from slatecast.estimators.weights import PREFIX, SLOT
 from slatecast.inference.estimates import Answer
 from slatecast.inference.health import TAIL
 from slatecast.inference.jackknife import Jackknife
@@ -48,10 +49,17 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
             "This log gives no weights to check the model against. Log conditional propensities.",
         )
         return
+    if answer.assumes:
+        yield Finding(
+            "unchecked-slates",
+            f"Slate weights are too heavy to check this, so the interval assumes {_assumed(answer)}"
+            ". Where items affect each other, collect more data, or explore more in production.",
+        )
     if health.ess < min(_LOW_ESS, requests / 2):
+        whose = "worst slot's " * (health.ess < health.pooled_ess)
         yield Finding(
             "low-ess",
-            f"The weights leave the worth of {health.ess:,.1f} of {requests:,} requests. "
+            f"The {whose}weights leave the worth of {health.ess:,.1f} of {requests:,} requests. "
             "Collect more data, or explore more in production.",
             fatal=health.ess < _COLLAPSED_ESS and not modelled,
         )
@@ -70,7 +78,7 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
             else "The probabilities are wrong: check how they were logged, and --propensities."
         )
         # A model can stand in for weights too heavy to have been seen, not for sound ones.
-        heavy = low and modelled and health.ess < requests / 10
+        heavy = low and modelled and health.pooled_ess < requests / 10
         yield Finding(
             "mean-weight",
             f"The mean weight is {health.mean_weight:.3g}, and should be near 1. {cause}",
@@ -88,3 +96,18 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
             f"The estimate, {value:.4g}, is outside the possible {answer.scale.low:.4g} to "
             f"{answer.scale.high:.4g}. Prefer a normalised estimator, such as snips.",
         )
+
+
+def collapsed(answer: Answer, requests: int) -> bool:
+    """Whether the weights in a segment or a slot cannot judge its policy."""
+    few = answer.health is not None and answer.health.ess < min(_COLLAPSED_ESS, requests / 2)
+    return few or any(finding.fatal for finding in diagnose(answer, None, requests))
+
+
+def _assumed(answer: Answer) -> str:
+    weight = (answer.estimator.witness or answer.estimator).weight
+    if weight is SLOT:
+        return "that an item's reward depends on its own slot alone"
+    if weight is PREFIX:
+        return "that no item's reward depends on the slots below it"
+    return "that a slate's mean reward, or a model's error in it, is a sum over its slots"

@@ -9,11 +9,16 @@ from slatecast.data.roles import Metric
 from slatecast.estimators.forms import Estimator
 from slatecast.estimators.plan import Question
 from slatecast.estimators.rewards import logged
-from slatecast.estimators.weights import BEYOND
+from slatecast.estimators.terms import ONE
+from slatecast.estimators.weights import BEYOND, SLATE, SLOT
 from slatecast.inference.health import Health
 from slatecast.inference.intervals import Uncertain, widened
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
+from slatecast.inference.selection import ENOUGH, holds_up
+
+#: The level at which slate weights refute an assumption.
+_REFUTED = 0.99
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,8 @@ class Answer:
     health: Health | None
     #: The share of the policy that the logger can never show, where that is known.
     beyond: float | None
+    #: Whether its interval rests on an assumption that slate weights were too heavy to check.
+    assumes: bool
 
     @property
     def policy(self) -> str:
@@ -58,7 +65,7 @@ class Answer:
 def production(metric: Metric, jackknife: Jackknife, scale: Scale) -> Figure:
     """What the logger earned."""
     mean, n = Uncertain.of(_logged(metric, jackknife, scale), jackknife), jackknife.requests
-    value, _ = widened(mean, mean, scale, requests=n, ess=n, missing=0.0, normalised=True)
+    value, _ = widened(mean, mean, scale, requests=n, ess=n, normalised=True)
     return Figure((value,), scale.bounds)
 
 
@@ -70,25 +77,53 @@ def answer(question: Question, estimator: Estimator, jackknife: Jackknife, scale
         replicates = jackknife.value(of, policy) / scale.divisor
         return Uncertain.of(replicates, jackknife), Uncertain.of(replicates - baseline, jackknife)
 
-    witness, health = estimator.witness or estimator, Health.of(estimator, policy, jackknife)
-    same = witness.weight is estimator.weight
-    checked = health if same else Health.of(witness, policy, jackknife) or health
-    accounts = [] if witness is estimator else [plain(estimator)]
-    accounts.append(
-        widened(
-            *plain(witness),
+    def allowing(of: Estimator, weights: Health | None) -> tuple[Uncertain, Uncertain]:
+        # Without any weights, nothing in the log checks a model.
+        missing = max(weights.missing, beyond or 0.0) if weights else 1.0
+        (value, lift), credits = plain(of), [scale.low, scale.high]
+        if of.unfitted and weights and missing:  # a baseline can lie outside the reward's range
+            added = value.value - float(jackknife.whole(of.unfitted, policy) / scale.divisor[0])
+            credits.append(added / max(missing, 1 - weights.mean_weight))
+        # A model may stand in for scant weights, but ample ones still say what may be unseen.
+        doubter = health if of.weight is ONE and health and health.ess >= ENOUGH else weights
+        return widened(
+            value,
+            lift,
             scale,
             requests=jackknife.requests,
-            ess=checked.ess if checked else 0.0,
-            # Without any weights, nothing in the log checks a model.
-            missing=max(checked.missing, beyond or 0.0) if checked else 1.0,
-            normalised=witness.normalised,
+            ess=weights.ess if weights else 0.0,
+            normalised=of.normalised,
+            missing=missing,
+            doubted=doubter.doubted(_heaviness(question, of, doubter, jackknife)) if doubter else 0,
+            credited=(min(credits), max(credits)) if of.extrapolates or of.modelled else None,
         )
-    )
+
+    witness, health = estimator.witness or estimator, Health.of(estimator, policy, jackknife)
+    same = witness.weight is estimator.weight
+    account = allowing(witness, health if same else Health.of(witness, policy, jackknife) or health)
+    assumes = False
+    if (sounder := estimator.sounder) and jackknife.tally.profile.longest > 1:
+        slates = Health.of(sounder, policy, jackknife)
+        unbiased = allowing(sounder, slates)
+        holds = holds_up(slates, question, jackknife)
+        # Weights too heavy to replace an assumption may still be enough to refute it.
+        low, high = unbiased[1].less(account[1], jackknife.quantile(_REFUTED))
+        assumes = not (holds or low > 0 or high < 0)
+        account = account if assumes else unbiased
+    accounts = [account] if witness is estimator else [plain(estimator), account]
     values, lifts = zip(*accounts, strict=True)
     low, high = scale.bounds
     value, lift = Figure(values, (low, high)), Figure(lifts, (low - high, high - low))
-    return Answer(question, estimator, scale, value, lift, health, beyond)
+    return Answer(question, estimator, scale, value, lift, health, beyond, assumes)
+
+
+def _heaviness(question: Question, of: Estimator, health: Health, jackknife: Jackknife) -> float:
+    """A slate's weight can hide one heavy slot. A question that tallied slot weights shows it."""
+    if of.weight is SLATE and jackknife.tally.profile.longest > 1:
+        slots = next((o for o in question.choice.options if o.weight is SLOT), None)
+        if slots and jackknife.has(SLOT, question.policy):
+            return (Health.of(slots, question.policy, jackknife) or health).heaviness
+    return health.heaviness
 
 
 def _logged(metric: Metric, jackknife: Jackknife, scale: Scale) -> Floats:

@@ -1,18 +1,24 @@
 """How well an estimator's weights hold up."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from slatecast.arrays import Floats
 from slatecast.estimators.forms import Estimator
-from slatecast.estimators.sizes import EDGES, histogram
+from slatecast.estimators.sizes import EDGES, SlotMoments, histogram
+from slatecast.estimators.terms import ITEMS
+from slatecast.estimators.weights import PREFIX
 from slatecast.inference.intervals import Uncertain
 from slatecast.inference.jackknife import Jackknife
 
 #: The level at which a mean weight is taken to differ from 1, which it is in expectation.
 _SURE = 0.999
+#: The mean squares of a slot's weight up to which it is mild, and from which it is heavy.
+_MILD, _HEAVY = 1.5, 3.0
+#: A slot that a smaller share of the requests have does not speak for the log.
+_RARE_SLOT = 0.05
 #: The share of requests that make up the tail.
 TAIL = 0.01
 _CENTRES = np.append((EDGES[:-1] + EDGES[1:]) / 2, EDGES[-1])
@@ -20,31 +26,70 @@ _CENTRES = np.append((EDGES[:-1] + EDGES[1:]) / 2, EDGES[-1])
 
 @dataclass(frozen=True)
 class Health:
-    #: The effective sample size, in requests.
+    #: The effective sample size, in requests. For item weights it is the worst slot's.
     ess: float
+    #: The same, with all slots' weights taken together.
+    pooled_ess: float
     mean_weight: float
     #: How far the mean weight is from 1, past what chance explains. Negative when below.
     excess: float
     #: The share of the policy that the sample is taken not to have seen.
     missing: float
+    #: The share that it may not have seen: the shortfall and one standard error.
+    ceiling: float
+    #: The mean square of one slot's weight, which is 1 for the logger itself.
+    heaviness: float
 
     @classmethod
     def of(cls, estimator: Estimator, policy: str, jackknife: Jackknife) -> "Health | None":
-        if estimator.weight is None:
+        if (weight := estimator.weight) is None:
             return None
         w, squares, count = (jackknife.mean(term, policy) for term in estimator.weight_terms)
-        weights = Uncertain.of(w / count, jackknife)
+        weights, requests = Uncertain.of(w / count, jackknife), jackknife.requests
         mean = weights.value
-        ess = float(jackknife.requests * (w[0] / squares[0]) * mean)
         if not math.isfinite(mean):
-            return cls(0.0, mean, 0.0, 1.0)
+            return cls(0.0, 0.0, mean, 0.0, 1.0, 1.0, math.inf)
+        ess = float(requests * (w[0] / squares[0]) * mean)
+        ess = ess if math.isfinite(ess) else 0.0
         low, high = weights.interval(jackknife.quantile(_SURE))
         excess = max(low - 1, 0.0) + min(high - 1, 0.0)
-        # A shortfall within two standard errors is noise that the interval has already, and one
-        # of four counts in full. Between them it is phased in, so that widths do not jump.
-        short, noise = min(max(1 - mean, 0.0), 1.0), weights.up.chance(weights.error, 2.0)
-        believed = min(max(short / noise - 1, 0.0), 1.0) if noise else 1.0
-        return cls(ess if math.isfinite(ess) else 0.0, mean, excess, short * believed)
+        missing = float(_believed(1 - mean, weights.up.chance(weights.error, 2.0)))
+        # A slate's weight is taken for a product of alike ones, a slot each.
+        slots = 1.0 if weight.per_item else float(jackknife.whole(ITEMS))
+        heaviness = (requests / ess) ** (1 / slots) if ess else math.inf
+        pooled = cls(ess, ess, mean, excess, missing, 1 - mean + weights.error, heaviness)
+        if weight.per_item and jackknife.has(moments := SlotMoments.of(weight), policy):
+            return pooled._by_slot(jackknife.total(moments, policy), requests, weight is PREFIX)
+        return pooled
+
+    def _by_slot(self, moments: Floats, requests: int, prefixes: bool) -> "Health":
+        """Sound slots must not hide a collapsed one, nor a surplus in one a lack in another."""
+        counts, sums, squares = moments[:, moments[0] > 0]
+        if len(counts) == 1:
+            return self
+        means, shares = sums / counts, counts / counts.sum()
+        errors = np.sqrt(np.maximum(squares / counts - means**2, 0) / counts)
+        effective = np.nan_to_num(means * (sums / squares))
+        per_slot = effective ** (1 / np.arange(1, len(counts) + 1)) if prefixes else effective
+        common = counts >= _RARE_SLOT * counts.max()
+        return replace(
+            self,
+            ess=requests * float(effective[common].min()),
+            missing=max(self.missing, float(shares @ _believed(1 - means, 2 * errors))),
+            ceiling=max(self.ceiling, float((shares * (1 - means + errors)).max())),
+            heaviness=float(1 / per_slot[common].min()),
+        )
+
+    def doubted(self, heaviness: float) -> float:
+        """The share that may be unseen. Mild weights are trusted to have no tail beyond them."""
+        heavy = min((heaviness - _MILD) / (_HEAVY - _MILD), 1.0)
+        return heavy * min(max(self.ceiling, 0.0), 1.0) if heavy > 0 else 0.0
+
+
+def _believed(short: Floats | float, noise: Floats | float) -> Floats:
+    """A shortfall is phased in from `noise` to twice that, so that widths do not jump."""
+    short = np.minimum(np.maximum(short, 0.0), 1.0)
+    return np.asarray(short * np.fmin(np.maximum(short / noise - 1, 0.0), 1.0))
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,8 @@ class Side(NamedTuple):
     least: float = 0.0
     #: How far it would move if all that the log lacks of the policy had the extreme reward.
     unseen: float = 0.0
+    #: The same for what it may lack, for all that the mean weight can tell. It adds as errors do.
+    doubt: float = 0.0
 
     def chance(self, error: float, z: float) -> float:
         """The distance d that is z errors away, with the error as it would be there.
@@ -41,7 +43,7 @@ class Side(NamedTuple):
             a, half = 1 / (z * z) + self.step * shrink, (self.step - shrink * error * error) / 2
             root = math.hypot(half, math.sqrt(a) * error)
             distance = (half + root) / a if half >= 0 else error * error / (root - half)
-        return max(distance, z * z * self.least)
+        return math.hypot(max(distance, z * z * self.least), self.doubt)
 
 
 @dataclass(frozen=True)
@@ -95,10 +97,16 @@ def widened(
     *,
     requests: int,
     ess: float,
-    missing: float,
     normalised: bool,
+    missing: float = 0.0,
+    doubted: float = 0.0,
+    credited: tuple[float, float] | None = None,
 ) -> tuple[Uncertain, Uncertain]:
-    """Add what the sample does not show. `missing` is a share of the policy."""
+    """Add what the sample does not show.
+
+    `missing` is the share of the policy that it lacks, and `doubted` the share that it may lack.
+    `credited` bounds what a model or a fitted baseline has assumed of the former.
+    """
     ess = max(ess, 1.0)
     rooms = (max(value.value - scale.low, 0.0), max(scale.high - value.value, 0.0))
     moves = rooms if normalised else (max(rooms[0], -scale.low), max(rooms[1], scale.high))
@@ -107,11 +115,14 @@ def widened(
     variance = max(requests / ess - 1, 0.0)
     reach = math.sqrt(variance * (1 + variance)) / requests
     least = max(steps) * min(math.sqrt(variance), 1.0) / requests
+    errs = (credited[1] - scale.low, scale.high - credited[0]) if credited else moves
     values, lifts = [], []
-    for own, lifted, room, move, step in zip(
-        (value.down, value.up), (lift.down, lift.up), rooms, moves, steps, strict=True
+    for own, lifted, room, move, step, err in zip(
+        (value.down, value.up), (lift.down, lift.up), rooms, moves, steps, errs, strict=True
     ):
-        room, unseen = room if scale.bounded else math.inf, missing * move
-        values.append(Side(max(own.step, step / ess), room, 0.0, unseen))
-        lifts.append(Side(max(lifted.step, step * reach), room, least, unseen))
+        room = room if scale.bounded else math.inf
+        unseen = missing * max(move, err)
+        doubt = max(doubted - missing, 0.0) * move
+        values.append(Side(max(own.step, step / ess), room, 0.0, unseen, doubt))
+        lifts.append(Side(max(lifted.step, step * reach), room, least, unseen, doubt))
     return replace(value, down=values[0], up=values[1]), replace(lift, down=lifts[0], up=lifts[1])

@@ -38,6 +38,10 @@ class Jackknife:
     def has(self, term: Term, policy: str) -> bool:
         return (policy, term.name) in self._sums
 
+    def total(self, term: Term, policy: str) -> Floats:
+        """A term's sum over all buckets."""
+        return np.asarray(self._sums[policy, term.name][""].sum(axis=-1))
+
     def mean(self, term: Term, policy: str | None = None) -> Floats:
         """A term's mean over the requests."""
         if term.personal and policy != self._policy:

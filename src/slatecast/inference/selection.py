@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from slatecast.data.roles import Level
 from slatecast.estimators.forms import Estimator, Reading, Rule, count
 from slatecast.estimators.plan import Plan, Question
 from slatecast.estimators.rewards import logged
+from slatecast.estimators.weights import SLATE
 from slatecast.inference.health import Health
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
 from slatecast.inference.slope import slope
 
 #: Weights hold up when they leave this many effective requests, or this share of a small log.
-_ENOUGH, _ENOUGH_SHARE = 1_000, 0.1
+ENOUGH, _ENOUGH_SHARE = 1_000, 0.1
 #: Where rewards are rare, those requests must also hold this many.
 _ENOUGH_REWARDS = 50
 
@@ -35,9 +38,15 @@ def select(plan: Plan, question: Question, jackknife: Jackknife) -> Estimator:
         return pick(options)
     mean, value = partial(jackknife.mean, policy=policy), partial(jackknife.value, policy=policy)
     sizes = jackknife.requests, profile.longest
-    return compose(
-        options, Reading(policy, plan.fitted, *sizes, mean, value, jackknife.error, pick)
-    )
+    reading = Reading(policy, plan.fitted, *sizes, mean, value, jackknife.error, pick)
+    composed = compose(options, reading)
+    # A model of a slate's reward is held to the slate's weights, however small their share.
+    whole = profile.longest > 1 and question.setting.metric.level is not Level.SUM
+    if whole and composed.modelled and (composed.witness or composed).weight is not SLATE:
+        for option in (o for o in options if not o.modelled and o.weight is SLATE):
+            if holds_up(Health.of(option, policy, jackknife), question, jackknife):
+                return replace(composed, witness=option)
+    return composed
 
 
 def _pick(
@@ -52,15 +61,23 @@ def _pick(
         return _best_cap(options, policy, jackknife, _reward_rate(question, jackknife))
     if rule is Rule.FIRST or profile.longest == 1:
         return options[0]
-    rate = _reward_rate(question, jackknife)
-    enough = max(min(_ENOUGH, _ENOUGH_SHARE * profile.requests), _ENOUGH_REWARDS / rate)
+    enough = _enough(question, jackknife)
 
     def soundness(option: Estimator) -> tuple[bool, float]:
         health = Health.of(option, policy, jackknife)
         assert health is not None
-        return health.excess == 0, min(health.ess, enough)
+        return health.excess == 0, min(health.pooled_ess, enough)
 
     return max(options, key=soundness)
+
+
+def holds_up(health: Health | None, question: Question, jackknife: Jackknife) -> bool:
+    return health is not None and health.excess == 0 and health.ess >= _enough(question, jackknife)
+
+
+def _enough(question: Question, jackknife: Jackknife) -> float:
+    rate = _reward_rate(question, jackknife)
+    return max(min(ENOUGH, _ENOUGH_SHARE * jackknife.requests), _ENOUGH_REWARDS / rate)
 
 
 def _reward_rate(question: Question, jackknife: Jackknife) -> float:

@@ -10,7 +10,8 @@ from slatecast.data.fields import Field
 from slatecast.data.profile import Profile
 from slatecast.errors import InputError
 from slatecast.estimators.plan import Plan
-from slatecast.estimators.terms import Layout, Term, View
+from slatecast.estimators.sizes import SlotMoments
+from slatecast.estimators.terms import SHOWN, Layout, Term, View, by_slot
 
 BUCKETS = 1_024
 #: Fewer, so that eight segments take the memory of one log.
@@ -30,7 +31,7 @@ Sums = dict[Key, dict[str, Floats]]
 class Tally:
     profile: Profile
     sums: Sums = field(default_factory=dict)
-    #: By column and then by value. They leave out pooled terms.
+    #: By column and then by value. They leave out pooled terms, but for `SlotMoments`.
     segments: dict[str, dict[str, Sums]] = field(default_factory=dict)
     most_segments: int = MOST_SEGMENTS
 
@@ -55,6 +56,10 @@ class Tally:
                     for i, part in enumerate(parts.values()):
                         own = slice(i * SEGMENT_BUCKETS, (i + 1) * SEGMENT_BUCKETS)
                         part[key] = {group: sums[..., own] for group, sums in groups.items()}
+                for parts, cells in splits if isinstance(term, SlotMoments) else ():
+                    moments = _moments(term, view, cells // SEGMENT_BUCKETS, len(parts))
+                    for i, part in enumerate(parts.values()):
+                        part[key] = {"": moments[..., i : i + 1]}
         return tally
 
     @np.errstate(all="ignore")
@@ -100,6 +105,12 @@ def _add_up(term: Term, view: View, cells: Ints, count: int) -> dict[str, Floats
     labels, codes = view.once(group, lambda: _groups(view.batch, group, MOST_GROUPS))
     sums = _scatter(codes * count + cells, view.total(term), len(labels) * count)
     return dict(zip(labels, sums.reshape(-1, count), strict=True))
+
+
+def _moments(term: Term, view: View, cells: Ints, count: int) -> Floats:
+    assert isinstance(term, SlotMoments)
+    powers = SHOWN, term.weight, term.weight * term.weight
+    return np.array([_add_up(by_slot(power), view, cells, count)[""] for power in powers])
 
 
 def _scatter(cells: Ints, values: Floats, count: int) -> Floats:

@@ -1,7 +1,7 @@
 """From a tally to a result."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -9,11 +9,12 @@ import numpy as np
 
 from slatecast import __version__
 from slatecast.data.roles import Metric
+from slatecast.errors import listed
 from slatecast.estimators.plan import Plan
 from slatecast.estimators.sizes import EDGES
 from slatecast.inference.comparisons import pairs
 from slatecast.inference.decision import decide, ranked
-from slatecast.inference.diagnostics import Finding, diagnose, diagnose_log
+from slatecast.inference.diagnostics import Finding, collapsed, diagnose, diagnose_log
 from slatecast.inference.estimates import Answer, Figure, answer, production
 from slatecast.inference.guardrails import Guardrail
 from slatecast.inference.health import Sizes
@@ -36,6 +37,8 @@ from slatecast.workflows.result import (
     Slot,
     Weights,
 )
+
+_MOST_NAMED = 20
 
 
 @np.errstate(all="ignore")  # what cannot be computed becomes null, with a warning
@@ -80,6 +83,12 @@ def conclude(
     offered = inputs.candidates.table.sources if inputs.candidates else []
     events = inputs.table.joined.table.sources if inputs.table.joined else []
     notes = [Caveat(code, None, None, message) for code, message in inputs.notes()]
+    segments = list(_segments(plan, tally, leading, level, per_item))
+    slots = list(_slots(plan, tally, level))
+    parts = {
+        "segment": [(f"{each.column} = {each.label}", failed) for each, failed in segments],
+        "slot": [(str(each.slot), failed) for each, failed in slots],
+    }
     return Result(
         requests=jackknife.requests,
         items=tally.profile.items,
@@ -87,10 +96,10 @@ def conclude(
         estimates=estimates,
         decision=decide(deciding, unsupported, checks, jackknife, level, seed),
         differences=[_difference(*pair, quantile) for pair in pairs(ranked(deciding, unsupported))],
-        warnings=notes + _caveats(answers, findings, jackknife),
+        warnings=[*notes, *_caveats(answers, findings, jackknife), *_collapses(deciding, parts)],
         metrics=metrics,
-        segments=list(_segments(plan, tally, leading, level, per_item)),
-        slots=list(_slots(plan, tally, level)),
+        segments=[each for each, _ in segments],
+        slots=[each for each, _ in slots],
         paths=list(_paths(answers, jackknife, quantile)),
         weights=[
             _weights(each, size)
@@ -156,9 +165,27 @@ def _caveats(
     return [*overall, *caveats.values()]
 
 
+def _collapses(
+    deciding: Sequence[Answer], parts: Mapping[str, Sequence[tuple[str, set[str]]]]
+) -> Iterator[Caveat]:
+    """`parts` has each segment's and slot's name, and the policies that collapse in it."""
+    for kind, named in parts.items():
+        for each in deciding:
+            if names := [name for name, failed in named if each.policy in failed]:
+                message = (
+                    f"The weights cannot judge this policy in {len(names)} of {len(named)} "
+                    f"{kind}s: {listed(names, _MOST_NAMED)}. Do not act on its figures there."
+                )
+                yield Caveat(f"collapsed-{kind}", each.policy, each.question.spec, message)
+
+
+def _failed(answers: Iterable[Answer], part: Jackknife) -> set[str]:
+    return {each.policy for each in answers if collapsed(each, part.requests)}
+
+
 def _segments(
     plan: Plan, tally: Tally, chosen: Sequence[Answer], level: float, per_item: bool
-) -> Iterator[Segment]:
+) -> Iterator[tuple[Segment, set[str]]]:
     """By the methods chosen on the whole log, so that segments can be compared with it."""
     for column, labels in tally.segments.items():
         for label in sorted(labels):
@@ -167,23 +194,25 @@ def _segments(
             logged = {
                 m.name: _interval(production(m, part, s), quantile) for m, s in scales.items()
             }
-            answers = (
+            answers = [
                 answer(a.question, a.estimator, part, scales[a.question.setting.metric])
                 for a in chosen
-            )
+            ]
             estimates = [_estimate(each, quantile) for each in answers]
-            yield Segment(column, label, part.requests, logged, estimates)
+            yield Segment(column, label, part.requests, logged, estimates), _failed(answers, part)
 
 
-def _slots(plan: Plan, tally: Tally, level: float) -> Iterator[Slot]:
+def _slots(plan: Plan, tally: Tally, level: float) -> Iterator[tuple[Slot, set[str]]]:
     chosen = [(q, q.for_slots(tally.profile)[0]) for q in plan.slot_questions]
     metric = plan.inputs.roles.metrics[0]
     for place in range(tally.profile.longest if chosen else 0):
         part = Jackknife(tally, slot_sums(tally, chosen, place))
         scale, quantile = _scales(plan, part, False)[metric], part.quantile(level)
-        estimates = [_estimate(answer(*each, part, scale), quantile) for each in chosen]
+        answers = [answer(*each, part, scale) for each in chosen]
+        estimates = [_estimate(each, quantile) for each in answers]
         logged = _interval(production(metric, part, scale), quantile)
-        yield Slot(tally.profile.first_slot + place, part.requests, logged, estimates)
+        slot = Slot(tally.profile.first_slot + place, part.requests, logged, estimates)
+        yield slot, _failed(answers, part)
 
 
 def _paths(answers: Sequence[Answer], jackknife: Jackknife, quantile: float) -> Iterator[KnobPath]:

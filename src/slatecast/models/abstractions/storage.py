@@ -1,31 +1,87 @@
 """A learned abstraction as one .npz file: arrays, and a JSON description."""
 
 import json
+import math
 import zipfile
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
-from slatecast.data.roles import Metric
+from slatecast.data.roles import Level, Metric
 from slatecast.errors import InputError, listed
 from slatecast.models.abstractions.abstraction import FOLDS, Abstraction, Trained
 from slatecast.models.abstractions.layout import Layout
+from slatecast.models.abstractions.learned import Learned, Ready
 from slatecast.models.abstractions.networks import CLASSES, Network
-from slatecast.models.features import Features, Vocabulary
+from slatecast.models.features import PLACE, Features, Vocabulary
+from slatecast.models.learner import Sample
 from slatecast.output import writing
 
-FORMAT = 1
+FORMAT = 2
 _NETWORKS = "encoders", "heads"
 _MOST_BYTES = 2**31
+_REMEDY = "Train it again with lips(save=…)."
+#: The rows on which a loaded abstraction's unit is checked, and the fewest rewards to go by.
+CHECKED_ROWS, _FEWEST_REWARDS = 32_768, 10
+#: Rewards drift between logs by less than this factor, and units differ by more.
+_OTHER_UNIT = 5
+_LEVELS = {
+    Level.SUM: "a sum of item rewards",
+    Level.ANY: "whether any item is rewarded",
+    Level.SLATE: "one reward for the slate",
+}
+
+
+class Kind(NamedTuple):
+    """What the networks of a reward assume of it."""
+
+    level: Level
+    #: The geometric mean size of the requests' rewards other than 0. None if there are too few.
+    unit: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Saved(Abstraction):
+    #: By the reward's name.
+    kinds: dict[str, Kind]
+
+
+@dataclass(frozen=True)
+class Stored(Learned):
+    """Saves what it learns, or checks what it loaded against the log."""
+
+    def fit(self, sample: Sample) -> Ready:
+        ready = Learned.fit(replace(self, save=None), sample)
+        kinds = {metric.name: Kind(metric.level, _unit(sample, metric)) for metric in self.metrics}
+        if self.save:
+            save(Saved(**vars(ready.abstraction), kinds=kinds), self.save, self.protected)
+        learned = self.loaded.kinds if isinstance(self.loaded, Saved) else kinds
+        for name, kind in kinds.items():
+            was = learned[name].unit
+            if was and kind.unit and not 1 / _OTHER_UNIT < kind.unit / was < _OTHER_UNIT:
+                raise InputError(
+                    f"{self.load!r} was learned where {name!r} is typically {was:.3g}, and here it "
+                    f"is {kind.unit:.3g}.\nGive the reward in the same unit, or learn anew."
+                )
+        return ready
+
+
+def _unit(sample: Sample, metric: Metric) -> float | None:
+    parts = (frame.filter(pl.col(PLACE) == 0)[f"reward:{metric.name}"] for frame in sample.frames)
+    sizes = np.sort(np.abs(np.concatenate([[], *parts])))
+    sizes = sizes[sizes > 0]
+    return float(np.exp(np.log(sizes).mean())) if len(sizes) >= _FEWEST_REWARDS else None
 
 
 def save(abstraction: Abstraction, path: str, inputs: Iterable[str]) -> None:
-    rewards = {}
+    rewards, kinds = {}, abstraction.kinds if isinstance(abstraction, Saved) else None
     arrays: dict[str, Any] = {}
     for number, (name, trained) in enumerate(abstraction.trained.items()):
         rewards[name] = {key: getattr(trained, key) for key in ("mean", "deviation", "typical")}
+        rewards[name] |= kinds[name]._asdict() if kinds else {}
         for role in _NETWORKS:
             parts = getattr(trained, role)._asdict()
             arrays |= {f"{number}.{role}.{part}": array for part, array in parts.items()}
@@ -40,16 +96,15 @@ def save(abstraction: Abstraction, path: str, inputs: Iterable[str]) -> None:
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def load(path: str, features: Features, metrics: Sequence[Metric]) -> Abstraction:
+def load(path: str, features: Features, metrics: Sequence[Metric]) -> Saved:
     """Raises unless the file is whole, and suits a log with these columns."""
-    remedy = "Train it again with lips(save=…)."
     try:
         abstraction = _read(path)
-    except OSError as error:
-        raise InputError(f"{path!r} cannot be read: {error.strerror or error}.") from None
-    except (ValueError, TypeError, LookupError, AttributeError, EOFError, zipfile.BadZipFile):
+    except Exception as error:  # zipfile, zlib and NumPy's header parser raise a dozen kinds
+        if isinstance(error, OSError) and error.filename:
+            raise InputError(f"{path!r} cannot be read: {error.strerror}.") from None
         problem = f"is not an abstraction in format {FORMAT}, or is damaged"
-        raise InputError(f"{path!r} {problem}.\n{remedy}") from None
+        raise InputError(f"{path!r} {problem}.\n{_REMEDY}") from None
     layout = abstraction.layout
     for flag, vocabulary, columns, fields in (
         ("--context", layout.context, features.context_columns, features.context),
@@ -68,34 +123,66 @@ def load(path: str, features: Features, metrics: Sequence[Metric]) -> Abstractio
                 )
     if missing := [metric.name for metric in metrics if metric.name not in abstraction.trained]:
         learned = listed(abstraction.trained)
-        raise InputError(f"{path!r} was learned for {learned}, not {listed(missing)}.\n{remedy}")
+        raise InputError(f"{path!r} was learned for {learned}, not {listed(missing)}.\n{_REMEDY}")
+    for metric in metrics:
+        if (level := abstraction.kinds[metric.name].level) is not metric.level:
+            raise InputError(
+                f"{path!r} was learned for {metric.name!r} as {_LEVELS[level]}, and here it is "
+                f"{_LEVELS[metric.level]}.\nGive the same reward and --combine, or learn anew."
+            )
     return abstraction
 
 
-def _read(path: str) -> Abstraction:
+def _read(path: str) -> Saved:
     with zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
-            raise ValueError
+        _require(sum(member.file_size for member in archive.infolist()) <= _MOST_BYTES)
     with np.load(path, allow_pickle=False) as arrays:
         described = json.loads(arrays["description"].tobytes())
-        if described["format"] != FORMAT:
-            raise ValueError
-        layout = Layout(**described["layout"])
-        vocabularies = {k: Vocabulary(**getattr(layout, k)) for k in ("context", "features")}
-        layout = replace(layout, **vocabularies)  # type: ignore[arg-type]
-        betas, trained = tuple(map(float, described["betas"])), {}
-        for number, (name, rest) in enumerate(described["rewards"].items()):
+        _require(described["format"] == FORMAT)
+        layout, betas = _layout(**described["layout"]), tuple(map(_number, described["betas"]))
+        _require(0 < len(betas) == len(set(betas)))
+        trained, kinds = {}, {}
+        for number, (name, reward) in enumerate(described["rewards"].items()):
             encoders, heads = (
                 Network(*(arrays[f"{number}.{role}.{part}"] for part in Network._fields))
                 for role in _NETWORKS
             )
             _check(encoders, (FOLDS, len(betas)), len(layout.groups), CLASSES)
             _check(heads, (FOLDS, len(betas)), CLASSES + layout.context_width, 1)
-            trained[name] = Trained(encoders, heads, **rest)
-    return Abstraction(layout, betas, trained)
+            typical, unit = list(map(_texts, reward["typical"])), reward["unit"]
+            _require(list(map(len, typical)) == [CLASSES] * len(betas))
+            scale = _number(reward["mean"]), _number(reward["deviation"])
+            trained[name] = Trained(encoders, heads, *scale, typical)
+            kinds[name] = Kind(Level(reward["level"]), None if unit is None else _number(unit))
+    return Saved(layout, betas, trained, kinds)
+
+
+def _layout(context: Any, features: Any, ids: Any) -> Layout:
+    vocabularies = Vocabulary(**context), Vocabulary(**features)
+    for levels in (*ids, *(each for v in vocabularies for each in v.levels.values())):
+        _require(len(set(_texts(levels))) == len(levels))
+    for scale in (each for v in vocabularies for each in v.scales.values()):
+        _, deviation, low, high = (_number(scale[k]) for k in ("mean", "deviation", "low", "high"))
+        _require(deviation > 0 and low <= high and isinstance(scale["blanks"], bool))
+    return Layout(*vocabularies, ids)
 
 
 def _check(network: Network, leading: tuple[int, ...], inputs: int, outputs: int) -> None:
     for array, shape in zip(network, Network.shapes(inputs, outputs), strict=True):
-        if array.shape != leading + shape or not np.isfinite(array).all():
-            raise ValueError
+        _require(array.shape == leading + shape and array.dtype.kind == "f")
+        _require(np.isfinite(array).all())
+
+
+def _number(value: Any) -> float:
+    _require(math.isfinite(value))
+    return float(value)
+
+
+def _texts(values: Any) -> list[str]:
+    _require(isinstance(values, list) and all(isinstance(each, str) for each in values))
+    return list(values)
+
+
+def _require(whole: object) -> None:
+    if not whole:
+        raise ValueError

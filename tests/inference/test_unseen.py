@@ -1,0 +1,135 @@
+"""What the log hides: items that are hardly shown, one bad slot, and items that interact."""
+
+import numpy as np
+import polars as pl
+import pytest
+from inference.worlds import Z, draw, softmax
+
+import slatecast as sc
+
+
+def codes(result):
+    return [warning.code for warning in result.warnings]
+
+
+@pytest.mark.parametrize(
+    "spec", ["dr(predictions=guess)", "dm(predictions=guess)", "beta-ips", "pi-cv"]
+)
+def test_what_is_credited_to_an_unseen_item_may_be_wrong(spec):
+    """Each item is logged, and rewarded, in exact proportion. The last is never shown."""
+    logger, policy = np.array([0.98, 0.02, 0]), np.array([0.92, 0.04, 0.04])
+    items = np.repeat([0, 1], [49_000, 1_000])
+    rewards = np.append(np.arange(49_000) < 980, np.arange(1_000) < 600)
+    offered = {"item": range(3), "propensity": logger, "new": policy, "guess": [0.02, 0.6, 0.6]}
+    log = pl.DataFrame({"request": range(len(items)), "item": items, "reward": rewards})
+    (new,) = sc.evaluate(log, ["new"], candidates=pl.DataFrame(offered), estimators=spec).estimates
+    truth = policy @ [0.02, 0.6, 0]
+    assert new.value > truth + 0.01
+    assert new.low < truth
+
+
+def test_heavy_weights_may_hide_an_item_that_the_mean_weight_cannot_show():
+    logger, policy = np.append(softmax(-4), 0), np.append(0.97 * softmax(2), 0.03)
+    rate, covered, worse = np.append(0.02 - 0.01 * Z, 0.5), 0, 0
+    for rng in map(np.random.default_rng, range(30)):
+        items = rng.choice(len(rate), 20_000, p=logger)
+        log = {"propensity": logger[items], "new": policy[items]}
+        log["reward"] = rng.random(len(items)) < rate[items]
+        result = sc.evaluate(pl.DataFrame(log), ["new"])
+        covered += result.estimates[0].high > policy @ rate
+        worse += result.decision.verdicts["new"] == "worse"
+    assert covered >= 27
+    assert worse <= 1
+
+
+def test_a_model_does_not_rule_out_such_an_item():
+    logger, policy = np.append(softmax(-4.2), 0) + 1e-9, np.append(0.95 * softmax(2), 0.05)
+    rng = np.random.default_rng(0)
+    items = rng.choice(20, 20_000, p=softmax(-4.2))
+    log = pl.DataFrame(
+        {"request": range(20_000), "item": items, "reward": rng.random(20_000) < 0.02}
+    )
+    offered = pl.DataFrame({"item": range(21), "propensity": logger, "new": policy})
+    (new,) = sc.evaluate(log, ["new"], candidates=offered).estimates
+    assert new.method.startswith("model")
+    assert new.high > 0.95 * 0.02 + 0.05 * 0.4
+
+
+def in_first_slot(log, new):
+    return log.with_columns(new=pl.when(pl.col("slot") == 1).then(new).otherwise("propensity"))
+
+
+def test_sound_slots_do_not_hide_a_collapsed_one(monkeypatch):
+    monkeypatch.setattr("slatecast.engines.local.BATCH_ROWS", 3_000)
+    log = in_first_slot(draw(0, -7, slots=8, new=9), "new")
+    result = sc.evaluate(
+        log, ["new"], propensities="independent", estimators="slot-ips", by="country", by_slot=True
+    )
+
+    def ess(rows):
+        weights = rows.filter(slot=1).select(pl.col("new") / pl.col("propensity")).to_numpy()
+        return pytest.approx(weights.sum() ** 2 / (weights**2).sum())
+
+    assert result.estimates[0].ess == ess(log)
+    assert result.segments[0].estimates[0].ess == ess(log.filter(country="de"))
+    assert result.decision.verdicts == {"new": "unsupported"}
+    (slot,) = (w.message for w in result.warnings if w.code == "collapsed-slot")
+    assert "1 of 8 slots: '1'" in slot
+
+
+def test_a_surplus_in_one_slot_does_not_make_up_for_a_lack_in_another():
+    log = draw(0, slots=2).with_columns(new=pl.col("propensity") * (0.4 + 0.4 * pl.col("slot")))
+    (new,) = sc.evaluate(log, ["new"], propensities="independent", estimators="slot-ips").estimates
+    assert (new.mean_weight, new.missing_weight) == pytest.approx((1, 0.1))
+
+
+def test_a_collapsed_segment_is_named():
+    log = draw(0, new=0.5)
+    assert codes(sc.evaluate(log, ["new"], by="country", by_slot=True)) == []
+    log = log.with_columns(pl.col("new") * ((pl.col("country") != "jp") | (pl.col("request") < 9)))
+    warnings = {w.code: w.message for w in sc.evaluate(log, ["new"], by="country").warnings}
+    assert "1 of 3 segments: 'country = jp'" in warnings["collapsed-segment"]
+
+
+def pairs(spec, requests, favoured, same=0.1):
+    """Two slots earn less when they show the same item. Returns the result and the truth."""
+    rng = np.random.default_rng(0)
+    items, policy = (
+        rng.integers(0, 3, (requests, 2)),
+        np.array([favoured, *[(1 - favoured) / 2] * 2]),
+    )
+    rewards = rng.random(requests) < np.where(items[:, 0] == items[:, 1], same, 0.4)
+    request, slot = np.indices(items.shape)
+    log = {"request": request, "slot": slot + 1, "item": items, "slate_reward": rewards[request]}
+    offered = pl.DataFrame({"item": range(3), "propensity": 1 / 3, "new": policy, "guess": 0.15})
+    result = sc.evaluate(
+        pl.DataFrame({name: column.ravel() for name, column in log.items()}),
+        ["new"],
+        candidates=offered.join(pl.DataFrame({"slot": [1, 2]}), how="cross"),
+        estimators=spec,
+    )
+    return result, 0.4 - (0.4 - same) * policy @ policy
+
+
+@pytest.mark.parametrize(
+    "spec",
+    ["lips(by=top(item))", "lips-dr(by=top(item), predictions=guess)", "dm(predictions=guess)"],
+)
+@pytest.mark.parametrize(
+    "world", [(20_000, 0.8), (1_200, 0.95, 0.0)], ids=["that hold up", "that refute"]
+)
+def test_slate_weights_check_a_sum_over_slots(spec, world):
+    result, truth = pairs(spec, *world)
+    assert result.estimates[0].low < truth < result.estimates[0].value - 0.05
+    assert "unchecked-slates" not in codes(result)
+
+
+def test_an_unchecked_assumption_is_named():
+    result, _ = pairs("dm(predictions=guess)", 300, 0.95, same=0.4)
+    (warning,) = (w for w in result.warnings if w.code == "unchecked-slates")
+    assert "a sum over its slots" in warning.message
+
+
+def test_slate_weights_check_the_default_model():
+    result, truth = pairs("auto", 3_000, 0.95, same=0.3)
+    assert result.estimates[0].low < truth < result.estimates[0].high
