@@ -16,7 +16,7 @@ from slatecast.simulate.training_worlds import home_page, shelves
 
 WORLDS = {
     f"shelves-{misfit}-{reward}": partial(shelves, misfit=misfit, slate_reward=reward == "slate")
-    for misfit in ("hidden", "curved", "none")
+    for misfit in ("hidden", "cubic", "curved", "none")
     for reward in ("item", "slate")
 } | {"playlists-no-tastes": partial(home_page, tastes=False), "playlists": home_page}
 
@@ -68,7 +68,7 @@ def noise(given):
 
 def peers(given):
     """True values and seconds of training, on one slot of ten items."""
-    names = "IPWLearner", "NNPolicyLearner, ipw", "NNPolicyLearner, dr"
+    names = "IPWLearner", *(f"NNPolicyLearner, {name}" for name in given.objectives)
     header("Misfit", "Seed", "learn", *names, "The whole `slatecast learn`")
     for misfit in ("none", "curved", "hidden"):
         for seed in range(given.repeats):
@@ -84,7 +84,9 @@ def peers(given):
                 world.log.write_parquet(log)
                 world.options["candidates"].write_parquet(items)
                 world.population()[0].filter(pl.col("item") == 1).write_parquet(everyone)
-                theirs = run([given.peers, HERE / "peers" / "training.py", log, everyone])
+                theirs = run(
+                    [given.peers, HERE / "peers" / "training.py", log, everyone, *given.objectives]
+                )
                 flags = "--candidates", items, "--context", "x_*", "-o", Path(folder, "model")
                 ours = run([*SLATECAST, "learn", log, *flags])
             for scores, seconds in json.loads(theirs.output.splitlines()[-1]):
@@ -100,5 +102,6 @@ if __name__ == "__main__":
     parser.add_argument("--worlds", nargs="+", choices=WORLDS, default=list(WORLDS))
     parser.add_argument("--methods", nargs="+", default=["regression"])
     parser.add_argument("--estimator", default="auto")
+    parser.add_argument("--objectives", nargs="*", default=["ipw", "dr"], help="of obp's network")
     given = parser.parse_args()
     jobs[given.job](given)

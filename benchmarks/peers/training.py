@@ -10,7 +10,7 @@ os.environ["TQDM_DISABLE"] = "1"
 import pandas as pd
 from obp.policy import IPWLearner, NNPolicyLearner
 
-log, everyone = map(pd.read_parquet, sys.argv[1:])
+log, everyone = map(pd.read_parquet, sys.argv[1:3])
 items, context = log["item"].nunique(), log.filter(like="x_").to_numpy()
 feedback = {
     "context": context,
@@ -20,7 +20,7 @@ feedback = {
 }
 networks = [
     NNPolicyLearner(items, dim_context=context.shape[1], off_policy_objective=name, random_state=0)
-    for name in ("ipw", "dr")
+    for name in sys.argv[3:]
 ]
 results = []
 for learner in (IPWLearner(items), *networks):

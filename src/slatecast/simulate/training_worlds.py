@@ -70,8 +70,8 @@ def shelves(
     """Independent slots, each with items of its own. Production knows part of what users like.
 
     The log odds of a click are linear in four logged numbers and in two more signals. With
-    `misfit="hidden"` those two are never logged, with "curved" they are products of logged
-    ones, and with "none" they have no effect.
+    `misfit="hidden"` those two are never logged. With "curved" they are products of two logged
+    numbers, with "cubic" the signs of products of three, and with "none" they have no effect.
     """
     check_draw(requests, seed, world_seed)
     check_whole("slots", slots, 1)
@@ -80,6 +80,7 @@ def shelves(
     rng = stream("shelves", world_seed)
     x, hidden = rng.normal(size=(_SITUATIONS, _DIMENSIONS)), rng.normal(size=(_SITUATIONS, 2))
     more = {"hidden": hidden, "curved": x[:, :2] * x[:, 2:], "none": 0 * hidden}
+    more["cubic"] = np.sign(x[:, :2] * x[:, 1:3] * x[:, 2:])
     signals = np.column_stack([np.ones(_SITUATIONS), x, one_of(misfit, "misfit", more)])
     sizes = np.array([0.4, *[0.25] * _DIMENSIONS, 0.7, 0.7])[:, None, None]
     liking, error = sizes * rng.normal(size=(2, len(sizes), slots, choices))

@@ -37,7 +37,7 @@ from slatecast.inference.tally import Tally
 from slatecast.output import writing
 from slatecast.policies.policy import Gives, Policy
 from slatecast.policies.resolve import MEANINGS, resolve_logger, resolve_policies
-from slatecast.policies.stated import Meaning
+from slatecast.policies.stated import Meaning, Stated
 from slatecast.specs import Spec, number, one_of
 from slatecast.workflows.opening import LogOptions
 from slatecast.workflows.rewriting import Column, format_of, write
@@ -57,8 +57,8 @@ def _step(view: View) -> Floats:
 
 
 def _explored(view: View) -> Floats:
-    logger, stated = view.logger, view.logger.distribution is None
-    chances = logger.values if stated else np.exp(logger.log_prefix())  # type: ignore[attr-defined]
+    logger = view.logger
+    chances = logger.values if isinstance(logger, Stated) else np.exp(logger.log_slate())[:, None]
     return np.asarray(chances.min(axis=1) < _SURE, dtype=np.float64)
 
 

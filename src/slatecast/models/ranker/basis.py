@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 import polars as pl
@@ -13,31 +14,36 @@ from slatecast.models.features import SLOT, Encoded, Features, Vocabulary
 
 #: An item in one slot, where several slots offer it.
 PLACED = "placed item"
-_CONTEXT_LEVELS, _ITEM_LEVELS = 64, 20_000
+_CONTEXT_LEVELS, _ITEM_LEVELS, _MOST_PAIRED = 64, 20_000, 10
 _MOST_CONTEXT, _MOST_PARAMETERS = 1_000, 20_000_000
 
 
 @dataclass(frozen=True)
 class Side:
-    """Columns as a constant, each number and a bend of it, and an indicator for each level."""
+    """Columns as a constant, numbers with their bends and products, and indicators of levels."""
 
     vocabulary: Vocabulary
     #: A number's bend is its magnitude, less the line (intercept, slope) that fits that best.
     lines: list[list[float]]
+    #: The pairs of numbers whose products are terms too.
+    pairs: list[list[int]]
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, columns: list[str], most_levels: int) -> "Side":
+    def of(
+        cls, frame: pl.DataFrame, columns: list[str], most_levels: int, most_paired: int = 0
+    ) -> "Side":
         vocabulary = Vocabulary.of(frame, columns, most_levels)
         lines = [
             np.linalg.lstsq(np.column_stack([np.ones_like(z), z]), np.abs(z))[0].tolist()
             for z in vocabulary.encode(frame).numbers.T
         ]
-        return cls(vocabulary, lines)
+        paired = range(len(lines) if len(lines) <= most_paired else 0)
+        return cls(vocabulary, lines, [list(pair) for pair in combinations(paired, 2)])
 
     @cached_property
     def groups(self) -> Ints:
         """For each term of the basis, the group with which it shares a prior."""
-        sizes = [1, len(self.lines), len(self.lines), *self.vocabulary.sizes]
+        sizes = [1, len(self.lines), len(self.lines), len(self.pairs), *self.vocabulary.sizes]
         return np.repeat(np.arange(len(sizes)), sizes)
 
     def encode(self, frame: pl.DataFrame) -> Encoded:
@@ -46,7 +52,8 @@ class Side:
             frame = _placed(frame)
         x, (intercepts, slopes) = self.vocabulary.encode(frame), np.reshape(self.lines, (-1, 2)).T
         bends = np.abs(x.numbers) - intercepts - slopes * x.numbers
-        numbers = np.column_stack([np.ones(len(x)), x.numbers, bends])
+        products = (x.numbers[:, a] * x.numbers[:, b] for a, b in self.pairs)
+        numbers = np.column_stack([np.ones(len(x)), x.numbers, bends, *products])
         starts = np.cumsum([numbers.shape[1], *self.vocabulary.sizes])[:-1]
         return Encoded(x.codes + starts, numbers)
 
@@ -76,7 +83,7 @@ class Basis:
         if not ranking and shown.n_unique([SLOT, "item"]) > shown.n_unique("item"):
             shown, columns = _placed(shown), [*columns, PLACED]
         item = Side.of(shown, columns, _ITEM_LEVELS)
-        context = Side.of(requests, features.context_columns, _CONTEXT_LEVELS)
+        context = Side.of(requests, features.context_columns, _CONTEXT_LEVELS, _MOST_PAIRED)
         height, width = len(item.groups), len(context.groups)
         if width > _MOST_CONTEXT or height * width > _MOST_PARAMETERS:
             raise InputError(
@@ -94,7 +101,7 @@ class Basis:
     @cached_property
     def telling(self) -> Mask:
         """The item terms that tell a list's items apart: all but the constant and the slot."""
-        return ~np.isin(self.item.groups, (0, 3))
+        return ~np.isin(self.item.groups, (0, 4))
 
     def contexts(self, frame: pl.DataFrame) -> Floats:
         dense = self.context.matrix(frame).toarray()

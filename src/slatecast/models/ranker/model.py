@@ -13,8 +13,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from slatecast.arrays import Floats, Ints, Keys
-from slatecast.data.fields import parse_ids, parse_labels, parse_numbers
 from slatecast.data.keys import stable_hash
+from slatecast.data.parsing import parse_ids, parse_labels, parse_numbers
 from slatecast.data.table import fold
 from slatecast.errors import InputError
 from slatecast.models.features import SLOT, Vocabulary
@@ -116,7 +116,7 @@ class Model:
             described = json.loads(arrays["description"].tobytes())
             w, requests, folds = (arrays[name] for name in ("coefficients", "requests", "folds"))
         item, context = (
-            Side(Vocabulary(**side["vocabulary"]), side["lines"])
+            Side(Vocabulary(**side["vocabulary"]), side["lines"], side["pairs"])
             for side in map(described["basis"].get, ("item", "context"))
         )
         basis = Basis(item, context, described["basis"]["centre"])
