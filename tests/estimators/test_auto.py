@@ -117,12 +117,25 @@ def test_without_candidates_idle_slots_are_left_out():
     assert ours < 0.5 * theirs
 
 
-@pytest.mark.parametrize("meaning", ["independent", "conditional", "marginal"])
-@pytest.mark.parametrize("reward", ["slate_reward", "reward"])
-def test_without_candidates_any_meaning_of_propensities_will_do(meaning, reward):
+@pytest.mark.parametrize(
+    ("meaning", "reward"),
+    [
+        ("independent", "slate_reward"),
+        ("conditional", "slate_reward"),
+        ("independent", "reward"),
+        ("conditional", "reward"),
+        ("marginal", "reward"),
+    ],
+)
+def test_without_candidates_it_uses_the_weights_that_the_log_gives(meaning, reward):
     log = draw(20_000, slots=3).rename({"slate_reward": reward})
     if reward == "reward":
         log = log.with_columns(reward=pl.col("item") / 5)
     (found,) = sc.evaluate(log, "p_new", propensities=meaning).estimates
     expected = truth(additive) if reward == "slate_reward" else 3 * NEW @ np.arange(ITEMS) / 5
     assert found.value == pytest.approx(expected, abs=0.06)
+
+
+def test_marginals_alone_give_no_estimate_of_a_slates_reward():
+    with pytest.raises(sc.InputError, match="whole slate"):
+        sc.evaluate(draw(100, slots=3), "p_new", propensities="marginal")

@@ -8,6 +8,7 @@ import numpy as np
 
 from slatecast.arrays import Floats
 from slatecast.data.roles import Level
+from slatecast.errors import InputError
 from slatecast.estimators.forms import Choice, Estimator, Reading, Rule, baselined, normalised
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.registry import estimator
@@ -40,8 +41,14 @@ def auto(on: Setting) -> Choice:
     def compose(allowed: Sequence[Estimator], reading: Reading) -> Estimator:
         ladder = [option for option in allowed if not option.modelled]
         model = corrected and reading.fitted[corrected.learner]
-        if corrected and model and effective(ladder[0], reading)[0] < _NEAR * reading.requests:
+        near = ladder and effective(ladder[0], reading)[0] >= _NEAR * reading.requests
+        if corrected and model and not near:
             return corrected.conclude([option.method for option in allowed], reading, model)
+        if not ladder:
+            raise InputError(
+                "A slate's reward needs the slate's probability or a model, and this log gives "
+                "only marginals and is too small for a model.\nLog conditional propensities."
+            )
         return _blended(on, ladder, reading)
 
     modelled = corrected.options if corrected else ()
@@ -56,11 +63,13 @@ def _ladder(on: Setting) -> list[Estimator]:
         ladder.append(normalised(PREFIX, r).named("prefix-snips"))
     if has_cheap_pseudo_inverse(on) and (items or not independent):
         ladder.append(baselined(pseudo_inverse(on), r).named("beta-pi"))
-    return [*ladder, normalised(SLOT, r).named("slot-snips") if items else _slot_pi(r.slate)]
+    if items:
+        return [*ladder, normalised(SLOT, r).named("slot-snips")]
+    return [*ladder, _slot_pi(r.slate)] if independent else ladder
 
 
 def _slot_pi(r: Term) -> Estimator:
-    """The logged mean plus each slot's own lift: the pseudo-inverse if slots are independent."""
+    """The logged mean plus each slot's own lift: the pseudo-inverse, for independent slots."""
     summed = derive("summed slot weights", lambda x: 1 + x.sum(axis=1), CONTROLS, per_item=False)
     products = derive(f"controls times {r.name}", lambda x, r: x * r[:, None], CONTROLS, r)
 
