@@ -26,9 +26,9 @@ T = TypeVar("T")
 
 #: The column that traces a row to its source (the high bits) and its place there.
 ORIGIN = "origin"
-_ROW_BITS = 40
+ROW_BITS = 40
 _SMALLEST_PART = 65_536
-_COPY = re.compile(r"_duplicated_\d+$")  # how Polars marks a repeated CSV header
+COPY_MARK = re.compile(r"_duplicated_\d+$")  # how Polars marks a repeated CSV header
 
 
 class Table:
@@ -100,7 +100,7 @@ class Table:
         return not any(dtype.is_nested() or dtype.is_object() for dtype in self._dtypes(column))
 
     def missing(self, problem: str) -> NoReturn:
-        titled = sum(bool(name) and not _COPY.search(name) for name in self.columns) < 2
+        titled = sum(bool(name) and not COPY_MARK.search(name) for name in self.columns) < 2
         hint = " If that is a title and not the header, remove it." if titled else ""
         raise InputError(
             f"{self.name}: {problem}\nIts columns are {listed(self.columns.values())}.{hint}"
@@ -108,7 +108,7 @@ class Table:
 
     def reject(self, origin: int, field: Field | None, problem: str, remedy: str) -> NoReturn:
         """Raise an error about the row that came from `origin`."""
-        number, row = divmod(int(origin), 1 << _ROW_BITS)
+        number, row = divmod(int(origin), 1 << ROW_BITS)
         source = self.sources[number]
         read = [column for column in field.columns if column in self] if field else []
         wanted = [self._place(source, column) for column in read]
@@ -166,7 +166,7 @@ class Table:
         # Polars notices a row with too many cells only when it reads every column.
         width = len(source.columns)
         read = sorted({*range(width), *places}) if source.separator else places or [0]
-        start = number << _ROW_BITS
+        start = number << ROW_BITS
         with source.reading():
             parts = (part for chunk in source.chunks(read) for part in _contiguous(chunk))
             for chunk in parts:
@@ -200,7 +200,7 @@ class Table:
         return self._readings[text]
 
     def _place(self, source: Source, column: str) -> int:
-        names = [fold(_COPY.sub("", name)) for name in source.names]
+        names = [fold(COPY_MARK.sub("", name)) for name in source.names]
         if column not in names:
             other = next(each.name for each in self.sources if column in map(fold, each.names))
             optional = " To do without it, pass --user none." * (column in DEFAULTS["user"])

@@ -60,15 +60,15 @@ def playlists(
     page, values = build_home_page(cards, world_seed), true_values(cards, slots, world_seed)
 
     rng = stream("playlists log", world_seed, seed)
-    traffic = _traffic(rng, requests, first=1)
-    candidates = _candidates(page, traffic)
+    traffic = traffic_of(rng, requests, first=1)
+    candidates = candidates_of(page, traffic)
     scores = candidates[f"score_{PRODUCTION}"].to_numpy().reshape(requests, cards)
-    log, shuffled = _log(rng, page, traffic, scores, slots), None
+    log, shuffled = log_of(rng, page, traffic, scores, slots), None
     if shuffled_requests:
-        traffic = _traffic(rng, shuffled_requests, first=max(requests, traffic.user.max()) + 1)
-        candidates = pl.concat([candidates, _candidates(page, traffic)], rechunk=False)
+        traffic = traffic_of(rng, shuffled_requests, first=max(requests, traffic.user.max()) + 1)
+        candidates = pl.concat([candidates, candidates_of(page, traffic)], rechunk=False)
         level = np.broadcast_to(np.float32(0), (shuffled_requests, cards))
-        shuffled = _log(rng, page, traffic, level, slots)
+        shuffled = log_of(rng, page, traffic, level, slots)
 
     return Simulation(
         log=log,
@@ -84,7 +84,7 @@ def playlists(
     )
 
 
-def _traffic(rng: Generator, requests: int, first: int) -> Traffic:
+def traffic_of(rng: Generator, requests: int, first: int) -> Traffic:
     """New requests from new users. The ids of both start at `first`."""
     user, tier = returning_users(rng, requests, tuple(VISITS.values()))
     profile = tier * PROFILES_PER_TIER + rng.integers(PROFILES_PER_TIER, size=len(tier))
@@ -92,7 +92,7 @@ def _traffic(rng: Generator, requests: int, first: int) -> Traffic:
     return Traffic(first + np.arange(requests), first + user, profile[user], daypart)
 
 
-def _candidates(page: HomePage, traffic: Traffic) -> pl.DataFrame:
+def candidates_of(page: HomePage, traffic: Traffic) -> pl.DataFrame:
     requests, cards = len(traffic.request), len(page.genre)
     columns: dict[str, NDArray[np.generic]] = {
         "request": traffic.request.astype(np.int32)[:, None],
@@ -109,7 +109,7 @@ def _candidates(page: HomePage, traffic: Traffic) -> pl.DataFrame:
     return long_table(columns).with_columns(named("genre", GENRES, pl.Enum(GENRES)))
 
 
-def _log(
+def log_of(
     rng: Generator, page: HomePage, traffic: Traffic, scores: NDArray[np.float32], slots: int
 ) -> pl.DataFrame:
     request, user, profile, daypart = traffic

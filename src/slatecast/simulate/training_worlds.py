@@ -140,10 +140,10 @@ def home_page(
     context = ["x_activity", "x_daypart", *(f"x_{genre}" for genre in GENRES if tastes)]
 
     def visit(traffic: playlist_world.Traffic) -> tuple[pl.DataFrame, pl.DataFrame, Floats]:
-        candidates = playlist_world._candidates(page, traffic)
+        candidates = playlist_world.candidates_of(page, traffic)
         scores = candidates[f"score_{PRODUCTION}"].to_numpy().reshape(-1, cards)
         play, staying = page.response(traffic.profile, traffic.daypart)
-        log = playlist_world._log(rng, page, traffic, scores, slots)
+        log = playlist_world.log_of(rng, page, traffic, scores, slots)
         return log, candidates, play * sigmoid(staying)
 
     def population() -> tuple[pl.DataFrame, Floats]:
@@ -154,7 +154,7 @@ def home_page(
         return candidates.drop("request").hstack(seen), streams[:, None]
 
     rng = stream("home page log", world_seed, seed)
-    log, candidates, streams = visit(playlist_world._traffic(rng, requests, first=1))
+    log, candidates, streams = visit(playlist_world.traffic_of(rng, requests, first=1))
     if not noisy:
         means = attention(slots) * shown(streams, log["item"].to_numpy().reshape(-1, slots) - 1)
         log = log.with_columns(reward=means.ravel())

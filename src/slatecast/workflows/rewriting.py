@@ -20,7 +20,7 @@ from slatecast.arrays import Ints
 from slatecast.data.batch import Batch
 from slatecast.data.source import Source, reading, scanned
 from slatecast.data.sources import WRITABLE
-from slatecast.data.table import _COPY, _ROW_BITS, ORIGIN, Table, fold
+from slatecast.data.table import COPY_MARK, ORIGIN, ROW_BITS, Table, fold
 from slatecast.errors import InputError, listed
 
 _WINDOW_BITS = 18
@@ -80,7 +80,7 @@ class Column:
 
         def chunks(*_: object) -> Iterator[pl.DataFrame]:
             for number, source in enumerate(sources):
-                origin = number << _ROW_BITS
+                origin = number << ROW_BITS
                 for rows in source.chunks(range(len(source.columns))):
                     values = self._get(origin, origin := origin + rows.height)
                     rows = _conformed(rows, schema).with_columns(finish(values).alias(self.name))
@@ -154,7 +154,7 @@ def write(
                 rows.sink_ndjson(file)
                 return
             # Polars renames a repeated heading.
-            header = [[_COPY.sub("", name) or None for name in rows.collect_schema()]]
+            header = [[COPY_MARK.sub("", name) or None for name in rows.collect_schema()]]
             heading = pl.DataFrame(header, orient="row")
             file.write(heading.write_csv(separator=separator, include_header=False).encode())
             file.flush()

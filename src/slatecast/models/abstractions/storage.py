@@ -1,9 +1,7 @@
-"""A learned abstraction as one .npz file: arrays, and a JSON description."""
+"""A learned abstraction as a file, and its checks against the log that it is used on."""
 
-import json
 import math
-import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
@@ -16,14 +14,13 @@ from slatecast.models.abstractions.abstraction import FOLDS, Abstraction, Traine
 from slatecast.models.abstractions.layout import Layout
 from slatecast.models.abstractions.learned import Learned, Ready
 from slatecast.models.abstractions.networks import CLASSES, Network
+from slatecast.models.archive import Archive, require
 from slatecast.models.features import PLACE, Features, Vocabulary
 from slatecast.models.learner import Sample
-from slatecast.output import writing
 
-FORMAT = 2
 _NETWORKS = "encoders", "heads"
-_MOST_BYTES = 2**31
 _REMEDY = "Train it again with lips(save=…)."
+_ARCHIVE = Archive("an abstraction", _REMEDY, format=1)
 #: The rows on which a loaded abstraction's unit is checked, and the fewest rewards to go by.
 CHECKED_ROWS, _FEWEST_REWARDS = 32_768, 10
 #: Rewards drift between logs by less than this factor, and units differ by more.
@@ -85,26 +82,14 @@ def save(abstraction: Abstraction, path: str, inputs: Iterable[str]) -> None:
         for role in _NETWORKS:
             parts = getattr(trained, role)._asdict()
             arrays |= {f"{number}.{role}.{part}": array for part, array in parts.items()}
-    described = {
-        "format": FORMAT,
-        "betas": abstraction.betas,
-        "layout": asdict(abstraction.layout),
-        "rewards": rewards,
-    }
-    arrays["description"] = np.frombuffer(json.dumps(described).encode(), np.uint8)
-    with writing(path, inputs) as draft, draft.open("wb") as file:
-        np.savez(file, allow_pickle=False, **arrays)
+    layout = asdict(abstraction.layout)
+    described = {"betas": abstraction.betas, "layout": layout, "rewards": rewards}
+    _ARCHIVE.save(path, described, arrays, inputs)
 
 
 def load(path: str, features: Features, metrics: Sequence[Metric]) -> Saved:
     """Raises unless the file is whole, and suits a log with these columns."""
-    try:
-        abstraction = _read(path)
-    except Exception as error:  # zipfile, zlib and NumPy's header parser raise a dozen kinds
-        if isinstance(error, OSError) and error.filename:
-            raise InputError(f"{path!r} cannot be read: {error.strerror}.") from None
-        problem = f"is not an abstraction in format {FORMAT}, or is damaged"
-        raise InputError(f"{path!r} {problem}.\n{_REMEDY}") from None
+    abstraction = _ARCHIVE.load(path, _read)
     layout = abstraction.layout
     for flag, vocabulary, columns, fields in (
         ("--context", layout.context, features.context_columns, features.context),
@@ -133,56 +118,46 @@ def load(path: str, features: Features, metrics: Sequence[Metric]) -> Saved:
     return abstraction
 
 
-def _read(path: str) -> Saved:
-    with zipfile.ZipFile(path) as archive:
-        _require(sum(member.file_size for member in archive.infolist()) <= _MOST_BYTES)
-    with np.load(path, allow_pickle=False) as arrays:
-        described = json.loads(arrays["description"].tobytes())
-        _require(described["format"] == FORMAT)
-        layout, betas = _layout(**described["layout"]), tuple(map(_number, described["betas"]))
-        _require(0 < len(betas) == len(set(betas)))
-        trained, kinds = {}, {}
-        for number, (name, reward) in enumerate(described["rewards"].items()):
-            encoders, heads = (
-                Network(*(arrays[f"{number}.{role}.{part}"] for part in Network._fields))
-                for role in _NETWORKS
-            )
-            _check(encoders, (FOLDS, len(betas)), len(layout.groups), CLASSES)
-            _check(heads, (FOLDS, len(betas)), CLASSES + layout.context_width, 1)
-            typical, unit = list(map(_texts, reward["typical"])), reward["unit"]
-            _require(list(map(len, typical)) == [CLASSES] * len(betas))
-            scale = _number(reward["mean"]), _number(reward["deviation"])
-            trained[name] = Trained(encoders, heads, *scale, typical)
-            kinds[name] = Kind(Level(reward["level"]), None if unit is None else _number(unit))
+def _read(described: Any, arrays: Mapping[str, Any]) -> Saved:
+    layout, betas = _layout(**described["layout"]), tuple(map(_number, described["betas"]))
+    require(0 < len(betas) == len(set(betas)))
+    trained, kinds = {}, {}
+    for number, (name, reward) in enumerate(described["rewards"].items()):
+        encoders, heads = (
+            Network(*(arrays[f"{number}.{role}.{part}"] for part in Network._fields))
+            for role in _NETWORKS
+        )
+        _check(encoders, (FOLDS, len(betas)), len(layout.groups), CLASSES)
+        _check(heads, (FOLDS, len(betas)), CLASSES + layout.context_width, 1)
+        typical, unit = list(map(_texts, reward["typical"])), reward["unit"]
+        require(list(map(len, typical)) == [CLASSES] * len(betas))
+        scale = _number(reward["mean"]), _number(reward["deviation"])
+        trained[name] = Trained(encoders, heads, *scale, typical)
+        kinds[name] = Kind(Level(reward["level"]), None if unit is None else _number(unit))
     return Saved(layout, betas, trained, kinds)
 
 
 def _layout(context: Any, features: Any, ids: Any) -> Layout:
     vocabularies = Vocabulary(**context), Vocabulary(**features)
     for levels in (*ids, *(each for v in vocabularies for each in v.levels.values())):
-        _require(len(set(_texts(levels))) == len(levels))
+        require(len(set(_texts(levels))) == len(levels))
     for scale in (each for v in vocabularies for each in v.scales.values()):
         _, deviation, low, high = (_number(scale[k]) for k in ("mean", "deviation", "low", "high"))
-        _require(deviation > 0 and low <= high and isinstance(scale["blanks"], bool))
+        require(deviation > 0 and low <= high and isinstance(scale["blanks"], bool))
     return Layout(*vocabularies, ids)
 
 
 def _check(network: Network, leading: tuple[int, ...], inputs: int, outputs: int) -> None:
     for array, shape in zip(network, Network.shapes(inputs, outputs), strict=True):
-        _require(array.shape == leading + shape and array.dtype.kind == "f")
-        _require(np.isfinite(array).all())
+        require(array.shape == leading + shape and array.dtype.kind == "f")
+        require(np.isfinite(array).all())
 
 
 def _number(value: Any) -> float:
-    _require(math.isfinite(value))
+    require(math.isfinite(value))
     return float(value)
 
 
 def _texts(values: Any) -> list[str]:
-    _require(isinstance(values, list) and all(isinstance(each, str) for each in values))
+    require(isinstance(values, list) and all(isinstance(each, str) for each in values))
     return list(values)
-
-
-def _require(whole: object) -> None:
-    if not whole:
-        raise ValueError

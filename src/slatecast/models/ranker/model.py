@@ -1,9 +1,7 @@
 """A trained scoring policy, and its file: arrays and a JSON description."""
 
-import json
 import os
-import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -17,12 +15,14 @@ from slatecast.data.keys import stable_hash
 from slatecast.data.parsing import parse_ids, parse_labels, parse_numbers
 from slatecast.data.table import fold
 from slatecast.errors import InputError
+from slatecast.models.archive import Archive, require
 from slatecast.models.features import SLOT, Vocabulary
 from slatecast.models.ranker.basis import PLACED, Basis, Side
-from slatecast.output import writing
 
-FORMAT, FILE, FOLDS = 1, "model.npz", 5
-_CHUNK_CELLS, _MOST_BYTES = 2_000_000, 2**31
+FILE, FOLDS = "model.npz", 5
+_ARCHIVE = Archive("a model", "Train it again with `slatecast learn`.", format=1)
+_ARRAYS = "coefficients", "requests", "folds"
+_CHUNK_CELLS = 2_000_000
 
 
 def fingerprint(keys: Keys) -> NDArray[np.uint32]:
@@ -82,53 +82,29 @@ class Model:
         return scores
 
     def save(self, path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> None:
-        described = {"format": FORMAT, "names": self.names, "basis": asdict(self.basis)}
-        with writing(path, inputs) as draft, draft.open("wb") as file:
-            np.savez(
-                file,
-                allow_pickle=False,
-                description=np.frombuffer(json.dumps(described).encode(), np.uint8),
-                coefficients=self.coefficients,
-                requests=self.requests,
-                folds=self.folds,
-            )
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        _ARCHIVE.save(path, {"names": self.names, "basis": asdict(self.basis)}, arrays, inputs)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Model":
         """From the folder that `learn` wrote, or from its model.npz."""
-        file = Path(path, FILE) if Path(path).is_dir() else Path(path)
-        try:
-            return cls._from(file)
-        except OSError as error:
-            raise InputError(f"{str(file)!r} cannot be read: {error.strerror or error}.") from None
-        except (ValueError, TypeError, LookupError, AttributeError, EOFError, zipfile.BadZipFile):
-            raise InputError(
-                f"{str(file)!r} is not a model in format {FORMAT}, or is damaged.\n"
-                "Train it again with `slatecast learn`."
-            ) from None
+        return _ARCHIVE.load(Path(path, FILE) if Path(path).is_dir() else path, cls._from)
 
     @classmethod
-    def _from(cls, file: Path) -> "Model":
-        with zipfile.ZipFile(file) as archive:
-            if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
-                raise ValueError
-        with np.load(file, allow_pickle=False) as arrays:
-            described = json.loads(arrays["description"].tobytes())
-            w, requests, folds = (arrays[name] for name in ("coefficients", "requests", "folds"))
+    def _from(cls, described: Any, arrays: Mapping[str, Any]) -> "Model":
+        w, requests, folds = (arrays[name] for name in _ARRAYS)
         item, context = (
             Side(Vocabulary(**side["vocabulary"]), side["lines"], side["pairs"])
             for side in map(described["basis"].get, ("item", "context"))
         )
         basis = Basis(item, context, described["basis"]["centre"])
         model = cls(basis, described["names"], w, requests, folds)
-        if not (
-            described["format"] == FORMAT
-            and w.shape == (FOLDS, len(item.groups), len(basis.centre)) == (FOLDS, *basis.shape)
+        require(
+            w.shape == (FOLDS, len(item.groups), len(basis.centre)) == (FOLDS, *basis.shape)
             and np.isfinite(w).all()
             and 0 < len(requests) == len(folds)
             and {"request", *model.columns} <= set(model.names)
-        ):
-            raise ValueError
+        )
         return model
 
     def _read(self, given: dict[str, pl.Series], column: str, numeric: bool) -> pl.Series:
