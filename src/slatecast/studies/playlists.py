@@ -20,6 +20,7 @@ _OURS = {
     "CIS, cap from the log": "cis(level=item)",
     "NCIS, cap from the log": "ncis(level=item)",
 }
+_CAPS = [2.0**power for power in range(13)]
 #: The production log has this many times the requests of the small shuffled one.
 _SHUFFLED_RATIO = 20
 
@@ -58,9 +59,11 @@ def _on_production(world: Simulation) -> Iterator[Row]:
     at_caps: dict[tuple[str, float], dict[str, float | None]] = {}
     for path in result.paths:
         if path.knob == "cap" and path.estimator != "auto":
-            for point in path.points:
-                key = path.estimator.partition("(")[0].upper(), point.at
-                at_caps.setdefault(key, {})[path.policy] = point.estimate.value
+            method = path.estimator.partition("(")[0].upper()
+            for cap in _CAPS:
+                # A path ends at the first cap that cuts nothing, and stands for all above it.
+                point = [point for point in path.points if point.at <= cap][-1]
+                at_caps.setdefault((method, cap), {})[path.policy] = point.estimate.value
     for (method, cap), values in at_caps.items():
         yield {"method": method, "cap": cap, **_errors(world, values)}
 

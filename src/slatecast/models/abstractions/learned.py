@@ -53,10 +53,6 @@ class Learned(Learner[Ready]):
 
     def fit(self, sample: Sample) -> Ready:
         abstraction = self.loaded or self._train(sample)
-        if self.save:
-            from slatecast.models.abstractions.storage import save
-
-            save(abstraction, self.save, self.protected)
         return Ready(abstraction, sample.seed, sample.profile.items / sample.profile.requests)
 
     def batch_rows(self, fitted: Ready) -> int:

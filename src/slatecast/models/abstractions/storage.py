@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,7 +51,7 @@ class Stored(Learned):
     """Saves what it learns, or checks what it loaded against the log."""
 
     def fit(self, sample: Sample) -> Ready:
-        ready = Learned.fit(replace(self, save=None), sample)
+        ready = super().fit(sample)
         kinds = {metric.name: Kind(metric.level, _unit(sample, metric)) for metric in self.metrics}
         if self.save:
             save(Saved(**vars(ready.abstraction), kinds=kinds), self.save, self.protected)
@@ -73,12 +73,12 @@ def _unit(sample: Sample, metric: Metric) -> float | None:
     return float(np.exp(np.log(sizes).mean())) if len(sizes) >= _FEWEST_REWARDS else None
 
 
-def save(abstraction: Abstraction, path: str, inputs: Iterable[str]) -> None:
-    rewards, kinds = {}, abstraction.kinds if isinstance(abstraction, Saved) else None
+def save(abstraction: Saved, path: str, inputs: Iterable[str]) -> None:
+    rewards = {}
     arrays: dict[str, Any] = {}
     for number, (name, trained) in enumerate(abstraction.trained.items()):
         rewards[name] = {key: getattr(trained, key) for key in ("mean", "deviation", "typical")}
-        rewards[name] |= kinds[name]._asdict() if kinds else {}
+        rewards[name] |= abstraction.kinds[name]._asdict()
         for role in _NETWORKS:
             parts = getattr(trained, role)._asdict()
             arrays |= {f"{number}.{role}.{part}": array for part, array in parts.items()}
