@@ -15,6 +15,7 @@ T = TypeVar("T")
 _CALL = re.compile(r"\s*([A-Za-z][\w-]*)\s*(?:\((.*)\))?\s*", re.DOTALL)
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|[(),]""")
 _KEYWORD = re.compile(r"([A-Za-z_]\w*)\s*=(.*)", re.DOTALL)
+_LABELLED = re.compile(r"""('[^']*'|"[^"]*"|[\w.+-]+)\s*=(.*)""", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,13 @@ def parse(text: str) -> Spec | None:
         else:
             options[keyword[1].lower()] = keyword[2].strip()
     return Spec(call[1].lower().replace("_", "-"), tuple(args), options)
+
+
+def labelled(argument: object) -> tuple[str, object]:
+    """Split `1=SPEC` or `"prod-v2"=SPEC`, which `parse` leaves whole as they may be SQL."""
+    if not (isinstance(argument, str) and (found := _LABELLED.fullmatch(argument))):
+        return str(argument), argument
+    return found[1][1:-1] if found[1][0] in "'\"" else found[1], found[2].strip()
 
 
 def number(value: object, name: str, rule: str, holds: Callable[[float], bool]) -> float:

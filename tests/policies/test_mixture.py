@@ -54,3 +54,11 @@ def test_shares_are_of_the_requests_that_are_kept():
 def test_a_mixture_that_does_not_fit(log, logger, words):
     with pytest.raises(sc.InputError, match=words):
         run(log, logger)
+
+
+@pytest.mark.parametrize(
+    ("arms", "names"), [([1, 2], "1=a, 2=b"), (["1", "prod, v2"], '1=a, "prod, v2"=b')]
+)
+def test_arms_may_be_numbers_or_quoted_text(arms, names):
+    log = LOG.with_columns(arm=pl.Series(arms))
+    assert run(log, f"mixture({names}, by=arm)")["ips"] == pytest.approx(2)

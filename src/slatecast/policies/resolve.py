@@ -14,7 +14,7 @@ from slatecast.policies import mixture, rules, scored, stated
 from slatecast.policies.logger import verified
 from slatecast.policies.policy import Policy
 from slatecast.policies.stated import Meaning
-from slatecast.specs import Spec, count, number, one_of, parse
+from slatecast.specs import Spec, count, labelled, number, one_of, parse
 
 #: Names and specs, or texts as on the command line: `NAME`, `NAME=SPEC` or a glob of columns.
 Policies: TypeAlias = Mapping[str, str | Spec] | Iterable[str] | str
@@ -61,7 +61,7 @@ def resolve_logger(
 def _mixture(reader: "_Reader", spec: Spec) -> Policy:
     inputs, options = reader.inputs, dict(spec.options)
     by, ratio = options.pop("by", None), options.pop("shares", None)
-    given = [*((str(part), part) for part in spec.args), *options.items()]
+    given = [*map(labelled, spec.args), *options.items()]
     # One of the policies may give no chance to what another showed.
     part = replace(reader, kind=Kind.PROBABILITY).policy
     parts = {
