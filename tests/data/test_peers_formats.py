@@ -138,3 +138,9 @@ def test_a_slate_feedback_dictionary():
     assert values(result)["rips"] == pytest.approx((1 + 2) / 2)
     with pytest.raises(sc.InputError, match="pscore_cascade"):
         sc.evaluate(feedback, new)
+
+
+@pytest.mark.parametrize("use", [{"where": "original_reward > 0"}, {"by": "baseline"}])
+def test_the_formats_own_outcomes_cannot_select_requests(run, use):
+    with pytest.raises(sc.InputError, match="known before"):
+        run([action(1), action(2, shown=1)], **use)

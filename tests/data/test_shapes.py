@@ -198,3 +198,42 @@ def test_rows_that_are_left_out_need_not_be_valid():
 def test_a_filter_that_would_bias_or_is_mistyped(where, words):
     with pytest.raises(sc.InputError, match=words):
         evaluate(LOG.sample(fraction=1, shuffle=True, seed=0), where=where)
+
+
+def test_an_unused_propensity_cannot_select_requests():
+    with pytest.raises(sc.InputError, match="holds a probability"):
+        evaluate(LOG.filter(slot=1), propensity="old", where="propensity > 0.2")
+
+
+def test_ids_are_refused_in_any_column_of_a_segment():
+    with pytest.raises(sc.InputError, match="ids of users"):
+        evaluate(LOG, by="market,user")
+
+
+@pytest.mark.parametrize("options", [{}, {"slate_reward": "slate_reward"}])
+@pytest.mark.parametrize("rows", [pl.lit(True), pl.col("slot") == 1])
+def test_a_slate_reward_on_the_rows_of_events_counts_once(options, rows):
+    total = pl.when(rows).then(pl.col("reward").sum().over("request"))
+    events = LOG.select("request", "slot", slate_reward=total)
+    found = evaluate(LOG.drop("reward"), "ips", rewards=events, **options)
+    assert found.logged.value == pytest.approx(LOG["reward"].sum() / 40)
+    with pytest.raises(sc.InputError, match="differs between the rows"):
+        evaluate(LOG, rewards=events.with_columns(slate_reward="slot"), **options)
+
+
+@pytest.mark.parametrize("dtype", [pl.Int8, pl.Boolean])
+def test_zeros_are_counted_as_events_only_on_request(dtype):
+    events = LOG.select("request", "slot", "market", click=pl.col("reward").cast(dtype))
+    with pytest.raises(sc.InputError, match="a 0 in 'click'"):
+        evaluate(LOG, rewards=events)
+    assert evaluate(LOG, "ips", rewards=events, reward="1").logged.value == LOG.height / 40
+    same(evaluate(LOG, SPECS, rewards=events.filter(click=1)))
+
+
+def test_events_from_slot_1_are_not_joined_to_a_log_from_slot_0():
+    log, keys = LOG.with_columns(pl.col("slot") - 1), LOG.select("request", "slot")
+    for events in (keys.filter(slot=4).head(1), keys.filter(pl.col("slot") < 3)):
+        with pytest.raises(sc.InputError, match="counts slots from"):
+            evaluate(log, rewards=events)
+    below = log.filter(pl.col("slot") > 0).select("request", "slot", "item")
+    assert evaluate(log, "ips", rewards=below).logged.value == pytest.approx(below.height / 40)

@@ -122,3 +122,34 @@ def test_a_refusal_leaves_the_folder_as_it_was(cli, csv, flags, output, said):
     run = cli("weights", csv, "-o", csv.with_name(output), *flags)
     assert (run.status, said in run.err) == (2, True), run.err
     assert [path.read_text() for path in csv.parent.iterdir()] == [CSV]
+
+
+@pytest.mark.parametrize("meaning", ["independent", "marginal"])
+def test_slots_may_choose_among_different_numbers_of_items(cli, tmp_path, meaning):
+    log = {"request": np.arange(100) // 2, "slot": [0, 1] * 50, "propensity": [1 / 3, 0.01] * 50}
+    pl.DataFrame(log).with_columns(reward="slot").write_csv(path := tmp_path / "log.csv")
+    run = cli("weights", path, "-o", out := tmp_path / "w.csv", "--propensities", meaning)
+    assert pl.read_csv(out)["weight"].to_numpy() == pytest.approx(1)
+    assert "assumes that every request" in run.out
+
+
+def test_files_may_differ_in_letter_case_and_decimal_mark(tmp_path):
+    log = pl.DataFrame({"Reward": [0.5, 1], "propensity": [0.25, 0.5]})
+    log.write_csv(tmp_path / "a.csv", separator=";", decimal_comma=True)
+    log.rename(str.upper).write_csv(tmp_path / "b.csv")
+    sc.write_weights(tmp_path / "?.csv", out := tmp_path / "out.csv")
+    assert_frame_equal(pl.read_csv(out, separator=";").drop("weight"), pl.concat([log, log]))
+
+
+def test_rewards_may_be_in_a_table_of_their_own():
+    log = shop(requests=500).log
+    events = log.filter(pl.col("reward") > 0).select("request", "slot", "reward")
+    found = sc.weights(log.drop("reward"), rewards=events, **INDEPENDENT)
+    assert_frame_equal(found, sc.weights(log, **INDEPENDENT).drop("reward"))
+
+
+def test_an_unrelated_list_is_repeated_whole():
+    log = {"rewards": [[0, 1], [1]], "propensities": [[0.5, 0.5], [0.5]], "rank2": [[7, 8], [9]]}
+    found = sc.weights(pl.DataFrame(log | {"history": [[1, 2], [3, 4]]}), **INDEPENDENT)
+    assert found["history"].to_list() == [[1, 2], [1, 2], [3, 4]]
+    assert found["rank2"].to_list() == [7, 8, 9]

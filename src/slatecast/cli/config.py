@@ -8,9 +8,9 @@ from typer import Context, Option
 from slatecast.errors import InputError, listed, nearest
 
 
-def _load(context: Context, path: Path | None) -> None:
+def _load(context: Context, path: Path | None) -> Path | None:
     if path is None:
-        return
+        return None
     import tomllib
 
     try:
@@ -37,6 +37,7 @@ def _load(context: Context, path: Path | None) -> None:
             )
         texts = list(map(str, values))
         context.default_map[str(flag.name)] = texts if many else texts[0]
+    return path
 
 
 Config = Annotated[

@@ -98,4 +98,4 @@ def evaluate(
             engine=engine,
             progress=progress,
         )
-    deliver(result, json, report)
+    deliver(result.resting_on(config) if config else result, json, report)

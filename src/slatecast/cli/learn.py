@@ -1,15 +1,16 @@
 """`slatecast learn` and `slatecast score`."""
 
+import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import slatecast
 from slatecast.cli import flags
-from slatecast.cli.console import deliver, progress_bar
+from slatecast.cli.console import Report, deliver, progress_bar
 from slatecast.cli.weights import Cap, Column, File
-from slatecast.errors import printable
+from slatecast.errors import InputError, printable
 
 Offered = Annotated[str, Option(metavar="FILE", help="The items that a request could show.")]
 
@@ -57,18 +58,45 @@ def learn(
     seed: flags.Seed = 0,
     file_format: flags.Format = None,
     json: flags.Json = None,
+    report: Report = None,
 ) -> None:
     """Train a scoring policy on the log, and value it on held-out users."""
     given = {name: value for name, value in locals().items() if value is not None}
-    for renamed in ("logs", "estimator", "file_format", "json"):
+    from slatecast.workflows.learn import LOG, RESULT
+
+    for renamed in ("logs", "estimator", "file_format", "json", "report"):
         given.pop(renamed, None)
+    if report and report.resolve() == (output / RESULT).resolve():
+        raise InputError("--report needs a file of its own.\nName one, such as report.html.")
     with progress_bar() as progress:
-        learned = slatecast.learn(
+        result = slatecast.learn(
             logs, estimators=estimator or "auto", format=file_format, progress=progress, **given
-        )
-    deliver(learned.result, json)
+        ).result
+    deliver(result, json, report)
     if str(json) != "-":
-        print(printable(f"The model and the out-of-fold scores are in {output}."))
+        used = result.options
+        again = given | {
+            "candidates": result.inputs["candidates"],
+            "policy": [f"{name}={spec}" for name, spec in used["policies"].items()],
+            "estimator": estimator,
+            "level": None if level == 0.95 else level,
+            "seed": seed or None,
+            **{name: used[name] for name in ("request", "features", "format")},
+        }
+        is_numbered = used["request"] != request
+        command = _evaluate_command([str(output / LOG)] if is_numbered else logs, again)
+        print(printable(f"The model and the out-of-fold scores are in {output}. To value them:"))
+        print(printable(command))
+
+
+def _evaluate_command(logs: list[str], options: dict[str, Any]) -> str:
+    words = ["slatecast", "evaluate", *logs]
+    for name, given in options.items():
+        if name not in ("output", "method", "cap", "penalty", "column") and given is not None:
+            for value in given if isinstance(given, list) else [given]:
+                values = value if isinstance(value, tuple) else [value]
+                words += [f"--{name.replace('_', '-')}", *map(str, values)]
+    return shlex.join(words)
 
 
 def score(

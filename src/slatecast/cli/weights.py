@@ -28,6 +28,7 @@ def weights(
     column: Column = "weight",
     propensities: flags.Propensities = None,
     candidates: flags.Candidates = None,
+    rewards: flags.Rewards = None,
     logger: flags.Logger = None,
     request: flags.Request = None,
     slot: flags.Slot = None,
@@ -52,5 +53,11 @@ def weights(
             f"The effective sample size is {100 * done.effective_share:.3g}% of the log."
         )
     )
+    if done.implied:
+        print(
+            "The number of items was implied by the propensities, which assumes that every request "
+            "chose among as many. If some had fewer, they now count for less: give --candidates, "
+            "or --policy COLUMN with 1 / each request's number of items."
+        )
     for message in done.warnings:
         print("Warning:", printable(message), file=sys.stderr)

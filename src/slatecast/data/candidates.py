@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -35,10 +36,13 @@ class CandidateTable:
         item = require(table, "item", find_beside(table, "item", roles.item))
         for role, theirs, ours in (("request", request, roles.request), ("slot", slot, roles.slot)):
             if theirs and not ours:
+                numbered = Path(table.name).parent / "log.parquet"
+                is_learned = role == "request" and numbered.with_name("model.npz").is_file()
+                hint = f"\n`learn` wrote the log with these ids: evaluate {numbered} instead."
                 raise InputError(
                     f"{table.name} is keyed by {theirs.text!r}, but {log.name} is read without "
                     f"a {role}.\nName its column with --{role}, or give candidates that are the "
-                    f"same for every {role}."
+                    f"same for every {role}.{hint * (is_learned and numbered.is_file())}"
                 )
         item, shown = _same_type(item, require(log, "item", roles.item))
         roles = replace(roles, item=shown)

@@ -141,6 +141,8 @@ class Inputs:
         holders += [("a reward", metric.field) for metric in roles.metrics]
         holds = [what for what, held in holders if held and column in held.columns]
         holds += ["a reward"] * (column in DEFAULTS["reward"] + DEFAULTS["slate-reward"])
+        holds += ["a probability"] * (column in DEFAULTS["propensity"])
+        holds += [each.outcomes[column] for each in self.table.sources if column in each.outcomes]
         if (spec := self.candidates) and column in spec.table:
             # A table keyed by request may repeat the request's own features.
             shares = constant is self.where or constant in self.__dict__.get("context", ())

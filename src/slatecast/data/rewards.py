@@ -1,5 +1,6 @@
 """Rewards in a table of their own: events, joined to the log by key."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,17 +9,28 @@ import polars as pl
 
 from slatecast.arrays import Ints, Keys
 from slatecast.data.fields import Field, Kind
-from slatecast.data.names import DEFAULTS
-from slatecast.data.roles import Level, Metric, Roles, find_beside, find_metrics
-from slatecast.data.table import Table
-from slatecast.errors import InputError
+from slatecast.data.roles import (
+    Level,
+    Metric,
+    Roles,
+    default_names,
+    find,
+    find_beside,
+    find_metrics,
+)
+from slatecast.data.table import ORIGIN, Table
+from slatecast.errors import InputError, listed
+
+#: So many events, with none in the log's slot 0, are taken to count slots from 1.
+_TELLING = 20
 
 
 class Events:
     """Each key's rewards, summed. It fills the log's `Table.joined`."""
 
-    def __init__(self, table: Table, log: Table, roles: Roles, request: Field | None) -> None:
+    def __init__(self, table: Table, log: Table, roles: Roles) -> None:
         self.table, self._log = table, log
+        request = _request(table, log, roles.request)
         ours = {"request": request, "slot": roles.slot, "item": roles.item}
         theirs = {role: find_beside(table, role, field) for role, field in ours.items()}
         if not (ours["request"] and theirs["request"]):
@@ -34,10 +46,12 @@ class Events:
                 self._theirs.append(replace(other, whole=whole))
         if len(self.keys) == 1 and (unused := theirs["item"] or theirs["slot"]):
             log.missing(f"no column to join {unused.text!r} of {table.name} to.")
-        self._per_slate = len(self.keys) == 1 and roles.request is not None
+        self._per_slate = len(self.keys) == 1 and request is roles.request
         self.fields: dict[str, Field] = {}
-        #: Which of the tables have a slot 0.
-        self._from_zero: set[str] = set()
+        #: The fields that hold one value for a slate, on any number of its rows.
+        self._repeated: set[str] = set()
+        #: The lowest and highest slots that were seen in each table.
+        self._slots: dict[str, set[float]] = {"events": set(), "log": set()}
 
     def metrics(
         self,
@@ -48,33 +62,50 @@ class Events:
     ) -> tuple[Metric, ...]:
         """As `find_metrics`. A reward whose columns the log alone has is read from the log."""
         table, log = self.table, self._log
-        if slate_rewards and len(self.keys) > 1:
+        if not (rewards or slate_rewards):
+            rewards = default_names(table, "reward")
+            slate_rewards = [] if rewards else default_names(table, "slate-reward")
+            if not (rewards or slate_rewards):
+                self._check_rows_are_events()
+        by_item = len(self.keys) > 1
+        if slate_rewards and by_item:
             self.keys, self._theirs, self._per_slate = self.keys[:1], self._theirs[:1], True
             if rewards:
                 raise InputError(f"Give the rewards of {table.name} all by item or all by slate.")
-        given = [*rewards, *slate_rewards]
-        defaults = [c for c in DEFAULTS["reward"] + DEFAULTS["slate-reward"] if c in table]
         metrics: list[Metric] = []
-        for text in given or defaults[:1] or [""]:
+        for text in [*rewards, *slate_rewards] or [""]:
             columns = table.reads(text) if text else ()
             if text and any(c not in table for c in columns) and all(c in log for c in columns):
                 both = ([], [text]) if text in slate_rewards else ([text], [])
                 metrics += find_metrics(log, *both, combine, None)
                 continue
             # In a table that has no reward column, each row is worth 1.
-            own = table.field(text or "1", Kind.REWARD, "--reward")
+            repeats = bool(by_item and slate_rewards and columns)
+            own = table.field(text or "1", Kind.MEASURE if repeats else Kind.REWARD, "--reward")
             field = replace(own, text=own.text if text else "events", is_expression=True)
             self.fields[field.key] = own
+            self._repeated |= {field.key} if repeats else set()
             metrics.append(Metric(field, Level.SLATE if self._per_slate else combine))
         if not self.fields:
             raise InputError(f"No reward is read from {table.name}.\nName one of its columns.")
         self._read(any_only=self._per_slate and combine is Level.ANY)
         return (replace(metrics[0], bounds=bounds), *metrics[1:])
 
+    def _check_rows_are_events(self) -> None:
+        keys = {column for key in self._theirs for column in key.columns}
+        others = [name for key, name in self.table.columns.items() if key and key not in keys]
+        if found := [name for name in others if _may_say_no_event(self.table, name)]:
+            raise InputError(
+                f"{self.table.name} has no reward column, so each row would count as an event, "
+                f"even with a 0 in {listed(found)}.\nName the reward, as in "
+                f"--reward {shlex.quote(found[0])}, or count every row with --reward 1."
+            )
+
     def _read(self, any_only: bool) -> None:
         parts = [
             pl.DataFrame({"id": self._hashes(rows, self._theirs, "events")}).with_columns(
-                rows.get_column(own.key).alias(key) for key, own in self.fields.items()
+                rows.get_column(ORIGIN),
+                *(rows.get_column(own.key).alias(key) for key, own in self.fields.items()),
             )
             for rows in self.table.chunks([*self._theirs, *self.fields.values()])
         ]
@@ -82,7 +113,19 @@ class Events:
         ids = rows.get_column("id").to_numpy()
         starts = np.flatnonzero(np.r_[True, ids[1:] != ids[:-1]])
         self._ids, self._counts = ids[starts], np.diff(starts, append=len(ids))
+        self._total = len(ids)
         self._sums = {key: np.add.reduceat(rows[key].to_numpy(), starts) for key in self.fields}
+        for key in self._repeated:
+            values = rows[key].to_numpy()
+            highest = np.fmax.reduceat(values, starts)
+            if (lower := values < highest.repeat(self._counts)).any():
+                self.table.reject(
+                    rows[ORIGIN].to_numpy()[lower].min(),
+                    self.fields[key],
+                    "the slate's reward differs between the rows of this request",
+                    "Give a request one value. To add up its rows, use --reward.",
+                )
+            self._sums[key] = np.nan_to_num(highest)
         if any_only:
             self._sums = {key: (sums > 0) * 1.0 for key, sums in self._sums.items()}
         #: The origin of the log's row that each key was matched to.
@@ -106,24 +149,67 @@ class Events:
             key: pl.Series(np.where(found, sums[places], 0)) for key, sums in self._sums.items()
         }
 
+    def check(self) -> None:
+        """Call this once the log has been read."""
+        events, log = self._slots["events"], self._slots["log"]
+        if events and log and (0 in events) != (0 in log):
+            # Events may miss slot 0 by chance, and items that match show that they did.
+            unconfirmed = len(self.keys) == 2 or self._lost > self._total / 2
+            if 0 in events or max(events) > max(log) or (unconfirmed and self._total >= _TELLING):
+                raise InputError(
+                    f"{self.table.name} counts slots from {min(events):g}, but {self._log.name} "
+                    f"from {min(log):g}.\n"
+                    "Number them alike, or drop the events' slot column and join by item."
+                )
+        if (self._owners < 0).all():
+            raise InputError(
+                f"All {self._unmatched}.\nCheck that both tables write their ids alike."
+            )
+
     def notes(self) -> dict[str, str]:
         """Call this once the log has been read."""
-        if self._from_zero == {"events"}:
-            raise InputError(
-                f"{self.table.name} counts slots from 0, but {self._log.name} from 1.\n"
-                "Number them alike, or drop the events' slot column and join by item."
-            )
-        lost, total = int(self._counts[self._owners < 0].sum()), int(self._counts.sum())
-        said = f"of the {total:,} events in {self.table.name} match no logged {self._named}"
-        if lost == total:
-            raise InputError(f"All {said}.\nCheck that both tables write their ids alike.")
-        return {"unmatched-rewards": f"{lost:,} {said}, and are left out."} if lost else {}
+        lost = self._lost
+        return (
+            {"unmatched-rewards": f"{lost:,} {self._unmatched}, and are left out."} if lost else {}
+        )
+
+    @property
+    def _lost(self) -> int:
+        return int(self._counts[self._owners < 0].sum())
+
+    @property
+    def _unmatched(self) -> str:
+        return f"of the {self._total:,} events in {self.table.name} match no logged {self._named}"
 
     @property
     def _named(self) -> str:
         return " and ".join(field.text for field in self.keys)
 
     def _hashes(self, rows: pl.DataFrame, keys: Sequence[Field], side: str) -> Keys:
-        if any(key.kind is Kind.SLOT and (rows.get_column(key.key) == 0).any() for key in keys):
-            self._from_zero.add(side)
+        for slots in (rows.get_column(key.key).to_numpy() for key in keys if key.kind is Kind.SLOT):
+            self._slots[side] |= {float(slots.min()), float(slots.max())}
         return pl.DataFrame([rows.get_column(key.key) for key in keys]).hash_rows().to_numpy()
+
+
+def _request(events: Table, log: Table, request: Field | None) -> Field | None:
+    """The log's key. If the events lack the request's column, they name a default one."""
+    if request is None:
+        return find(log, "request")
+    names = default_names(log, "request")
+    names = [name for name in names if name in events] or names
+    if all(c in events for c in request.columns) or len(names) != 1 or (*names,) == request.columns:
+        return request
+    return find(log, "request", names[0])
+
+
+def _may_say_no_event(table: Table, column: str) -> bool:
+    """Whether it holds zeros, and either they are most of it or the rest are ones."""
+    zeros = ones = filled = 0
+    try:
+        for rows in table.chunks([table.field(column, Kind.MEASURE, "--reward")]):
+            values = rows.to_series().to_numpy()
+            zeros, ones = zeros + (values == 0).sum(), ones + (values == 1).sum()
+            filled += (~np.isnan(values)).sum()
+    except InputError:  # it is not numbers
+        return False
+    return bool(zeros and (zeros + ones == filled or 2 * zeros > filled))

@@ -26,12 +26,27 @@ def spread_lists(
     `slot` and `request` ask for columns of those names: the place in the list, and an id.
     """
     copies = Copies(1 << 62)
-    return [
-        _spread(source, anchor, slot, _ids(source, copies) if request else None, whole)
-        if anchor in source.lists
-        else source
-        for source in sources
-    ]
+
+    @cache
+    def ragged() -> set[str]:
+        return {name for each in sources if anchor in each.lists for name in _ragged(each, anchor)}
+
+    def spread(source: Source) -> Source:
+        ids = _ids(source, copies) if request else None
+        return replace(
+            _spread(source, anchor, slot, ids, whole),
+            lenient=lambda: _spread(source, anchor, slot, ids, {*whole, *ragged()}),
+        )
+
+    return [spread(source) if anchor in source.lists else source for source in sources]
+
+
+def _ragged(source: Source, anchor: str) -> Iterator[str]:
+    """The lists that are not always as long as the anchor's."""
+    places = [place for place, name in enumerate(source.names) if fold(name) in source.lists]
+    for chunk in source.chunks(places):
+        sizes = {fold(lists.name): _sizes(lists) for lists in chunk}
+        yield from (name for name, each in sizes.items() if (each != sizes[anchor]).any())
 
 
 def _spread(

@@ -42,6 +42,10 @@ class Source:
     meaning: str | None = None
     #: A column of how many requests each one stands for, if they differ.
     weight: str | None = None
+    #: What the format's own columns hold that came of the slate, by folded name.
+    outcomes: Mapping[str, str] = field(default_factory=dict)
+    #: The same rows, where a list that does not run beside the items is repeated whole.
+    lenient: Callable[[], "Source"] | None = None
 
     @property
     def names(self) -> list[str]:

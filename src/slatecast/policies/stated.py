@@ -1,6 +1,6 @@
 """Policies known only by their probabilities for what was shown."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -89,6 +89,19 @@ def column(field: Field, meaning: Meaning | None) -> Policy:
 def computed(spec: str, on: Callable[[Batch], Chances], meaning: Meaning) -> Policy:
     """Probabilities of the shown items, from a model."""
     return Policy(spec, frozenset(_GIVES[meaning]), on, f"{meaning} probabilities")
+
+
+def uniform_by_slot(items: Mapping[int, int], meaning: Meaning | None) -> Policy:
+    """Uniform over so many items in each slot. The last stands for any slot past it."""
+    reading, chances = meaning or Meaning.INDEPENDENT, np.zeros(max(items) + 1)
+    chances[list(items)] = 1 / np.array(list(items.values()))
+
+    def on(batch: Batch) -> Chances:
+        values = chances.take(batch.slots, mode="clip")
+        return Stated(np.broadcast_to(values, batch.index.shape), reading)
+
+    spec = f"uniform({', '.join(map(str, items.values()))} by slot)"
+    return Policy(spec, frozenset(_GIVES[reading]), on, f"{reading} probabilities", meaning is None)
 
 
 def uniform(items: int, meaning: Meaning | None) -> Policy:

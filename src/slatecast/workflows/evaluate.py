@@ -124,7 +124,7 @@ def evaluate(
         else:
             tally = run(opened, partial(Tally.of, plan), "Evaluating", most_rows)
     plan.check(tally.profile)
-    options.check_rewards(inputs, tally.profile)
+    options.check_whole(inputs, tally.profile)
 
     recorded = asdict(options) | {
         "policies": {name: policy.spec for name, policy in plan.policies.items()},
@@ -144,7 +144,7 @@ def evaluate(
 def _segments(inputs: Inputs, column: str) -> Field:
     found, roles = inputs.group(column, "--by"), inputs.roles
     ids = [name for role in (roles.user, roles.request) if role for name in role.columns]
-    if found.columns[0] in (*ids, *DEFAULTS["user"], *DEFAULTS["request"]):
+    if set(found.columns) & {*ids, *DEFAULTS["user"], *DEFAULTS["request"]}:
         raise InputError(
             f"--by {column!r} holds the ids of users or requests, and a result never does.\n"
             "Choose a column with a few values, such as a country or a device."

@@ -84,8 +84,7 @@ class LogOptions:
         if rewards is None:
             roles = replace(roles, metrics=find_metrics(table, *wanted))
         else:
-            key = roles.request or find(table, "request")
-            events = Events(self._table(rewards, "the rewards table"), table, roles, key)
+            events = Events(self._table(rewards, "the rewards table"), table, roles)
             roles, table.joined = replace(roles, metrics=events.metrics(*wanted)), events
         spec = None
         if offered:
@@ -134,8 +133,10 @@ class LogOptions:
             )
         return table.field(self.where, Kind.CONDITION, "--where")
 
-    def check_rewards(self, inputs: Inputs, profile: Profile) -> None:
+    def check_whole(self, inputs: Inputs, profile: Profile) -> None:
         """Refuse what only the whole log shows to be misread."""
+        if inputs.table.joined:
+            inputs.table.joined.check()
         if (offered := inputs.candidates) and offered.slot and profile.widest == 1:
             raise InputError(
                 f"{offered.table.name}, column {offered.slot.text!r}: read as the slot, it leaves "

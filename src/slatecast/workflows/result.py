@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -204,13 +204,22 @@ class Result(Document):
     def to_dict(self) -> dict[str, Any]:
         return {"schema": SCHEMA, **asdict(self)}
 
+    def resting_on(self, *files: str | os.PathLike[str]) -> "Result":
+        """The same, with more files that saving it must never replace."""
+        more = [name for file in files if (name := os.fspath(file)) not in self._files_read()]
+        return replace(self, inputs=self.inputs | {"other_files": [*self._other_files, *more]})
+
+    @property
+    def _other_files(self) -> list[str]:
+        return list(self.inputs.get("other_files", ()))
+
     def _page(self) -> "Page":
         from slatecast.report import evaluation
 
         return evaluation.page(self.to_dict())
 
     def _files_read(self) -> list[str]:
-        return [*self.inputs["log"], *self.inputs["candidates"]]
+        return [*self.inputs["log"], *self.inputs["candidates"], *self._other_files]
 
     def __repr__(self) -> str:
         return f"{self.decision.summary}\n{self.table}"

@@ -4,7 +4,7 @@ import gzip
 import os
 import tempfile
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -116,7 +116,8 @@ def whole(table: Table, ids: Collection[str] | None) -> tuple[list[Source], pl.L
     that loses nothing; the columns that `ids` names may become only whole numbers.
     """
     with reading(table.name):
-        sources = [_restored(source, ids) for source in table.sources]
+        spellings: dict[str, str] = {}
+        sources = [_restored(source, ids, spellings) for source in table.sources]
         scans = [source.select(range(len(source.columns))) for source in sources]
         (scan := pl.concat(scans, how="diagonal_relaxed")).collect_schema()
     return sources, scan
@@ -141,7 +142,9 @@ def write(
 ) -> None:
     """Write a column's table with it, in the format that the path's ending names."""
     form = format_of(draft)
-    rows = column.added(finish, None if form in ("csv", "tsv") else ids)
+    # One file has one decimal mark, so numbers that came with both must be parsed.
+    mixed = len({source.decimal_comma for source in column.table.sources}) > 1
+    rows = column.added(finish, None if form in ("csv", "tsv") and not mixed else ids)
     first = column.table.sources[0]
     separator = "\t" if form == "tsv" else first.separator if first.separator in (";", "|") else ","
     try:
@@ -158,7 +161,7 @@ def write(
             heading = pl.DataFrame(header, orient="row")
             file.write(heading.write_csv(separator=separator, include_header=False).encode())
             file.flush()
-            style = {"separator": separator, "decimal_comma": first.decimal_comma}
+            style = {"separator": separator, "decimal_comma": first.decimal_comma and not mixed}
             rows.sink_csv(file, include_header=False, **style)  # type: ignore[call-overload]
     except pl.exceptions.PolarsError as error:
         raise InputError(
@@ -167,15 +170,22 @@ def write(
         ) from None
 
 
-def _restored(source: Source, ids: Collection[str] | None) -> Source:
-    """With the keys of its partition folders, and typed if it is text and `ids` is given."""
+def _restored(source: Source, ids: Collection[str] | None, spellings: dict[str, str]) -> Source:
+    """With the keys of its partition folders, and typed if it is text and `ids` is given.
+
+    Its columns take the `spellings` of earlier sources, to which it adds its own.
+    """
+    source = source.lenient() if source.lenient else source
     keys = [name for name in source.inner if f"{name}=" in source.name]
     places = [*range(len(source.columns)), *(source.names.index(key) for key in keys)]
     scan = source.select(places)
     readings = _readings(scan, source, ids) if source.text and ids is not None else [pl.all()]
+    own = scan.collect_schema().names()
+    alike = Counter(map(fold, own))
+    names = {name: spellings.setdefault(fold(name), name) for name in own if alike[fold(name)] == 1}
     return replace(
-        scanned(source.name, scan.select(readings)),
-        stream=lambda _: (rows.select(readings) for rows in source.chunks(places)),
+        scanned(source.name, scan.select(readings).rename(names)),
+        stream=lambda _: (rows.select(readings).rename(names) for rows in source.chunks(places)),
     )
 
 

@@ -3,7 +3,6 @@
 import math
 import os
 import warnings
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -37,7 +36,7 @@ from slatecast.inference.tally import Tally
 from slatecast.output import writing
 from slatecast.policies.policy import Gives, Policy
 from slatecast.policies.resolve import MEANINGS, resolve_logger, resolve_policies
-from slatecast.policies.stated import Meaning, Stated
+from slatecast.policies.stated import Meaning, Stated, uniform, uniform_by_slot
 from slatecast.specs import Spec, number, one_of
 from slatecast.workflows.opening import LogOptions
 from slatecast.workflows.rewriting import Column, format_of, write
@@ -49,6 +48,10 @@ _SURE = 0.999
 _HOLDS_UP = 0.1
 _LOW_MEAN, _LOW_ESS = 0.5, 0.01
 _DOUBLINGS = 1_024
+#: Slots with higher numbers are counted as this one.
+_LAST_SLOT = 1_000
+#: Slots differ in their number of items if one is so many standard errors from them all.
+_CLEARLY = 3
 
 
 def _step(view: View) -> Floats:
@@ -90,6 +93,8 @@ class Weighing:
     #: The effective sample size after the cap, as a share of the rows.
     effective_share: float
     warnings: list[str]
+    #: Whether uniform's number of items came from the propensities, as the same for every request.
+    implied: bool = False
 
     def apply(self, uncapped: pl.Series) -> pl.Series:
         return uncapped.clip(upper_bound=self.cap) / self.mean
@@ -127,6 +132,7 @@ class _Job:
         policy: str | Spec,
         *,
         candidates: Data | None = None,
+        rewards: Data | None = None,
         logger: str | Spec | None = None,
         propensities: str | None = None,
         cap: float | None = None,
@@ -140,7 +146,7 @@ class _Job:
             raise InputError(
                 "weights keeps every row, so it takes no where=.\nFilter the log first."
             )
-        self.inputs = self.options.open(log, candidates)
+        self.inputs = self.options.open(log, candidates, rewards)
         self.logger, self.meaning = logger_of(self.inputs, self.options, logger, propensities)
         self.column = Column(column, self.inputs.table)
 
@@ -150,12 +156,14 @@ class _Job:
     def weigh(self) -> Weighing:
         """Put the uncapped weights in the column, and settle how to cap and divide them."""
         inputs, policy = self.inputs, self.policy
-        if str(policy) == "uniform" and not inputs.candidates and "uniform" not in inputs.table:
-            policy = f"uniform({_implied_items(inputs, self.meaning)})"
-        named = {_TARGET: policy} if isinstance(policy, Spec) else [policy]
-        target, *others = resolve_policies(inputs, named, self.meaning).values()
-        if others:
-            raise InputError(f"--policy {policy!r} matches several columns. Name one.")
+        implied = str(policy) == "uniform" and not (inputs.candidates or "uniform" in inputs.table)
+        if implied:
+            target = _implied_uniform(inputs, self.meaning)
+        else:
+            named = {_TARGET: policy} if isinstance(policy, Spec) else [policy]
+            target, *others = resolve_policies(inputs, named, self.meaning).values()
+            if others:
+                raise InputError(f"--policy {policy!r} matches several columns. Name one.")
         setting = Setting(inputs, self.logger, target, inputs.roles.metrics[0])
         for weight in _sources(setting):
             question = Question(_TARGET, "weights", setting, self._caps(weight, setting))
@@ -163,7 +171,7 @@ class _Job:
             weighing = self._weigh(plan, weight)
             if weighing.mean > _LOW_MEAN and weighing.effective_share > _HOLDS_UP:
                 break
-        return weighing
+        return replace(weighing, implied=implied)
 
     def _caps(self, w: Term, on: Setting) -> Choice:
         """NCIS at each cap."""
@@ -183,7 +191,7 @@ class _Job:
         with closing(inputs.open(self.progress)) as opened:
             tally = local.run(opened, partial(Tally.of, keeping), "Weighing")
         plan.check(tally.profile)
-        self.options.check_rewards(inputs, tally.profile)
+        self.options.check_whole(inputs, tally.profile)
         jackknife = Jackknife(tally)
         if not jackknife.whole(EXPLORED):
             raise no_exploration(inputs.table.name, 0, tally.profile.requests)
@@ -199,7 +207,7 @@ class _Job:
                 f"{spec} would show none of what {inputs.table.name} holds, or its weights "
                 "overflow.\nGive a --policy that is closer to the logger, or a finite --cap."
             )
-        said = []
+        said = [*inputs.table.joined.notes().values()] if inputs.table.joined else []
         if mean < _LOW_MEAN:
             said.append(
                 f"The capped weights average {mean:.2g}, not 1: the log holds little of what "
@@ -236,13 +244,9 @@ def _sources(on: Setting) -> list[Term]:
     return [PREFIX, STEP] if on.both_give(Gives.PREFIX) else [SLATE]
 
 
-def _implied_items(inputs: Inputs, meaning: Meaning | None) -> int:
-    """How many items a slot picks from: the mean of 1 / propensity, which is unbiased for it.
-
-    Terms are cut at √n times the answer, so that one absurd propensity cannot decide it.
-    """
+def _implied_uniform(inputs: Inputs, meaning: Meaning | None) -> Policy:
+    """Uniform over as many items as the propensities imply: in each slot, if the slots differ."""
     slot, field = inputs.roles.slot, require(inputs.table, "propensity", inputs.roles.propensity)
-    ranked = slot if meaning in (Meaning.CONDITIONAL, Meaning.PREFIX, Meaning.JOINT) else None
     # A CSV file is parsed in full only to check its rows, which the next pass does anyway.
     unchecked = Table(
         [
@@ -251,29 +255,50 @@ def _implied_items(inputs: Inputs, meaning: Meaning | None) -> int:
         ]
     )
     try:
-        bins = _inverses(unchecked, field, ranked)
+        bins = _inverses(unchecked, field, slot)
     except InputError:  # a blank line, or a fault to describe in full
-        bins = _inverses(inputs.table, field, ranked)
-    counts, sums = bins[min(bins)]
-    means, implied = sums / counts.clip(min=1), 1.0
+        bins = _inverses(inputs.table, field, slot)
+    if meaning in (Meaning.CONDITIONAL, Meaning.PREFIX, Meaning.JOINT):
+        items, _ = _items(bins[min(bins)])
+        if meaning is Meaning.JOINT:  # it counted slates
+            items = items ** (1 / len(bins)) + (len(bins) - 1) / 2
+        return uniform(max(round(items), len(bins)), meaning)
+    pooled, _ = _items(np.sum(list(bins.values()), axis=0))
+    own = {place: _items(each) for place, each in bins.items()}
+    if all(abs(items - round(pooled)) < _CLEARLY * error + 0.5 for items, error in own.values()):
+        return uniform(round(pooled), meaning)
+    return uniform_by_slot({place: round(items) for place, (items, _) in own.items()}, meaning)
+
+
+def _items(bins: Floats) -> tuple[float, float]:
+    """The mean of 1 / propensity, which is unbiased for the number of items, and its error.
+
+    Terms are cut at √n times the answer, so that one absurd propensity cannot decide it.
+    """
+    counts, sums = bins[:, bins[0] > 0]
+    rows, items = counts.sum(), 1.0
     for _ in range(200):
-        implied = counts @ means.clip(max=implied * max(math.sqrt(counts.sum()), 10)) / counts.sum()
-    if meaning is Meaning.JOINT:  # it counted slates
-        implied = implied ** (1 / len(bins)) + (len(bins) - 1) / 2
-    return max(round(implied), len(bins))
+        cut = np.minimum(sums / counts, items * max(math.sqrt(rows), 10))
+        items, before = float(counts @ cut / rows), items
+        if items == before:
+            break
+    return items, float(np.hypot.reduce(np.sqrt(counts) * np.abs(cut - items)) / rows)
 
 
-def _inverses(table: Table, propensity: Field, slot: Field | None) -> dict[float, Floats]:
+def _inverses(table: Table, propensity: Field, slot: Field | None) -> dict[int, Floats]:
     """For each slot, the count and the sum of 1 / propensity in each doubling."""
-    bins: dict[float, Floats] = defaultdict(lambda: np.zeros((2, _DOUBLINGS)))
+    bins = np.zeros((2, (_LAST_SLOT + 1) * _DOUBLINGS))
+    used = 0
     for rows in table.chunks([propensity, *([slot] if slot else [])]):
-        for (place,), part in (
-            rows.partition_by(slot.key, as_dict=True) if slot else {(1,): rows}
-        ).items():
-            inverse = 1 / part[propensity.key].to_numpy().clip(1e-290, 1)
-            doublings = (inverse.view(np.int64) >> 52) - 1_023
-            bins[place] += [np.bincount(doublings, w, _DOUBLINGS) for w in (None, inverse)]
-    return bins
+        inverse = 1 / rows[propensity.key].to_numpy().clip(1e-290, 1)
+        cells = (inverse.view(np.int64) >> 52) - 1_023
+        if slot:
+            cells += rows[slot.key].to_numpy().clip(max=_LAST_SLOT).astype(np.int64) * _DOUBLINGS
+        counts = np.bincount(cells)
+        bins[:, : len(counts)] += counts, np.bincount(cells, inverse)
+        used = max(used, len(counts))
+    slots = bins.reshape(2, -1, _DOUBLINGS)[:, : used // _DOUBLINGS + 1].swapaxes(0, 1)
+    return {place: each for place, each in enumerate(slots) if each.any()}
 
 
 def logger_of(

@@ -75,6 +75,7 @@ def read(name: str, path: Path, keys: Mapping[str, str | None]) -> Source:
         notes=notes,
         meaning=meaning,
         weight="event_weight",
+        outcomes={"original_reward": "a reward", "baseline": "a probability"},
     )
 
 

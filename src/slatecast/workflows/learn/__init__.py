@@ -2,8 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -104,6 +104,7 @@ def learn(
         }
         if numbered:
             name = _number_rows(inputs, log := drafts[LOG], progress)
+            stack.enter_context(_called(drafts[LOG], inputs.table.name))
             options = replace(options, request=name, format=None)
             inputs = options.open(log, candidates, rewards)
         assert inputs.candidates is not None
@@ -121,6 +122,7 @@ def learn(
         paths = {key: [str(folder / name) for name in names] for key, names in written.items()}
         caveats = [*_caveats(model, column), *result.warnings]
         result = replace(result, inputs=result.inputs | paths, warnings=caveats)
+        result = result.resting_on(*read, folder / FILE)
         result.save(drafts[RESULT])
     return Learned(model, result)
 
@@ -141,6 +143,15 @@ def _folder(output: str | os.PathLike[str] | None, stack: ExitStack) -> Path:
             if (folder / name).exists():
                 raise InputError(f"{str(folder / name)!r} exists already.\nChoose another folder.")
     return folder
+
+
+@contextmanager
+def _called(draft: Path, name: str) -> Iterator[None]:
+    """Errors name the user's file, not the copy of it, which is gone when they are read."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error).replace(str(draft), name)) from None
 
 
 class _Nothing:

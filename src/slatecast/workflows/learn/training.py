@@ -141,7 +141,7 @@ class _Trainer(Learner[Model]):
 
     def fit(self, sample: Sample) -> Model:
         inputs, recipe = self.setting.inputs, self.recipe
-        self.options.check_rewards(inputs, sample.profile)
+        self.options.check_whole(inputs, sample.profile)
         assert inputs.candidates is not None
         shown = training_frame(sample.frames)
         requests = shown.filter(pl.col(PLACE) == 0)

@@ -1,0 +1,62 @@
+"""What `learn` writes, and what it leaves alone."""
+
+import shlex
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import slatecast as sc
+
+LEARN = ["learn", "log.csv", "--candidates", "items.csv", "-o", "m", "--estimator", "ips"]
+
+
+@pytest.fixture(autouse=True)
+def log(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    items = rng.integers(0, 4, 300)
+    rewards = (rng.random(300) < 0.1 + 0.2 * items) * 1
+    log = pl.DataFrame({"item": items, "reward": rewards, "propensity": 0.25})
+    log.write_csv("log.csv")
+    pl.DataFrame({"item": range(4), "price": [1, 2, 3, 5]}).write_csv("items.csv")
+    return log
+
+
+def repeated(cli, run):
+    """The result of the command that `learn` printed last."""
+    assert run.status == 0, run.err
+    again = cli(*shlex.split(run.out.splitlines()[-1])[1:], "--json", "-").json
+    assert sc.Result.from_dict(again).estimates == sc.Result.load("m/result.json").estimates
+    return again
+
+
+def test_no_output_replaces_an_input_or_the_model(cli):
+    assert "one of the inputs" in cli(*LEARN, "--json", "items.csv").err
+    for name in ("log.csv", "items.csv", "m/model.npz", "m/log.parquet"):
+        before = Path(name).read_bytes()
+        assert "one of the inputs" in cli("report", "m/result.json", "-o", name).err
+        assert Path(name).read_bytes() == before
+    assert cli(*LEARN, "--report", "m/result.json").status == 2
+
+
+def test_a_log_without_requests_is_pointed_to_its_numbered_copy(cli):
+    repeated(cli, cli(*LEARN, "--reward-range", 0, 2, "--report", "page.html"))
+    assert "learned" in Path("page.html").read_text(encoding="utf-8")
+    run = cli("evaluate", "log.csv", "--candidates", "m/candidates.parquet", "--policy", "uniform")
+    assert str(Path("m/log.parquet")) in run.err
+
+
+@pytest.mark.parametrize("flags", [[], ["--request", "none"]])
+def test_rewards_are_joined_by_the_logs_own_ids(cli, log, flags):
+    named = log.with_row_index("request")
+    named.drop("reward").write_csv("log.csv")
+    named.filter(reward=1).select("request").write_csv("events.csv")
+    result = repeated(cli, cli(*LEARN, "--rewards", "events.csv", *flags))
+    assert result["logged"]["value"] == pytest.approx(log["reward"].mean())
+
+
+def test_an_error_names_the_users_file(cli, log):
+    log.with_columns(propensity=1).write_csv("log.csv")
+    assert cli(*LEARN).err.startswith("Error: log.csv has no exploration")
