@@ -3,6 +3,8 @@
 Commands import their workflows when they run, so that `--help` loads nothing heavy.
 """
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -47,6 +49,10 @@ def slatecast(
 def main(args: list[str] | None = None) -> None:
     # The engine has threads of its own, and idle BLAS threads would spin against them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage. Searching them, then and at exit, is a tenth of
+    # a small job.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.fields import Field
@@ -53,17 +55,38 @@ class Batch:
         """A field's values by [request, slot]."""
         if of.key in self._numbers:
             return self._numbers[of.key]
-        values: Floats = self.rows.get_column(of.key).to_numpy().take(self.index.T, mode="clip").T
+        values: Floats = self.arranged(self.rows.get_column(of.key).to_numpy())
         if keep:
             self._numbers[of.key] = values
         return values
+
+    def arranged(self, column: NDArray[Any]) -> NDArray[Any]:
+        """A value for each row, by [request, slot]."""
+        if self._span is None:
+            return column.take(self.index.T, mode="clip").T
+        return np.asfortranarray(column[self._span].reshape(self.index.shape))
+
+    @cached_property
+    def _span(self) -> slice | None:
+        """The rows, if they are adjacent and in order, which spares looking each one up."""
+        first = int(self.index[0, 0])
+        expected = first + np.arange(self.size) * self.length + np.arange(self.length)[:, None]
+        return (
+            slice(first, first + self.index.size)
+            if np.array_equal(self.index.T, expected)
+            else None
+        )
 
     def cells(self, of: Field) -> pl.Series:
         """A field's values, request after request."""
         return self.rows.get_column(of.key).gather(self.index.ravel())
 
     def per_request(self, of: Field) -> pl.Series:
-        return self.rows.get_column(of.key).gather(self.index[:, 0])
+        column = self.rows.get_column(of.key)
+        if column.dtype == pl.Int64 and not column.null_count():
+            # A call to Polars would queue behind its threads, which are busy reading.
+            return pl.Series(of.key, column.to_numpy()[self.index[:, 0]])
+        return column.gather(self.index[:, 0])
 
     @cached_property
     def slots(self) -> Ints:

@@ -55,7 +55,7 @@ def _differs(batch: Batch, field: Field) -> Mask:
     """The cells that differ from the first of their request."""
     column = batch.rows.get_column(field.key)
     if column.dtype.is_numeric() and not column.null_count():
-        values = column.to_numpy().take(batch.index.T).T
+        values = batch.arranged(column.to_numpy())
         first = values[:, :1]
         return np.asarray((values != first) & ((values == values) | (first == first)))
     firsts = column.gather(np.repeat(batch.index[:, 0], batch.length))

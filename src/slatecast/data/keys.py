@@ -24,6 +24,8 @@ def stable_hash(values: pl.Series) -> Keys:
     """A whole number hashes like its text, so that a log's file format changes nothing."""
     if values.dtype.is_float():
         return mix((values.to_numpy() + 0.0).view(np.uint64))  # + 0.0 turns -0 into 0
+    if values.dtype == pl.Int64 and not values.null_count():
+        return mix(values.to_numpy().view(np.uint64))
     whole = values.cast(pl.Int64, strict=False)
     raw = whole.fill_null(0).to_numpy().astype(np.uint64)
     if whole.null_count():
