@@ -60,8 +60,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--worlds", type=int, default=12, help="for each reward and spread")
     parser.add_argument("--published", action="store_true", help="slow without a GPU")
+    parser.add_argument("--spreads", type=int, nargs="+", default=SPREADS)
     arguments = parser.parse_args()
-    cells = list(itertools.product(SPREADS, REWARDS, range(arguments.worlds)))
+    cells = list(itertools.product(arguments.spreads, REWARDS, range(arguments.worlds)))
     worlds = [
         slates(spread=spread, reward=reward, world_seed=FIRST_WORLD + number)
         for number, (spread, reward, _) in enumerate(cells)
@@ -81,7 +82,7 @@ def main():
     truth = pl.col("truth")
     error = ((pl.col("value") - truth) ** 2).sum() / (truth**2).sum()
     print(f"{len(worlds)} logs, on {jax.devices()[0].device_kind}")
-    for spread in SPREADS:
+    for spread in arguments.spreads:
         header(
             f"Spread {spread}",
             *map("Reward {}".format, REWARDS),

@@ -106,7 +106,7 @@ def test_a_loaded_abstraction_gives_the_same_answer_in_any_batches(saved, monkey
 
 
 def test_sampled_marginals_match_enumerated_ones(saved):
-    abstraction = storage._read(saved[0])
+    abstraction = storage._ARCHIVE.load(saved[0], storage._read)
     trained, layout = abstraction.trained["slate_reward"], abstraction.layout
     slates = np.array(list(LOGGER))
     items = layout.items(ITEMS.select("item", pl.col("new").alias("item:new")))
