@@ -1,5 +1,7 @@
 """Reward models, by what users give as `model=` or `predictions=`."""
 
+from dataclasses import replace
+
 from slatecast.data.fields import Kind
 from slatecast.data.inputs import Inputs
 from slatecast.data.roles import Metric
@@ -8,7 +10,7 @@ from slatecast.models.features import Features
 from slatecast.models.learner import Learner, RewardModel
 from slatecast.models.rewards.crossfit import CrossFit
 from slatecast.models.rewards.given import Given
-from slatecast.models.rewards.regressors import Regressor
+from slatecast.models.rewards.regressors import MLP, Regressor
 
 
 def reward_learner(
@@ -22,7 +24,11 @@ def reward_learner(
         )
     if predictions is None:
         shared = inputs.candidates.request is None and not inputs.unshare
-        return CrossFit(Features.of(inputs), metric, Regressor.of(model), shared)
+        regressor, features = Regressor.of(model), Features.of(inputs)
+        if regressor.name == MLP and not inputs.feature_patterns:
+            # As published. Given policies' scores, it extrapolates wildly to a candidate's slates.
+            features = replace(features, item=features.item[:1])
+        return CrossFit(features, metric, regressor, shared)
     if model is not None:
         raise InputError("model= and predictions= each give the reward model. Keep one.")
     if not isinstance(predictions, str):

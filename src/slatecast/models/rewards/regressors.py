@@ -8,7 +8,7 @@ from slatecast.errors import InputError
 from slatecast.models.rewards.examples import Examples, Predictor
 from slatecast.specs import one_of
 
-_DEFAULT, _MLP = "default", "mlp"
+_DEFAULT, MLP = "default", "mlp"
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Regressor:
     @classmethod
     def of(cls, model: object) -> "Regressor":
         if model is None or isinstance(model, str):
-            names = {name: cls(name) for name in (_DEFAULT, _MLP)}
+            names = {name: cls(name) for name in (_DEFAULT, MLP)}
             return one_of(_DEFAULT if model is None else model, "model", names)
         if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "predict")):
             raise InputError(
@@ -40,7 +40,7 @@ class Regressor:
             from slatecast.models.rewards.scikit import fit_given
 
             return fit_given(self.given, examples, seed)
-        if self.name == _MLP:
+        if self.name == MLP:
             from slatecast.models.rewards.scikit import fit_mlp as fit
         else:
             from slatecast.models.rewards.boosting import fit_boosted as fit
