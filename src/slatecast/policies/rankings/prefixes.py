@@ -48,7 +48,7 @@ def _exp(gaps: Floats) -> Floats:
 
 
 def _unshown_in_own_lists(scores: Floats, offsets: Ints, shown: Ints) -> tuple[Floats, Floats]:
-    if -_MODERATE < scores.min(initial=0) and scores.max(initial=0) < _MODERATE:
+    if scores.min(initial=0) > -_MODERATE and scores.max(initial=0) < _MODERATE:
         rates = np.exp(scores[: offsets[-1]])
         rates[shown] = 0.0
         total = np.add.reduceat(rates, offsets[:-1])
