@@ -187,3 +187,7 @@ def corrected(expected: Term, correction: Estimator) -> Estimator:
         correction.weight,
         modelled=True,
     )
+
+
+def doubly_robust(w: Term, expected: Term, residual: Reward) -> Estimator:
+    return corrected(expected, weighted(w, residual))

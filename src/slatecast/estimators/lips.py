@@ -11,17 +11,17 @@ import numpy as np
 from slatecast.arrays import Floats
 from slatecast.data.roles import Level
 from slatecast.errors import InputError
-from slatecast.estimators import rewards
 from slatecast.estimators.forms import (
     Choice,
     Estimator,
     Exhibit,
     Rule,
     baselined,
-    corrected,
+    doubly_robust,
     normalised,
     weighted,
 )
+from slatecast.estimators.modelled import model_terms
 from slatecast.estimators.needs import Need, Setting
 from slatecast.estimators.registry import estimator
 from slatecast.estimators.rewards import Reward, logged
@@ -31,7 +31,6 @@ from slatecast.models.abstractions import parts, pas_if
 from slatecast.models.abstractions.given import Given
 from slatecast.models.abstractions.learned import Learned
 from slatecast.models.features import Features
-from slatecast.models.rewards import reward_learner
 from slatecast.policies.distribution import Distribution
 from slatecast.policies.policy import Chances, Gives
 from slatecast.specs import number, one_of
@@ -104,7 +103,7 @@ def lips(
     def check(w: Term) -> Estimator:
         if w.per_item:
             return normalised(w, r)
-        return _doubly_robust(w, *latent.model) if latent.model else baselined(w, r)
+        return doubly_robust(w, *latent.model) if latent.model else baselined(w, r)
 
     def form(w: _Weight) -> Estimator:
         plain = weighted(w.term, r)
@@ -131,14 +130,9 @@ def lips_dr(
     latent = _latent(
         on, by, draws, beta=beta, select=select, schedule=schedule, save=save, load=load
     )
-    predicted, expected = rewards.modelled(reward_learner(on.inputs, on.metric, model, predictions))
-    residual = logged(on.metric) - predicted
-    check = partial(_doubly_robust, expected=expected, residual=residual)
+    expected, residual = model_terms(on, model, predictions)
+    check = partial(doubly_robust, expected=expected, residual=residual)
     return latent.choice("lips-dr", lambda w: check(w.term), check, _steady_weight(on))
-
-
-def _doubly_robust(w: Term, expected: Term, residual: Reward) -> Estimator:
-    return corrected(expected, weighted(w, residual))
 
 
 def _steady_weight(on: Setting) -> Term:

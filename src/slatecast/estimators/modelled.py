@@ -7,9 +7,8 @@ from slatecast.estimators import rewards
 from slatecast.estimators.forms import (
     Choice,
     Estimator,
-    corrected,
+    doubly_robust,
     mean,
-    weighted,
 )
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.registry import estimator
@@ -29,11 +28,11 @@ from slatecast.policies.policy import Gives
 @estimator
 def dm(on: Setting, model: object = None, predictions: object = None) -> Choice:
     """The model alone. A doubly robust estimate keeps its interval honest about the model."""
-    expected, residual = _model(on, model, predictions)
+    expected, residual = model_terms(on, model, predictions)
     direct = replace(mean(expected), modelled=True)
 
     def checked(w: Term) -> Estimator:
-        return replace(direct, weight=w, witness=corrected(expected, weighted(w, residual)))
+        return replace(direct, weight=w, witness=doubly_robust(w, expected, residual))
 
     whole = checked(SLATE)
     if (steady := _steady_weight(on)) is None:
@@ -44,29 +43,24 @@ def dm(on: Setting, model: object = None, predictions: object = None) -> Choice:
 
 @estimator
 def dr(on: Setting, model: object = None, predictions: object = None) -> Estimator:
-    return _doubly_robust(SLATE, on, model, predictions)
+    return doubly_robust(SLATE, *model_terms(on, model, predictions))
 
 
 @estimator
 def pi_dr(on: Setting, model: object = None, predictions: object = None) -> Estimator:
-    return _doubly_robust(pseudo_inverse(on), on, model, predictions)
+    return doubly_robust(pseudo_inverse(on), *model_terms(on, model, predictions))
 
 
 @estimator
 def cascade_dr(on: Setting, model: object = None, predictions: object = None) -> Estimator:
     """Kiyohara et al. (2022). With a model of each item's reward, its sum telescopes to this."""
-    return _doubly_robust(PREFIX, on, model, predictions)
+    return doubly_robust(PREFIX, *model_terms(on, model, predictions))
 
 
-def _model(on: Setting, model: object, predictions: object) -> tuple[Term, Reward]:
+def model_terms(on: Setting, model: object, predictions: object) -> tuple[Term, Reward]:
     """The model's mean under the policy, and its residuals."""
     predicted, expected = rewards.modelled(reward_learner(on.inputs, on.metric, model, predictions))
     return expected, logged(on.metric) - predicted
-
-
-def _doubly_robust(w: Term, on: Setting, model: object, predictions: object) -> Estimator:
-    expected, residual = _model(on, model, predictions)
-    return corrected(expected, weighted(w, residual))
 
 
 def _steady_weight(on: Setting) -> Term | None:
