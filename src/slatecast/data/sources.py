@@ -5,6 +5,7 @@ import gzip
 import io
 import math
 import os
+import re
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -46,6 +47,11 @@ _NAMES = {name: name for name in _ENDINGS.values()}
 _SLICE_CELLS = 5_000_000
 #: How many values a list is taken to hold, in sizing a slice.
 _LIST_CELLS = 16
+
+
+def is_url(path: object) -> bool:
+    """Whether it is text that starts with a scheme, such as `s3://`. A `Path` never is."""
+    return isinstance(path, str) and bool(re.match(r"[A-Za-z][A-Za-z\d+.-]+://", path))
 
 
 def open_sources(
