@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from slatecast.workflows.validate import Validation, validate
     from slatecast.workflows.weights import weights, write_weights
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "InputError",
     "Learned",
