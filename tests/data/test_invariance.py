@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from logs import WEIGHTING, evaluate, figures, random_log
 
 import slatecast as sc
-from slatecast.data import log as log_module
-from slatecast.data import sources
+from slatecast.data import ordering, sources, stream
 from slatecast.data.keys import stable_hash
 from slatecast.engines import local
 from slatecast.simulate import playlists
@@ -46,8 +45,8 @@ def in_files(frame, folder, rows):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(log_module, "CHUNK_ROWS", 1)
-    monkeypatch.setattr(log_module, "PART_CELLS", 2_000)
+    monkeypatch.setattr(stream, "CHUNK_ROWS", 1)
+    monkeypatch.setattr(ordering, "PART_CELLS", 2_000)
     monkeypatch.setattr(sources, "_SLICE_CELLS", 400)
     monkeypatch.setattr(local, "BATCH_ROWS", 100)
 
@@ -137,7 +136,8 @@ def test_csv_as_people_save_it(save, tmp_path):
 def test_identical_rows_without_ids_count_apart_in_any_order(
     counted, tmp_path, small_chunks, monkeypatch
 ):
-    monkeypatch.setattr(log_module, "CHUNK_ROWS", counted)
+    monkeypatch.setattr(ordering, "_COUNTED", counted)
+    monkeypatch.setattr(stream, "CHUNK_ROWS", counted)
     log = pl.DataFrame({"reward": [1, 0, 0, 0] * 500, "propensity": 0.5, "new": 0.5})
     result = evaluate(log, "ips")
     normal = 2 * 1.96 * np.sqrt(0.25 * 0.75 / 2_000)
@@ -156,9 +156,9 @@ def test_candidates_join_by_key(order, held, tmp_path, monkeypatch):
         return figures(sc.evaluate(log, specs, candidates=candidates, **options))
 
     expected = run(world.log, world.candidates)
-    monkeypatch.setattr(log_module, "CHUNK_ROWS", 1)
-    monkeypatch.setattr(log_module, "PART_CELLS", 2_000)
-    monkeypatch.setattr(log_module, "HELD_CELLS", held)
+    monkeypatch.setattr(stream, "CHUNK_ROWS", 1)
+    monkeypatch.setattr(ordering, "PART_CELLS", 2_000)
+    monkeypatch.setattr(ordering, "HELD_CELLS", held)
     found = run(shuffled(world.log), in_files(order(world.candidates), tmp_path, 170))
     np.testing.assert_allclose(found, expected, rtol=1e-9)
 

@@ -1,6 +1,5 @@
 """The candidates table, and its join to the log by key."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,11 +13,11 @@ from slatecast.data.grouping import Runs
 from slatecast.data.keys import stable_hash
 from slatecast.data.lists import Candidates, Lists
 from slatecast.data.roles import Roles, find_beside, require
-from slatecast.data.table import ORIGIN, Table
+from slatecast.data.table import Table
 from slatecast.errors import InputError
 
 MOST_CANDIDATES = 5_000_000
-_MISSING = "The candidates table needs every item that each logged request could have shown."
+MISSING = "The candidates table needs every item that each logged request could have shown."
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ class Lookup:
             item,
             f"this item is missing from {self._spec.table.name}"
             + (f" for its {where}" if where else ""),
-            _MISSING,
+            MISSING,
         )
         source = np.searchsorted(self.lists.offsets, shown, side="right") - 1
         places = batch.slots - first_slot
@@ -141,27 +140,3 @@ def _canonical(items: pl.Series) -> pl.Series:
     """An order of items that is the same whether their ids are numbers or text."""
     items = items.sort()
     return items.gather(np.argsort(stable_hash(items), kind="stable"))
-
-
-def match(
-    log: Table, request: Field, logged: Runs, spec: CandidateTable, offered: Iterable[Runs]
-) -> Iterator[tuple[Runs, Runs, Ints]]:
-    """For each chunk of candidates: the log's requests in it, the chunk, and their runs there."""
-    assert spec.request is not None
-    ids = logged.ids(request.key)
-    order = ids.arg_sort().cast(pl.Int64).to_numpy()
-    ours, found = ids.gather(order), np.zeros(len(ids), dtype=bool)
-    for chunk in offered:
-        theirs = chunk.ids(spec.request.key)
-        places = ours.search_sorted(theirs).to_numpy().clip(max=len(ours) - 1)
-        both = np.flatnonzero((ours.gather(places) == theirs).to_numpy())
-        if len(both):
-            runs = order[places[both]]
-            found[runs] = True
-            rows, offsets = logged.members(runs)
-            yield Runs(logged.rows, offsets, rows), chunk, both
-    if not found.all():
-        origin = logged.rows.get_column(ORIGIN)[
-            int(logged.members(np.flatnonzero(~found))[0].min())
-        ]
-        log.reject(origin, request, f"this request is missing from {spec.table.name}", _MISSING)

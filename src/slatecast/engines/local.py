@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from slatecast.data.batch import Batch
-from slatecast.data.log import Log, Piece
+from slatecast.data.log import Log
+from slatecast.data.ordering import Group
 
 #: Small enough for a policy's arrays to stay in a core's cache.
 BATCH_ROWS = 131_072
@@ -34,37 +35,37 @@ def run(log: Log, job: Callable[[Batch], M], stage: str, most_rows: int | None =
     # batch's arrays to the system, and faults them in again for the next.
     np.empty(30 << 20, dtype=np.uint8)
 
-    def work(piece: Piece) -> tuple[M, int]:
+    def work(group: Group) -> tuple[M, int]:
         sizes = []
 
         def results() -> Iterator[M]:
-            for batch in piece(rows):
+            for batch in log.batches(group, rows):
                 sizes.append(batch.index.size)
                 yield job(batch)
 
         return _total(results()), sum(sizes)
 
-    def reported(pieces: Iterator[Piece]) -> Iterator[M]:
+    def reported(groups: Iterator[Group]) -> Iterator[M]:
         done = 0
-        for result, size in _in_parallel(work, pieces):
+        for result, size in _in_parallel(work, groups):
             if log.progress:
                 log.progress(stage, done := done + size, log.table.height)
             yield result
 
-    return log.read(lambda pieces: _total(reported(pieces)))
+    return log.ordering.read(lambda groups: _total(reported(groups)))
 
 
 def _total(parts: Iterable[M]) -> M:
     return reduce(lambda total, part: total.merge(part), parts)
 
 
-def _in_parallel(work: Callable[[Piece], T], pieces: Iterator[Piece]) -> Iterator[T]:
+def _in_parallel(work: Callable[[Group], T], groups: Iterator[Group]) -> Iterator[T]:
     """Like `Executor.map`, which would read the whole log ahead."""
     threads = min(pl.thread_pool_size(), _MOST_THREADS)
     pending: deque[Future[T]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for piece in pieces:
-            pending.append(pool.submit(work, piece))
+        for group in groups:
+            pending.append(pool.submit(work, group))
             if len(pending) > threads:
                 yield pending.popleft().result()
         while pending:

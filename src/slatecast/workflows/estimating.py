@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from slatecast import engines
 from slatecast.data.batch import Batch
 from slatecast.data.inputs import Inputs
 from slatecast.data.keys import uniforms
 from slatecast.data.log import Log
-from slatecast.engines import local
 from slatecast.errors import InputError
 from slatecast.models.features import CLUSTER, Features
 from slatecast.models.logger import FOLDS, MOST_ITEMS, Choices, FittedLogger
@@ -54,7 +54,7 @@ class EstimatedLogger:
 
         known = pl.Series([])
         if not log.candidates:
-            known = local.run(log, items, "Counting items").items
+            known = engines.run(log, items, "Counting items").items
             if len(known) > MOST_ITEMS:
                 raise InputError(
                     f"{log.table.name} shows more than {MOST_ITEMS} items, too many to estimate "
@@ -71,7 +71,7 @@ class EstimatedLogger:
             parts = [Choices.of(batch.take(chosen), self._features)] if chosen.any() else []
             return _Drawn(parts, pl.Series([]))
 
-        parts = local.run(log, draw, "Estimating the logger").parts
+        parts = engines.run(log, draw, "Estimating the logger").parts
         sample = Choices.joined(parts) if parts else None
         clusters = sample.slots.get_column(CLUSTER).unique() if sample else pl.Series([0])
         if not sample or len(clusters) < _FEWEST or (clusters % FOLDS).n_unique() < FOLDS:

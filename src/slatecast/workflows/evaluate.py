@@ -5,13 +5,13 @@ from contextlib import closing
 from dataclasses import asdict
 from functools import partial
 
+from slatecast import engines
 from slatecast.data.fields import Field
 from slatecast.data.inputs import Inputs
 from slatecast.data.log import Progress
 from slatecast.data.readers import obp
 from slatecast.data.roles import DEFAULTS
 from slatecast.data.sources import Data
-from slatecast.engines import local
 from slatecast.errors import InputError
 from slatecast.estimators.plan import Plan
 from slatecast.inference.guardrails import Guardrails, resolve_guardrails
@@ -92,11 +92,10 @@ def evaluate(
         number(seed, "--seed", "a whole number from 0", lambda n: 0 <= n < 2**53 and n % 1 == 0)
     )
     per_item = one_of(per, "--per", {"request": False, "item": True})
-    run = one_of(engine, "--engine", {"local": local.run})
     given = [estimators] if isinstance(estimators, str | Spec) else estimators
     specs = list({str(spec): spec for spec in given or ["auto"]}.values())
 
-    inputs = options.open(log, candidates, rewards)
+    inputs = options.open(log, candidates, rewards, engine)
     if meaning is None and (implied := inputs.table.sources[0].meaning):
         meaning = MEANINGS[implied]
     if inputs.weight:
@@ -122,7 +121,7 @@ def evaluate(
         if inputs.weight:
             tally = tally_thinned(plan, opened, inputs.weight, most_rows)
         else:
-            tally = run(opened, partial(Tally.of, plan), "Evaluating", most_rows)
+            tally = engines.run(opened, partial(Tally.of, plan), "Evaluating", most_rows)
     plan.check(tally.profile)
     options.check_whole(inputs, tally.profile)
 

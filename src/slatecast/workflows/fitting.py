@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from slatecast import engines
 from slatecast.data.batch import Batch
 from slatecast.data.keys import uniforms
 from slatecast.data.log import Log
 from slatecast.data.profile import Profile
-from slatecast.engines import local
 from slatecast.estimators.plan import Plan
 from slatecast.models.learner import Learner, Sample
 
@@ -46,7 +46,7 @@ def fit(plan: Plan, log: Log, seed: int) -> int | None:
                     frames.append(learner.extract(batch.take(chosen)))
         return drawn
 
-    drawn = local.run(log, draw, "Sampling")
+    drawn = engines.run(log, draw, "Sampling")
     plan.check(drawn.profile)
     for learner, frames in drawn.frames.items():
         plan.fitted[learner] = learner.fit(Sample(frames, drawn.profile, seed, log.progress))

@@ -60,7 +60,10 @@ class LogOptions:
                     f"name or a SQL expression, not this {type(value).__name__}."
                 )
 
-    def open(self, log: Data, candidates: Data | None, rewards: Data | None = None) -> Inputs:
+    def open(
+        self, log: Data, candidates: Data | None, rewards: Data | None = None, engine: str = "local"
+    ) -> Inputs:
+        one_of(engine, "--engine", {"local": None})
         request = ",".join(several(self.request)) or None
         table = self._spread(self._table(log, "the log", self.format), request)
         offered = None

@@ -5,10 +5,10 @@ from functools import reduce
 
 import numpy as np
 
+from slatecast import engines
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
 from slatecast.data.log import Log
-from slatecast.engines import local
 from slatecast.errors import InputError
 from slatecast.estimators.plan import Plan
 from slatecast.estimators.terms import ONE
@@ -29,7 +29,9 @@ def tally_thinned(plan: Plan, log: Log, weight: Field, most_rows: int | None) ->
             )
         return (_scaled(Tally.of(plan, batch.take(weights == rate)), rate) for rate in rates)
 
-    tally = local.run(log, lambda batch: reduce(Tally.merge, parts(batch)), "Evaluating", most_rows)
+    tally = engines.run(
+        log, lambda batch: reduce(Tally.merge, parts(batch)), "Evaluating", most_rows
+    )
     return _scaled(tally, tally.profile.requests / tally.sums[None, ONE.name][""].sum())
 
 

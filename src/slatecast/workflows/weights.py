@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from slatecast import engines
 from slatecast.arrays import Floats
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
@@ -21,7 +22,6 @@ from slatecast.data.profile import Profile
 from slatecast.data.roles import Level, require
 from slatecast.data.sources import Data, reading
 from slatecast.data.table import Table
-from slatecast.engines import local
 from slatecast.errors import InputError
 from slatecast.estimators.forms import Choice, Estimator, Rule, normalised
 from slatecast.estimators.needs import Need, Setting
@@ -189,7 +189,7 @@ class _Job:
         inputs, question = self.inputs, plan.questions[0]
         keeping = _Keeping(**vars(plan), weight=weight, column=self.column)
         with closing(inputs.open(self.progress)) as opened:
-            tally = local.run(opened, partial(Tally.of, keeping), "Weighing")
+            tally = engines.run(opened, partial(Tally.of, keeping), "Weighing")
         plan.check(tally.profile)
         self.options.check_whole(inputs, tally.profile)
         jackknife = Jackknife(tally)

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from slatecast import engines
 from slatecast.data.batch import Batch
 from slatecast.data.inputs import Inputs
 from slatecast.data.log import Progress
 from slatecast.data.roles import DEFAULTS
 from slatecast.data.sources import Data
-from slatecast.engines import local
 from slatecast.errors import InputError
 from slatecast.models.ranker.model import FILE, FOLDS, Model
 from slatecast.output import writing
@@ -170,7 +170,7 @@ def _number_rows(inputs: Inputs, draft: Path, progress: Progress | None) -> str:
 
         inputs.context  # noqa: B018 (a row's key is a hash of the fields that are read)
         with closing(inputs.open(progress)) as opened:
-            local.run(opened, put, "Numbering rows")
+            engines.run(opened, put, "Numbering rows")
         write(ids, draft, id_columns(inputs))
     return ids.name
 

@@ -1,0 +1,91 @@
+"""Plain data as JSON and arrays: for files, and for what a cluster sends back. No pickle."""
+
+import io
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
+from enum import Enum
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+
+def flatten(value: Any, arrays: dict[str, Any], name: Callable[[type], str]) -> Any:
+    """`value` as JSON, with its arrays moved to `arrays`. `name` names a dataclass or an enum."""
+
+    def stored(array: Any) -> str:
+        arrays[key := f"a{len(arrays)}"] = array
+        return key
+
+    def flat(value: Any) -> Any:
+        match value:
+            case Enum():
+                return ["enum", name(type(value)), value.name]
+            case np.generic():
+                return value.item()
+            case None | int() | float() | str():
+                return value
+            case np.ndarray():
+                return ["array", stored(value)]
+            case pl.DataFrame():
+                return ["frame", stored(np.frombuffer(value.write_ipc(None).getvalue(), np.uint8))]
+            case pl.Series():
+                return ["series", flat(value.to_frame())]
+            case list() | tuple():
+                return ["list" if isinstance(value, list) else "tuple", *map(flat, value)]
+            case dict():
+                return ["dict", *([flat(key), flat(each)] for key, each in value.items())]
+        if not is_dataclass(value):
+            raise TypeError(f"a {type(value).__name__} is not plain data")
+        own = {
+            field.name: flat(getattr(value, field.name)) for field in fields(value) if field.init
+        }
+        return ["object", name(type(value)), own]
+
+    return flat(value)
+
+
+def rebuild(flat: Any, arrays: Mapping[str, Any], named: Callable[[str], Any]) -> Any:
+    """The inverse of `flatten`. `named` decides which classes can be built."""
+
+    def built(flat: Any) -> Any:
+        match flat:
+            case ["enum", name, member]:
+                return named(name)[member]
+            case ["array", key]:
+                return arrays[key]
+            case ["frame", key]:
+                return pl.read_ipc(arrays[key].tobytes())
+            case ["series", frame]:
+                return built(frame).to_series()
+            case ["list", *items]:
+                return [*map(built, items)]
+            case ["tuple", *items]:
+                return (*map(built, items),)
+            case ["dict", *pairs]:
+                return {built(key): built(each) for key, each in pairs}
+            case ["object", name, own]:
+                return named(name)(**{key: built(each) for key, each in own.items()})
+        return flat
+
+    return built(flat)
+
+
+def pack(value: Any) -> bytes:
+    """For another process of the same job: classes go by where they are in this version."""
+    arrays: dict[str, Any] = {}
+    text = json.dumps(flatten(value, arrays, lambda kind: f"{kind.__module__}:{kind.__name__}"))
+    file = io.BytesIO()
+    np.savez(file, allow_pickle=False, text=np.frombuffer(text.encode(), np.uint8), **arrays)
+    return file.getvalue()
+
+
+def unpack(packed: bytes) -> Any:
+    def named(name: str) -> Any:
+        module, _, kind = name.removeprefix("slatecast.").partition(":")
+        return getattr(import_module(f"slatecast.{module}"), kind)
+
+    with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
+        return rebuild(json.loads(arrays["text"].tobytes()), arrays, named)
