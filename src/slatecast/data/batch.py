@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.fields import Field
 from slatecast.data.grouping import Runs
-from slatecast.data.keys import stable_hash
+from slatecast.data.keys import stable_hash, uniforms
 from slatecast.data.lists import Candidates
 from slatecast.data.roles import Level, Metric, Roles
 from slatecast.data.table import ORIGIN, Table
@@ -50,6 +50,11 @@ class Batch:
             places=self.candidates.places[requests],
         )
         return replace(self, index=np.asfortranarray(self.index[requests]), candidates=offered)
+
+    def sample(self, share: float | Floats, seed: int) -> list["Batch"]:
+        """About this share of the requests, by their keys: one batch, or none."""
+        chosen = uniforms(self.keys, seed, 1)[:, 0] < share
+        return [self.take(chosen)] if chosen.any() else []
 
     def numbers(self, of: Field, keep: bool = True) -> Floats:
         """A field's values by [request, slot]."""

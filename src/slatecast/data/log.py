@@ -12,6 +12,7 @@ from slatecast.data.checks import check
 from slatecast.data.fields import Field
 from slatecast.data.grouping import Runs, coalesce
 from slatecast.data.ordering import Group, Ordering
+from slatecast.data.passes import count
 from slatecast.data.roles import Roles
 from slatecast.data.stream import Progress as Progress
 from slatecast.data.stream import Stream
@@ -54,6 +55,14 @@ class Log:
     def close(self) -> None:
         self.ordering.close()
 
+    def settle(self) -> None:
+        """Find now what batches need to know of the whole log, so that it travels with them."""
+        if self.candidates:
+            _ = self._first_slot, self.candidates.request or self._shared
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"progress": None, "ordering": None}
+
     def batches(self, group: Group, most_rows: int) -> Iterator[Batch]:
         """A group's requests, in batches of at most so many rows. This can run on any thread."""
         offered = group.offered
@@ -81,5 +90,7 @@ class Log:
     @cached_property
     def _first_slot(self) -> int:
         slot = self.roles.slot
-        chunks = self.table.chunks([slot]) if slot else iter(())
-        return 0 if any((rows.to_series() == 0).any() for rows in chunks) else 1
+        if slot is None:
+            return 1
+        zeros = count(self.table, [slot], lambda runs: {0: runs.rows[slot.key].eq(0).sum()})
+        return 0 if zeros[0] else 1

@@ -1,9 +1,10 @@
 """Keeping the requests that meet a condition."""
 
 import numpy as np
-import polars as pl
 
 from slatecast.data.fields import Field, Kind
+from slatecast.data.grouping import Runs
+from slatecast.data.passes import count
 from slatecast.data.table import ORIGIN, Table
 from slatecast.errors import InputError
 
@@ -15,29 +16,25 @@ _REMEDY = (
 
 def select(table: Table, condition: Field, request: Field | None) -> None:
     """Limit the table to the rows that meet the condition, which must not cut a slate."""
-    columns = [table.field(name, Kind.LABEL, "--where") for name in condition.columns]
-    grouped = [request, *columns] if request and columns else []
-    kept, total, pairs = 0, 0, []
-    for rows in table.chunks([condition, *grouped]):
-        kept += int(rows.get_column(condition.key).eq(1).sum())
-        total += rows.height
-        if grouped:
-            ids = rows.get_column(grouped[0].key).hash().to_numpy()
-            values = rows.select({c.key: None for c in columns}.keys()).hash_rows().to_numpy()
-            new = np.r_[True, (ids[1:] != ids[:-1]) | (values[1:] != values[:-1])]
-            hashes = {"id": ids, "values": values, ORIGIN: rows.get_column(ORIGIN)}
-            pairs.append(pl.DataFrame(hashes).filter(new))
-    if pairs:
-        ordered = pl.concat(pairs).sort("id", maintain_order=True)
-        ours, before = pl.col("id", "values"), pl.col("id", "values").shift()
-        same = ordered.select(ours == before)
-        if (cut := same.get_column("id") & ~same.get_column("values")).any():
-            origin = ordered.get_column(ORIGIN).filter(cut).sort()[0]
-            table.reject(origin, condition, "what it reads differs within this request", _REMEDY)
-    if not kept:
+    read = [table.field(name, Kind.LABEL, "--where") for name in condition.columns]
+    columns = read if request else []
+
+    def rows_of(runs: Runs) -> dict[str, int]:
+        rows = runs.at(np.arange(runs.offsets[-1]))
+        if columns:
+            values = runs.rows.select(c.key for c in columns).hash_rows().to_numpy()[rows]
+            if (cut := values != values[runs.offsets[:-1]].repeat(runs.sizes)).any():
+                origin = runs.rows.get_column(ORIGIN)[int(rows[cut].min())]
+                problem = "what it reads differs within this request"
+                table.reject(origin, condition, problem, _REMEDY)
+        met = runs.rows.get_column(condition.key).to_numpy()[rows] == 1
+        return {"kept": int(met.sum()), "all": len(rows)}
+
+    counts = count(table, [condition, *columns], rows_of, request if columns else None)
+    if not counts["kept"]:
         raise InputError(
-            f"--where {condition.text!r} is true for none of the {total:,} rows of {table.name}.\n"
-            "Text goes in single quotes, and its letter case matters."
+            f"--where {condition.text!r} is true for none of the {counts['all']:,} rows of "
+            f"{table.name}.\nText goes in single quotes, and its letter case matters."
         )
-    table.condition, table.height = condition, kept
-    table.left_out = total - kept
+    table.condition, table.height = condition, counts["kept"]
+    table.left_out = counts["all"] - counts["kept"]

@@ -6,12 +6,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import polars as pl
 
 from slatecast.data.names import fold
 from slatecast.errors import InputError, printable
+
+#: A last column, beyond those asked for, in the chunks of a source that numbers its own rows.
+TRACE = "\0origin"
+_SLICE_CELLS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Source:
     lists: frozenset[str] = frozenset()
     #: Reads the places in pieces, where `select` alone would not do.
     stream: Callable[[Sequence[int]], Iterator[pl.DataFrame]] | None = None
+    #: Whether a slice of `select` costs only its own rows.
+    seekable: bool = False
     #: Counts the rows, where `select` would have to hold them all.
     count: Callable[[], int] | None = None
     #: Where in the file a row is.
@@ -51,8 +57,14 @@ class Source:
     def names(self) -> list[str]:
         return [*self.columns, *self.inner]
 
-    def chunks(self, places: Sequence[int]) -> Iterator[pl.DataFrame]:
-        yield from self.stream(places) if self.stream else self.select(places).collect_batches()
+    def chunks(self, places: Sequence[int], rows: range | None = None) -> Iterator[pl.DataFrame]:
+        """All rows, or these of a seekable source."""
+        if rows is None:
+            yield from self.stream(places) if self.stream else self.select(places).collect_batches()
+            return
+        step = _SLICE_CELLS // len(places) + 1
+        for start in rows[::step]:
+            yield self.select(places).slice(start, min(step, rows.stop - start)).collect()
 
     @cached_property
     def height(self) -> int:
@@ -78,6 +90,20 @@ class Source:
     def place(self, row: int) -> str:
         """Where a user finds the row of this index."""
         return f"{self.name}, {self.locate(row)}"
+
+    def reject(self, row: int, wanted: Sequence[str], problem: str, remedy: str) -> NoReturn:
+        """Raise an error that shows the row's first cells, and those `wanted`."""
+        cells = []
+        for place, name in enumerate(self.names):
+            if place < min(8, len(self.columns)) or name in wanted:
+                try:
+                    with reading(self.name):
+                        value = self.cell(place, row)
+                except InputError:
+                    value = "?"  # a column that the job does not use may be unreadable
+                cells.append(f"{name.strip()}={'(blank)' if value is None else str(value)[:40]}")
+        sample = printable(", ".join(cells))
+        raise InputError(f"{self.place(row)}{problem}.\nThe row: {sample}\n{remedy}")
 
     def reading(self) -> AbstractContextManager[None]:
         return reading(self.name, self.explain)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import accumulate
@@ -16,10 +16,11 @@ from slatecast.data.fields import Field, Kind
 from slatecast.data.names import DEFAULTS
 from slatecast.data.names import fold as fold
 from slatecast.data.readings import NUMBER, TEXT, TIME, common, is_padded, kinds
-from slatecast.data.source import Source, reading
-from slatecast.errors import InputError, listed, nearest, printable
+from slatecast.data.source import TRACE, Source
+from slatecast.errors import InputError, listed, nearest
 
 if TYPE_CHECKING:
+    from slatecast.data.passes import Cluster
     from slatecast.data.rewards import Events
 
 T = TypeVar("T")
@@ -29,6 +30,14 @@ ORIGIN = "origin"
 ROW_BITS = 40
 _SMALLEST_PART = 65_536
 COPY_MARK = re.compile(r"_duplicated_\d+$")  # how Polars marks a repeated CSV header
+
+
+@dataclass(frozen=True)
+class Share:
+    """One of a table's sources, or these rows of it."""
+
+    number: int
+    rows: range | None = None
 
 
 class Table:
@@ -47,6 +56,8 @@ class Table:
         self.left_out = 0
         #: Rewards that come from another table.
         self.joined: Events | None = None
+        #: Where passes over it run, if not in this process.
+        self.cluster: Cluster | None = None
         self._types: dict[str, pl.DataType] = {}
         self._readings: dict[str, dict[str, pl.DataType]] = {}
 
@@ -108,33 +119,34 @@ class Table:
 
     def reject(self, origin: int, field: Field | None, problem: str, remedy: str) -> NoReturn:
         """Raise an error about the row that came from `origin`."""
-        number, row = divmod(int(origin), 1 << ROW_BITS)
+        # The origins of a single source may be its own, and use all the bits.
+        number, row = divmod(int(origin), 1 << (ROW_BITS if len(self.sources) > 1 else 63))
         source = self.sources[number]
         read = [column for column in field.columns if column in self] if field else []
-        wanted = [self._place(source, column) for column in read]
-        cells = []
-        for place in sorted({*range(min(8, len(source.columns))), *wanted}):
-            try:
-                with reading(source.name):
-                    value = source.cell(place, row)
-            except InputError:
-                value = "?"  # a column that the job does not use may be unreadable
-            shown = "(blank)" if value is None else str(value)[:40]
-            cells.append(f"{source.names[place].strip()}={shown}")
-        column = f", column {field.text!r}" if field else ""
-        sample = printable(", ".join(cells))
-        raise InputError(f"{source.place(row)}{column}: {problem}.\nThe row: {sample}\n{remedy}")
+        wanted = [source.names[self._place(source, column)] for column in read]
+        source.reject(
+            row, wanted, f"{f', column {field.text!r}' if field else ''}: {problem}", remedy
+        )
 
-    def chunks(self, fields: Iterable[Field]) -> Iterator[pl.DataFrame]:
-        """All rows, in order: a column for each field's key, and ORIGIN."""
+    def settle(self, fields: Iterable[Field]) -> None:
+        """Find now how these fields are typed, which takes all rows of a text file."""
+        for field in [*fields, *filter(None, [self.condition])]:
+            if field.is_expression and not (self.joined and field.key in self.joined.fields):
+                self._reading(field.text)
+
+    def chunks(
+        self, fields: Iterable[Field], shares: Sequence[Share] | None = None
+    ) -> Iterator[pl.DataFrame]:
+        """All rows or these shares, in order: a column for each field's key, and ORIGIN."""
         unique = {field.key: field for field in fields}
         events = self.joined if self.joined and unique.keys() & self.joined.fields else None
         own = [field for key, field in unique.items() if not events or key not in events.fields]
         read = [*own, *(events.keys if events else ()), *filter(None, [self.condition])]
         columns = list(dict.fromkeys(column for field in read for column in field.columns))
         empty = True
-        for number, source in enumerate(self.sources):
-            for origins, raw in self._raw_chunks(number, columns):
+        for share in shares or map(Share, range(len(self.sources))):
+            source = self.sources[share.number]
+            for origins, raw in self._raw_chunks(share, columns):
                 empty, found = False, {}
                 cells = Cells(raw, origins, source, self._reading, self.reject)
                 if events:  # before the condition: an event of a request that is left out matches
@@ -148,7 +160,7 @@ class Table:
                     yield pl.DataFrame(
                         {**{key: found[key] for key in unique}, ORIGIN: cells.origins}
                     )
-        if empty:
+        if empty and not shares:
             raise InputError(f"{self.name} is empty: it has a header but no rows.")
 
     def notes(self) -> list[tuple[str, str]]:
@@ -159,18 +171,21 @@ class Table:
         return said
 
     def _raw_chunks(
-        self, number: int, columns: list[str]
+        self, share: Share, columns: list[str]
     ) -> Iterator[tuple[pl.Series, dict[str, pl.Series]]]:
-        source = self.sources[number]
+        source = self.sources[share.number]
         places = [self._place(source, column) for column in columns]
         # Polars notices a row with too many cells only when it reads every column.
         width = len(source.columns)
         read = sorted({*range(width), *places}) if source.separator else places or [0]
-        start = number << ROW_BITS
+        start = (share.number << ROW_BITS) + (share.rows.start if share.rows else 0)
         with source.reading():
-            parts = (part for chunk in source.chunks(read) for part in _contiguous(chunk))
+            parts = (
+                part for chunk in source.chunks(read, share.rows) for part in _contiguous(chunk)
+            )
             for chunk in parts:
                 origins = pl.int_range(start, start + chunk.height, eager=True)
+                origins = chunk.get_column(TRACE, default=origins)
                 start += chunk.height
                 if source.separator and (filled := _filled_rows(chunk[:, :width])) is not None:
                     chunk, origins = chunk.filter(filled), origins.filter(filled)

@@ -1,5 +1,21 @@
 """Running a job over every batch of a log. No formula lives here."""
 
-from slatecast.engines.local import run
+from collections.abc import Callable
 
-__all__ = ["run"]
+from slatecast.data.batch import Batch
+from slatecast.data.log import Log
+from slatecast.data.passes import M, total
+from slatecast.engines import local
+
+
+def run(log: Log, job: Callable[[Batch], M], stage: str, most_rows: int | None = None) -> M:
+    """The sum of `job` over the log's batches. It may run elsewhere, and more than once."""
+    rows = min(most_rows or local.BATCH_ROWS, local.BATCH_ROWS)
+    if (cluster := log.table.cluster) is None:
+        return local.run(log, job, stage, rows)
+    if log.progress:
+        log.progress(f"{stage} on Spark", 0, 1)
+    log.settle()
+    return cluster.over_requests(
+        log.streams, lambda group: total(map(job, log.batches(group, rows)))
+    )

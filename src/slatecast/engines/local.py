@@ -1,10 +1,9 @@
 """The streaming engine for one machine."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import reduce
-from typing import Any, Protocol, Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,25 +11,18 @@ import polars as pl
 from slatecast.data.batch import Batch
 from slatecast.data.log import Log
 from slatecast.data.ordering import Group
+from slatecast.data.passes import M, total
 
 #: Small enough for a policy's arrays to stay in a core's cache.
 BATCH_ROWS = 131_072
 _MOST_THREADS = 8
 
 
-class Mergeable(Protocol):
-    def merge(self, other: Any, /) -> Self:
-        """Add `other` to this one, in place."""
-
-
-M = TypeVar("M", bound=Mergeable)
 T = TypeVar("T")
 
 
-def run(log: Log, job: Callable[[Batch], M], stage: str, most_rows: int | None = None) -> M:
+def run(log: Log, job: Callable[[Batch], M], stage: str, rows: int) -> M:
     """The sum of `job` over the log's batches, added in the same order on every run."""
-    rows = min(most_rows or BATCH_ROWS, BATCH_ROWS)
-
     # Once glibc has freed a block this large, it reuses smaller ones. Otherwise it returns each
     # batch's arrays to the system, and faults them in again for the next.
     np.empty(30 << 20, dtype=np.uint8)
@@ -43,7 +35,7 @@ def run(log: Log, job: Callable[[Batch], M], stage: str, most_rows: int | None =
                 sizes.append(batch.index.size)
                 yield job(batch)
 
-        return _total(results()), sum(sizes)
+        return total(results()), sum(sizes)
 
     def reported(groups: Iterator[Group]) -> Iterator[M]:
         done = 0
@@ -52,11 +44,7 @@ def run(log: Log, job: Callable[[Batch], M], stage: str, most_rows: int | None =
                 log.progress(stage, done := done + size, log.table.height)
             yield result
 
-    return log.ordering.read(lambda groups: _total(reported(groups)))
-
-
-def _total(parts: Iterable[M]) -> M:
-    return reduce(lambda total, part: total.merge(part), parts)
+    return log.ordering.read(lambda groups: total(reported(groups)))
 
 
 def _in_parallel(work: Callable[[Group], T], groups: Iterator[Group]) -> Iterator[T]:

@@ -13,8 +13,10 @@ import polars as pl
 from slatecast.arrays import Floats
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
+from slatecast.data.grouping import Runs
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
+from slatecast.data.passes import count
 from slatecast.data.table import ORIGIN
 from slatecast.errors import listed
 from slatecast.policies.policy import Chances, Gives, Policy
@@ -73,13 +75,16 @@ def held_to_own(mixed: Policy, checked: Mapping[str, Policy], by: Field) -> Poli
 def served(inputs: Inputs, by: Field, names: Sequence[str]) -> list[int]:
     """How many requests each name has in the column `by`."""
     inputs.select()
-    table, request = inputs.table, inputs.roles.request
-    ids: dict[str, list[pl.Series]] = {name: [] for name in names}
-    for rows in table.chunks([by, *([request] if request else [])]):
-        for (label,), part in rows.partition_by(by.key, as_dict=True).items():
-            if fold(str(label)) not in ids:
-                problem = f"this is none of the mixture's policies, {listed(names)}"
-                remedy = "Name each for its value here: mixture(VALUE=SPEC, VALUE=SPEC, by=COLUMN)."
-                table.reject(part.item(0, ORIGIN), by, problem, remedy)
-            ids[fold(str(label))].append(part[request.key if request else ORIGIN].hash().unique())
-    return [pl.concat(found).n_unique() if found else 0 for found in ids.values()]
+    table = inputs.table
+
+    def requests(runs: Runs) -> dict[str, int]:
+        labels = runs.rows.get_column(by.key).cast(pl.String).fill_null("None")
+        if others := [label for label in labels.unique() if fold(label) not in names]:
+            problem = f"this is none of the mixture's policies, {listed(names)}"
+            remedy = "Name each for its value here: mixture(VALUE=SPEC, VALUE=SPEC, by=COLUMN)."
+            table.reject(runs.rows.filter(labels.is_in(others))[ORIGIN][0], by, problem, remedy)
+        found = labels.gather(runs.at(runs.offsets[:-1])).value_counts().rows()
+        return {name: sum(n for label, n in found if fold(label) == name) for name in names}
+
+    counts = count(table, [by], requests, inputs.roles.request)
+    return [counts[name] for name in names]

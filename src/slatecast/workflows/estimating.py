@@ -8,7 +8,6 @@ import polars as pl
 from slatecast import engines
 from slatecast.data.batch import Batch
 from slatecast.data.inputs import Inputs
-from slatecast.data.keys import uniforms
 from slatecast.data.log import Log
 from slatecast.errors import InputError
 from slatecast.models.features import CLUSTER, Features
@@ -28,9 +27,12 @@ _FEWEST = 100
 class _Drawn:
     parts: list[Choices]
     items: pl.Series
+    #: The most options that a slot had.
+    width: int = 1
 
     def merge(self, other: "_Drawn") -> "_Drawn":
         self.parts += other.parts
+        self.width = max(self.width, other.width)
         self.items = self.items.append(other.items).unique().head(MOST_ITEMS + 1)
         return self
 
@@ -47,7 +49,7 @@ class EstimatedLogger:
         self.policy = stated.computed("estimated", self._on, self._meaning)
 
     def fit(self, log: Log, seed: int) -> None:
-        height, widths = log.table.height, [1]
+        height = log.table.height
 
         def items(batch: Batch) -> _Drawn:
             return _Drawn([], batch.cells(self._features.item[0]).unique())
@@ -65,14 +67,12 @@ class EstimatedLogger:
         def draw(batch: Batch) -> _Drawn:
             offered = batch.candidates
             width = offered.lists.sizes[offered.source].max(axis=1) if offered else len(known)
-            widths.append(int(np.max(width)))
-            lots = uniforms(batch.keys, seed ^ _SAMPLING, 1)[:, 0] * height
-            chosen = lots < np.minimum(_SLOTS, _OPTIONS / width)
-            parts = [Choices.of(batch.take(chosen), self._features)] if chosen.any() else []
-            return _Drawn(parts, pl.Series([]))
+            chosen = batch.sample(np.minimum(_SLOTS, _OPTIONS / width) / height, seed ^ _SAMPLING)
+            parts = [Choices.of(some, self._features) for some in chosen]
+            return _Drawn(parts, pl.Series([]), int(np.max(width)))
 
-        parts = engines.run(log, draw, "Estimating the logger").parts
-        sample = Choices.joined(parts) if parts else None
+        drawn = engines.run(log, draw, "Estimating the logger")
+        sample = Choices.joined(drawn.parts) if drawn.parts else None
         clusters = sample.slots.get_column(CLUSTER).unique() if sample else pl.Series([0])
         if not sample or len(clusters) < _FEWEST or (clusters % FOLDS).n_unique() < FOLDS:
             raise InputError(
@@ -81,7 +81,7 @@ class EstimatedLogger:
                 "candidates, or describe the logger with --logger."
             )
         self._fitted = FittedLogger(sample, self._features, known)
-        self._rows = _OPTIONS // max(widths) + 1
+        self._rows = _OPTIONS // drawn.width + 1
 
     def _on(self, batch: Batch) -> Chances:
         # Other models sample the log in batches of any size.

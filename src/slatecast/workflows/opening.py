@@ -9,6 +9,7 @@ from slatecast.data.candidates import CandidateTable
 from slatecast.data.expressions import parse_sql
 from slatecast.data.fields import Field, Kind
 from slatecast.data.inputs import Inputs
+from slatecast.data.passes import count
 from slatecast.data.profile import Profile
 from slatecast.data.rewards import Events
 from slatecast.data.roles import (
@@ -61,9 +62,13 @@ class LogOptions:
                 )
 
     def open(
-        self, log: Data, candidates: Data | None, rewards: Data | None = None, engine: str = "local"
+        self,
+        log: Data,
+        candidates: Data | None,
+        rewards: Data | None = None,
+        engine: str | None = None,
     ) -> Inputs:
-        one_of(engine, "--engine", {"local": None})
+        one_of(engine or "local", "--engine", {"local": None})
         request = ",".join(several(self.request)) or None
         table = self._spread(self._table(log, "the log", self.format), request)
         offered = None
@@ -178,7 +183,7 @@ def _weight(table: Table) -> Field | None:
     if (column := table.sources[0].weight) is None:
         return None
     field = table.field(column, Kind.REWARD, "pdrop")
-    weights = {weight for rows in table.chunks([field]) for weight in rows.to_series().unique()}
+    weights = count(table, [field], lambda runs: dict.fromkeys(runs.rows[field.key].unique(), 1))
     return field if len(weights) > 1 else None
 
 
