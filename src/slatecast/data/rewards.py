@@ -2,7 +2,8 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -23,6 +24,23 @@ from slatecast.errors import InputError, listed
 
 #: So many events, with none in the log's slot 0, are taken to count slots from 1.
 _TELLING = 20
+
+
+@dataclass
+class Matches:
+    """What `Events.join` has found in one process."""
+
+    #: Keys, by their places among the events' keys, and the origin of a log row that has each.
+    places: Ints
+    origins: Ints
+    #: The lowest and highest of the log's slots.
+    slots: list[float]
+
+    def merge(self, other: "Matches") -> "Matches":
+        self.places = np.concatenate([self.places, other.places])
+        self.origins = np.concatenate([self.origins, other.origins])
+        self.slots = sorted({*self.slots, *other.slots})
+        return self
 
 
 class Events:
@@ -128,15 +146,43 @@ class Events:
             self._sums[key] = np.nan_to_num(highest)
         if any_only:
             self._sums = {key: (sums > 0) * 1.0 for key, sums in self._sums.items()}
-        #: The origin of the log's row that each key was matched to.
-        self._owners: Ints = np.full(len(starts), -1)
+
+    @cached_property
+    def _owners(self) -> Ints:
+        """The origin of the log's row that each key was matched to."""
+        return np.full(len(self._ids), -1)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_owners"}
+
+    def reset_matches(self) -> None:
+        """Forget all matches, before a pass whose origins may be numbered differently."""
+        vars(self).pop("_owners", None)
+        self._slots["log"] = set()
+
+    def take_matches(self) -> Matches:
+        """Hand over, and forget, what this process has matched."""
+        places = np.flatnonzero(self._owners >= 0)
+        taken = Matches(places, self._owners[places], sorted(self._slots["log"]))
+        self.reset_matches()
+        return taken
+
+    def absorb(self, matches: Matches) -> None:
+        """Add what another process matched. Adding it again changes nothing."""
+        self._slots["log"].update(matches.slots)
+        self._claim(matches.places, matches.origins)
 
     def join(self, keys: pl.DataFrame, origins: pl.Series) -> dict[str, pl.Series]:
         """The rewards of the log's rows that have these keys. No event means 0."""
         ids = self._hashes(keys, self.keys, "log")
         places = np.searchsorted(self._ids, ids).clip(max=len(self._ids) - 1)
         found = self._ids[places] == ids
-        hit, rows = places[found], origins.to_numpy()[found]
+        self._claim(places[found], origins.to_numpy()[found])
+        return {
+            key: pl.Series(np.where(found, sums[places], 0)) for key, sums in self._sums.items()
+        }
+
+    def _claim(self, hit: Ints, rows: Ints) -> None:
         self._owners[hit] = np.where(self._owners[hit] < 0, rows, self._owners[hit])
         if not self._per_slate and (twice := self._owners[hit] != rows).any():
             self._log.reject(
@@ -145,9 +191,6 @@ class Events:
                 f"another row has the same {self._named}, so an event would count twice",
                 f"Give {self.table.name} a slot column too.",
             )
-        return {
-            key: pl.Series(np.where(found, sums[places], 0)) for key, sums in self._sums.items()
-        }
 
     def check(self) -> None:
         """Call this once the log has been read."""
