@@ -1,0 +1,75 @@
+"""Writes tests/stored/VERSION: what this release saves, and every later one must open.
+
+Run it once, on the final code of a release.
+"""
+
+import contextlib
+import shutil
+import tempfile
+from pathlib import Path
+
+import polars as pl
+
+import slatecast as sc
+from slatecast.simulate import shop
+
+STORED = Path(__file__).resolve().parent.parent / "tests" / "stored"
+#: Relative, as a result records the names of its inputs.
+LOG, CANDIDATES = "log.parquet", "candidates.parquet"
+
+
+def result():
+    sc.evaluate(
+        LOG,
+        "p_*",
+        propensities="independent",
+        estimators=["auto", "ncis"],
+        reward=["reward", "first_slot"],
+        guardrails={"first_slot": "higher(margin=2%)"},
+        by="x_budget",
+        by_slot=True,
+    ).save("result.json")
+
+
+def model(world):
+    trained = sc.train(
+        world.log, world.candidates, logger=world.logger, context="x_*", features=world.features
+    )
+    trained.save("model.npz")
+    contexts = world.log.select("request", *world.context).unique()
+    known = world.candidates.gather_every(997).join(contexts, "request", maintain_order="left")
+    # A known request is scored by its fold's fit, and a new one by the mean of the fits.
+    asked = pl.concat([known, known.with_columns(request=-pl.col("request"))])
+    asked = asked.select("request", "slot", "item", *world.features, *world.context)
+    asked.with_columns(score=trained(asked)).write_parquet("scores.parquet")
+
+
+def abstraction(world):
+    for spec in ("lips(beta=1, save=abstraction.npz)", "lips(load=abstraction.npz)"):
+        found = sc.evaluate(
+            LOG,
+            "dear=softmax(price, temperature=30)",
+            candidates=CANDIDATES,
+            logger=world.logger,
+            estimators=spec,
+            context="x_budget",
+            features="price",
+        )
+    found.save("abstraction.json")
+
+
+def write():
+    world = shop(requests=400)
+    log = world.log.drop("p_recently_viewed", "p_retrained")
+    log.with_columns(first_slot=(pl.col("slot") == 1) * pl.col("reward")).write_parquet(LOG)
+    columns = "request", "slot", "item", "price", "score_production"
+    world.candidates.select(columns).write_parquet(CANDIDATES)
+    result()
+    abstraction(world)
+    model(shop(requests=3_000))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        write()
+        shutil.copytree(scratch, STORED / sc.__version__)
