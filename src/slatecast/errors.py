@@ -17,6 +17,8 @@ _CONTAINER = re.compile(r"(?:abfss?|wasbs?|az|azure|adl)://?[\w$-]+@(?![^/\s]*@)
 #: In a store's path, a `?` with no `key=` after it is a glob. Clients escape both marks.
 _QUERY = r"""\S*?(?:\?{}|%3[Ff](?=[\w.-]+(?:=|%3[Dd])))([^\s"]*[^\s"'.,:;)>])"""
 _WEB_QUERY, _STORE_QUERY = (re.compile(_QUERY.format(key)) for key in ("", r"(?=[\w.-]+=)"))
+#: A store's errors repeat a signed path without its scheme.
+_SIGNED = re.compile(r"""\?(?=[^\s?]*(?:sig|signature)=)[^\s"]*[^\s"'.,:;)>]""", re.IGNORECASE)
 
 
 class InputError(ValueError):
@@ -39,7 +41,7 @@ def redacted(text: str) -> str:
             spans = [(start, max(query.end(), login.end()))]
         for first, end in spans:
             text = f"{text[:first]}***{text[end:]}"
-    return text
+    return _SIGNED.sub("?***", text)
 
 
 def printable(text: str) -> str:

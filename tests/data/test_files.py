@@ -76,7 +76,7 @@ def test_a_file_in_doubt(saved, name, text, words):
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.dsjson"])
 def test_a_line_past_the_limit(saved, name):
     with pytest.raises(sc.InputError, match="more than 16 MiB"):
-        evaluate(saved(name, f"{HEADER}\n" + "1" * (2 * LONGEST_LINE + 100)))
+        evaluate(saved(name, "{}\n" * ("json" in name) + "1" * (LONGEST_LINE + 2)))
 
 
 @pytest.mark.parametrize("pattern", ["", "**", "**/*.parquet", "*/*"])

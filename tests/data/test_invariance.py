@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from logs import WEIGHTING, evaluate, figures, random_log
 
 import slatecast as sc
-from slatecast.data import ordering, sources, stream
+from slatecast.data import ordering, stream
 from slatecast.data.keys import stable_hash
 from slatecast.engines import local
 from slatecast.simulate import playlists
@@ -47,7 +47,7 @@ def in_files(frame, folder, rows):
 def small_chunks(monkeypatch):
     monkeypatch.setattr(stream, "CHUNK_ROWS", 1)
     monkeypatch.setattr(ordering, "PART_CELLS", 2_000)
-    monkeypatch.setattr(sources, "_SLICE_CELLS", 400)
+    monkeypatch.setattr("slatecast.data.readers.columnar._SLICE_CELLS", 400)
     monkeypatch.setattr(local, "BATCH_ROWS", 100)
 
 

@@ -6,14 +6,16 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice, tee
+from itertools import accumulate, islice, tee
 from pathlib import Path
 
 import polars as pl
 
 from slatecast.data.names import TOP_ROWS, header_row
-from slatecast.data.readers.text import LONGEST_LINE, check_lines, opened
-from slatecast.data.source import Source, scanned
+from slatecast.data.readers.files import File, as_text, is_zipped
+from slatecast.data.readers.parts import in_parts
+from slatecast.data.readers.text import LONGEST_LINE, blocks, line_ends, too_long
+from slatecast.data.source import Source
 from slatecast.errors import InputError
 
 _PEEK = 65_536
@@ -24,35 +26,61 @@ _FRACTION = r"\s*[-+]?(0?{0}\d+|\d+{0}(\d\d?|\d{{4,}}))([eE][-+]?\d+)?\s*%?\s*"
 
 
 def read(
-    name: str, path: Path, keys: Mapping[str, str | None], names: Collection[str], separator: str
+    name: str, file: File, keys: Mapping[str, str | None], names: Collection[str], separator: str
 ) -> Source:
-    with opened(path, "rt") as file:
-        lines = io.StringIO(file.read(_PEEK), newline="").readlines()
+    with as_text(file) as text:
+        lines = io.StringIO(text.read(_PEEK) + text.readline(LONGEST_LINE), newline="").readlines()
+    if lines and len(lines[-1]) >= LONGEST_LINE:
+        raise too_long(name)
     top = [re.split(f"[{_SEPARATORS}]", line.replace('"', "")) for line in lines[:TOP_ROWS]]
     skipped, _ = header_row(top, names)
-    header = "".join(lines[skipped : skipped + 1])
-    marks = [mark for mark in _SEPARATORS if mark in header]
+    first = "".join(lines[skipped : skipped + 1])
+    marks = [mark for mark in _SEPARATORS if mark in first]
     if marks and marks != [separator]:
-        separator = csv.Sniffer().sniff(header, "".join(marks)).delimiter
-    end = "\r" if header.endswith("\r") else "\n"
-    check_lines(name, path, end.encode())
-    scan = pl.scan_csv(
-        path, separator=separator, skip_lines=skipped, eol_char=end, infer_schema=False, glob=False
-    )
-    source = scanned(name, scan, keys)
-    if path.suffix.lower() != ".gz" and _ends_mid_row(path, separator, end, len(source.columns)):
-        raise InputError(f"{name} is truncated: its last row stops short.\nExport it again.")
-    source = replace(
-        source,
+        separator = csv.Sniffer().sniff(first, "".join(marks)).delimiter
+    end = b"\r" if first.endswith("\r") else b"\n"
+    # A heading in quotes may span lines.
+    headers = accumulate(lines[skipped:])
+    header = next((each for each in headers if each.count('"') % 2 == 0), first).encode()
+    start = len("".join(lines[:skipped]).encode()) + len(header)
+    scan = partial(pl.scan_csv, separator=separator, eol_char=end.decode(), infer_schema=False)
+    schema = scan(header).collect_schema()
+
+    def check_end(tail: bytes) -> None:
+        _, newline, last = tail[-_PEEK:].rpartition(end)
+        is_short = last.strip() and last.count(separator.encode()) < len(schema) - 1
+        if newline and is_short and last.count(b'"') % 2 == 0:
+            raise InputError(f"{name} is truncated: its last row stops short.\nExport it again.")
+
+    def locate(row: int) -> str:
+        return f"line {row + skipped + 2}"
+
+    def parts() -> Iterator[pl.LazyFrame]:
+        for number, block in enumerate(blocks(name, file, end, header, start)):
+            check_end(block)
+            rows = scan(block)
+            if b'"' in block and line_ends(block, end)[1].any():
+                rows = (cells := rows.collect()).lazy()
+                for row, column in _swallowing(cells, separator):
+                    row += sum(part.collect().height for part in islice(parts(), number))
+                    raise InputError(
+                        f"{name}, {locate(row)}, column {column!r}: a quote opens here and "
+                        f"closes on a later line, which would hide the rows between.\n{_QUOTES}"
+                    )
+            yield rows
+
+    if isinstance(file, Path) and not is_zipped(file):
+        with file.open("rb") as stream:  # now, and not only after hours of reading
+            stream.seek(max(0, file.stat().st_size - _PEEK))
+            check_end(stream.read())
+    return replace(
+        in_parts(name, schema, keys, parts),
         text=True,
         separator=separator,
         decimal_comma=_has_decimal_commas(lines[skipped + 1 :], separator),
-        locate=lambda row: f"line {row + skipped + 2}",
-        explain=partial(_explain, name, path, separator, skipped),
+        locate=locate,
+        explain=partial(_explain, name, file, separator, skipped),
     )
-    with opened(path) as file:
-        has_quotes = any(b'"' in block for block in iter(partial(file.read, 1 << 20), b""))
-    return replace(source, stream=partial(_chunks, source)) if has_quotes else source
 
 
 def _has_decimal_commas(lines: Sequence[str], separator: str) -> bool:
@@ -64,36 +92,27 @@ def _has_decimal_commas(lines: Sequence[str], separator: str) -> bool:
     return commas > points or (commas == points and separator == ";")
 
 
-def _chunks(source: Source, places: Sequence[int]) -> Iterator[pl.DataFrame]:
+def _swallowing(rows: pl.DataFrame, separator: str) -> Iterator[tuple[int, str]]:
     """Two stray quotes make one cell of all the rows between them, which must not go unseen."""
-    assert source.separator is not None
     # Prose has a space after its commas.
-    between = re.escape(source.separator) + (r"\S" if source.separator in ",;" else "")
-    start = 0
-    for chunk in source.chunks(places):
-        for column in chunk:
-            if (broken := column.str.contains_any(["\n", "\r"])).any():
-                cells = column.filter(broken)
-                breaks = cells.str.count_matches("\r\n|\r|\n")
-                held = cells.str.count_matches(between) >= breaks * max(len(source.columns) - 1, 1)
-                if held.any():
-                    row = start + int(broken.arg_true().filter(held)[0])
-                    raise InputError(
-                        f"{source.place(row)}, column {column.name!r}: a quote opens here and "
-                        f"closes on a later line, which would hide the rows between.\n{_QUOTES}"
-                    )
-        start += chunk.height
-        yield chunk
+    between = re.escape(separator) + (r"\S" if separator in ",;" else "")
+    for column in rows:
+        if (broken := column.str.contains_any(["\n", "\r"])).any():
+            cells = column.filter(broken)
+            breaks = cells.str.count_matches("\r\n|\r|\n")
+            held = cells.str.count_matches(between) >= breaks * max(rows.width - 1, 1)
+            if held.any():
+                yield int(broken.arg_true().filter(held)[0]), column.name
 
 
-def _explain(name: str, path: Path, separator: str, skipped: int) -> None:
+def _explain(name: str, file: File, separator: str, skipped: int) -> None:
     csv.field_size_limit(LONGEST_LINE)
     quoted = re.compile(rf'(?<![^{separator}\n])"(?:[^"]|"")*+"(?![^{separator}\r\n])')
-    with opened(path, "rt") as file:
-        lines, again = tee(islice(file, skipped, None))
+    with as_text(file) as text:
+        lines, again = tee(islice(text, skipped, None))
         rows = csv.reader(lines, delimiter=separator)
         header, done = list[str](), 0
-        for row in rows:
+        for row in _until_endless(rows):
             raw, place = "".join(islice(again, rows.line_num - done)), skipped + done + 1
             header, done = header or row, rows.line_num
             if '"' in raw and (stray := quoted.sub("", raw)).count('"'):
@@ -109,10 +128,9 @@ def _explain(name: str, path: Path, separator: str, skipped: int) -> None:
                 )
 
 
-def _ends_mid_row(path: Path, separator: str, end: str, width: int) -> bool:
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - _PEEK))
-        _, newline, last = file.read().rpartition(end.encode())
-    may_span_lines = last.count(b'"') % 2
-    short = last.strip() and last.count(separator.encode()) < width - 1
-    return bool(newline and short and not may_span_lines)
+def _until_endless(rows: Iterator[list[str]]) -> Iterator[list[str]]:
+    """The rows, up to a cell that passes the limit, as after a quote that is never closed."""
+    try:
+        yield from rows
+    except csv.Error:
+        yield []

@@ -1,6 +1,9 @@
 """Excel and OpenDocument workbooks."""
 
+import io
+import zipfile
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,16 +11,21 @@ import fastexcel
 import polars as pl
 
 from slatecast.data.names import TOP_ROWS, header_row
+from slatecast.data.readers.held import BOOKS, Held
 from slatecast.data.source import Source, scanned
 from slatecast.errors import InputError, listed
 
 
 def read(
-    name: str, content: Path | bytes, keys: Mapping[str, str | None], names: Collection[str]
+    name: str, path: Path, keys: Mapping[str, str | None], names: Collection[str], held: Held
 ) -> Source:
     """The sheet that names most of the job's columns."""
+    content = held.read(name, BOOKS, path)
+    with suppress(zipfile.BadZipFile):  # .xls is not zipped
+        parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
+        held.add(name, BOOKS, sum(part.file_size for part in parts) - len(content))
     try:
-        book = fastexcel.read_excel(content if isinstance(content, bytes) else content.read_bytes())
+        book = fastexcel.read_excel(content)
         tops = {
             sheet: book.load_sheet(
                 sheet, header_row=None, skip_rows=0, n_rows=TOP_ROWS, dtypes="string"

@@ -1,0 +1,62 @@
+"""A source that is read a part at a time.
+
+Polars' own scans of text and Arrow map the whole file, so their memory would grow with it.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from slatecast.data.source import Source, scanned
+
+Stream = Callable[[Sequence[int]], Iterator[pl.DataFrame]]
+
+
+def in_parts(
+    name: str,
+    schema: pl.Schema,
+    keys: Mapping[str, str | None],
+    parts: Callable[[], Iterator[pl.LazyFrame]],
+) -> Source:
+    def stream(places: Sequence[int]) -> Iterator[pl.DataFrame]:
+        return (scanned(name, part, keys).select(places).collect() for part in parts())
+
+    return replace(
+        streaming(scanned(name, pl.LazyFrame(schema=schema), keys), stream),
+        count=lambda: sum(part.select(pl.len()).collect().item() for part in parts()),
+    )
+
+
+def streaming(empty: Source, stream: Stream) -> Source:
+    """The columns of `empty`, with the rows of `stream`."""
+
+    def select(places: Sequence[int]) -> pl.LazyFrame:
+        def chunks(
+            columns: list[str] | None, condition: pl.Expr | None, most: int | None, _: object
+        ) -> Iterator[pl.DataFrame]:
+            for chunk in stream(places):
+                rows = chunk if most is None else chunk.head(most)
+                rows = rows if condition is None else rows.filter(condition)
+                yield rows if columns is None else rows[columns]
+                if most is not None and (most := most - chunk.height) <= 0:
+                    return
+
+        return register_io_source(chunks, schema=empty.select(places).collect_schema())
+
+    return replace(empty, select=select, stream=lambda places: _ahead(stream(places)))
+
+
+def _ahead(chunks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Reads the next chunk while the last is in use."""
+    reader = ThreadPoolExecutor(1)
+    try:
+        coming = reader.submit(next, chunks, None)
+        while (chunk := coming.result()) is not None:
+            coming = reader.submit(next, chunks, None)
+            if chunk.height:
+                yield chunk
+    finally:
+        reader.shutdown(wait=False)
