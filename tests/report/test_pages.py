@@ -63,3 +63,26 @@ def test_an_unsupported_candidate_does_not_crush_the_axis():
 def test_a_validation_with_ties_says_so():
     html = sc.validate({"a": 1, "b": 1}, {"a": 1, "b": 2}).to_html()
     assert "one side gives every policy the same value" in html
+
+
+def test_a_validation_of_few_policies_says_how_little_it_shows():
+    def page(count):
+        values = {f"p{place}": place for place in range(count)}
+        return sc.validate(values, values)._page()
+
+    (note,) = page(3).notes
+    assert "33% of the time" in note.text  # 2 of the 6 orders
+    assert page(6).notes == []
+
+
+def test_many_files_are_named_by_their_ends(full):
+    files = [f"logs/part-{number:05}.parquet" for number in range(5_000)]
+    page = replace(full, inputs=full.inputs | {"log": [*files, "clicks.csv"]})._page()
+    said = dict(page.sections[-1].blocks[0].facts)["log"]
+    assert said == f"5,000 files, from {files[0]} to {files[-1]}; clicks.csv"
+
+
+def test_the_default_says_what_its_methods_assume(full):
+    estimates = [replace(each, method="prefix-snips+snips") for each in full.estimates]
+    facts = dict(replace(full, estimates=estimates)._page().sections[-2].blocks[0].facts)
+    assert "prefix-snips assumes that an item's reward" in facts["snips, which decides"]

@@ -53,6 +53,7 @@ def test_a_result_file_shows_which_estimator_agreed_best(cli, tmp_path):
         ("policy,value\na,1\nb,\n", "blank"),
         ("policy,ctr\na,1\nb,2\n", "no column 'value'"),
         ("policy,value\na,1\nz,2\n", "share 1"),
+        ("variant,ctr\na,1\nb,2\n", "Call the policies' names 'policy'"),
     ],
 )
 def test_a_bad_table_is_named(tmp_path, text, words):

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from slatecast.cli.plain import empty_table, terminal
 from slatecast.errors import printable
+from slatecast.report.methods import assumed_in
 from slatecast.report.numbers import Digits, chance
 from slatecast.workflows.result import Estimate, Interval, Result
 
@@ -32,7 +33,13 @@ def show(result: Result, truth: Mapping[str, float] | None = None) -> None:
 
     user = result.inputs["clustered_by"]
     clusters = f", clustered by {user}" if user else ""
-    say(f"{result.requests:,} requests, {result.items:,} items shown{clusters}.")
+    files = f" in {count:,} files" if (count := len(result.inputs["log"])) > 2 else ""
+    say(f"{result.requests:,} requests{files}, {result.items:,} items shown{clusters}.")
+    # Columns of other names are passed over, and either reading would make intervals too narrow.
+    if result.items == result.requests and not result.options.get("request"):
+        say("Each row is read as a request. If rows form slates, name --request and --slot.", "dim")
+    if not user:
+        say("Requests are taken as independent. If users return, name --user.", "dim")
     for title, rows, note in _Sections(result, truth or {}):
         say(title, "bold", gap=True)
         console.print(_table(rows))
@@ -50,6 +57,8 @@ class _Sections:
     def __init__(self, result: Result, truth: Mapping[str, float]) -> None:
         self.result, self.truth = result, truth
         self.places = {policy: place for place, policy in enumerate(result.decision.ranking)}
+        winner = result.decision.winner  # shown even where guardrails veto many above it
+        self.leaders = sorted(self.places, key=lambda policy: policy != winner)[:_LEADERS]
         self.logged = {metric.name: metric.logged for metric in result.metrics}
         self.interval = f"({100 * result.options['level']:g}% interval)"
         self.groups = [
@@ -63,8 +72,10 @@ class _Sections:
         deciding, result = self.groups[0], self.result
         for group in self.groups:
             if group[0].metric == deciding[0].metric:
-                note = "ESS is how many requests the weighted log is worth."
-                yield self._title(group), self._values(group), note * (group is deciding)
+                notes = ["ESS is how many requests the weighted log is worth."]
+                notes *= group is deciding
+                notes += assumed_in(each.method for each in group if each.method != each.estimator)
+                yield self._title(group), self._values(group), " ".join(notes)
         segments = [
             ({"Segment": f"{s.column} = {s.label or '(blank)'}"}, s.estimates)
             for s in result.segments
@@ -72,7 +83,7 @@ class _Sections:
         slots = [({"Slot": str(s.slot)}, s.estimates) for s in result.slots]
         for name, parts in (("segment", segments), ("slot", slots)):
             if parts:
-                note = f"Only the first {_LEADERS} policies are shown; --json has them all."
+                note = f"Only the {_LEADERS} leading policies are shown; --json has them all."
                 yield f"Lift by {name}", self._parts(parts), note * (len(deciding) > _LEADERS)
         for group in self.groups[1:]:
             if group[0].estimator == deciding[0].estimator:
@@ -134,7 +145,7 @@ class _Sections:
     def _parts(self, parts: Sequence[tuple[Row, Sequence[Estimate]]]) -> list[Row]:
         return [
             name | self._lift(each) | {"ESS": f"{each.ess or 0:,.0f}"}
-            for policy in self.result.decision.ranking[:_LEADERS]
+            for policy in self.leaders
             for name, estimates in parts
             for each in estimates[: len(self.places)]
             if each.policy == policy

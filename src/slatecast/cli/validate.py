@@ -36,7 +36,7 @@ def validate(
 
 def _show(validation: Validation) -> None:
     from slatecast.cli.plain import print_table
-    from slatecast.report.numbers import agreements
+    from slatecast.report.numbers import agreements, reservations
 
     print(f"{len(validation.online)} policies, ranked offline and online.\n")
     print_table(agreements(validation.to_dict()))
@@ -46,9 +46,7 @@ def _show(validation: Validation) -> None:
     if first.wrong_pairs:
         pairs = (f"{ahead} above {behind}" for ahead, behind in first.wrong_pairs)
         lines.append(f"Wrongly ordered by {first.estimator}: {listed(pairs, _MOST_PAIRS)}.")
-    for side, names in (("offline", validation.offline_only), ("online", validation.online_only)):
-        if names:
-            lines.append(f"Left out, as they are only {side}: {listed(names)}.")
+    lines += reservations(validation.to_dict())
     if len(validation.estimators) > 1:
         lines.append(f"{validation.best.estimator} agreed best with the A/B tests.")
     print("", *map(printable, lines), sep="\n")

@@ -1,35 +1,14 @@
 """What an estimate rests on, in plain words, and what is needed to repeat it."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from pathlib import PurePath
 
 from slatecast.report.blocks import Facts, Plain, Section
+from slatecast.report.methods import assumed_by, assumed_in
 
-_WHOLE = "weights whole slates, and assumes nothing about how their items act together."
-_ADDITIVE = "assumes that a slate's mean reward is a sum of one part for each slot."
-_CASCADE = "assumes that an item's reward does not depend on the slots below it."
-_CLASSES = "sorts slates into classes, and assumes that the slates of a class earn alike."
-_ESTIMATORS = {
-    "auto": "chooses from the log how far to trust a model of the reward and how far to correct "
-    "it with weights. It accepts some bias where that removes more noise.",
-    "ips": _WHOLE,
-    "snips": _WHOLE,
-    "beta-ips": _WHOLE,
-    "cis": "caps large weights, and assumes that little weight lies above the cap. It errs low.",
-    "ncis": "caps large weights, and assumes that what is capped earns like the rest.",
-    "mips": "assumes that only the first slots matter.",
-    "rips": _CASCADE,
-    "pi": _ADDITIVE,
-    "pi-cv": _ADDITIVE,
-    "slot-ips": "assumes that an item's reward does not depend on what else is in the slate.",
-    "dm": "assumes that its model of the reward is right, even for slates that were not shown.",
-    "dr": "corrects a model of the reward with weights of whole slates, so the model may be wrong.",
-    "pi-dr": "assumes that the errors of its reward model are a sum of one part for each slot.",
-    "cascade-dr": _CASCADE,
-    "lips": _CLASSES,
-    "lips-dr": "sorts slates into classes, and assumes that its model errs alike within a class.",
-}
-_MOST_LISTED = 100
+_MOST_LISTED, _MOST_FILES = 100, 4
+_FILES = ("log", "candidates", "other_files", "inputs")
 
 
 def assumptions(result: Plain) -> Section:
@@ -64,6 +43,8 @@ def _assumed(result: Plain) -> Iterator[tuple[str, str]]:
             "No user column was used. If users return, intervals may be too narrow: add --user.",
         )
     )
+    if result["items"] == result["requests"]:
+        yield "Each row is a request", "If rows form slates, name --request and --slot."
     if metric["range_source"] == "observed":
         low, high = metric["reward_range"]
         yield (
@@ -71,19 +52,28 @@ def _assumed(result: Plain) -> Iterator[tuple[str, str]]:
             f"Unseen values of {metric['name']} lie from {low:g} to {high:g}, as those in the "
             "log do. If they may not, give --reward-range.",
         )
-    methods = {each["estimator"]: each["method"] for each in result["estimates"]}
-    for place, (spec, method) in enumerate(methods.items()):
-        name = re.split(r"[\s(]", spec.strip())[0].lower()
-        said = _ESTIMATORS.get(name, "has assumptions of its own, which the manual gives.")
-        if "level=item" in (spec + method).replace(" ", ""):
-            said += f" It also {_ESTIMATORS['slot-ips']}"
-        yield f"{spec}{', which decides' * (place == 0)}", f"This estimator {said}"
+    methods: dict[str, list[str]] = {}
+    for each in result["estimates"]:
+        methods.setdefault(each["estimator"], []).append(each["method"])
+    for place, (spec, used) in enumerate(methods.items()):
+        said = f"This estimator {assumed_by(spec, used[-1])}"
+        here = (f"Here, {part}" for part in assumed_in(m for m in used if m != spec))
+        yield f"{spec}{', which decides' * (place == 0)}", " ".join([said, *here])
 
 
 def provenance(settings: Plain) -> Section:
+    settings = {k: list(_files(v)) if k in _FILES and v else v for k, v in settings.items()}
     given = [(name, text) for name, value in settings.items() if (text := _written(value))]
     lead = "Options that were left empty are not shown. The page holds no row of the log."
     return Section("repeat", "To repeat it", lead, [Facts(given, is_code=True)])
+
+
+def _files(names: Sequence[str]) -> Iterator[str]:
+    """A long run of files of one kind goes by its ends. The result file has them all."""
+    for _, alike in groupby(names, lambda name: PurePath(name).suffix):
+        run = list(alike)
+        ends = f"{len(run):,} files, from {run[0]} to {run[-1]}"
+        yield from run if len(run) <= _MOST_FILES else [ends]
 
 
 def _written(value: object) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from slatecast.errors import listed
+
 Number = float | None
 
 
@@ -59,3 +61,20 @@ def agreements(validation: Mapping[str, Any]) -> list[dict[str, str]]:
         }
         for each in validation["estimators"]
     ]
+
+
+def reservations(validation: Mapping[str, Any]) -> list[str]:
+    """What limits a validation, in sentences."""
+    said, tau, p = [], validation["kendall_tau"], validation["p_value"]
+    if tau and p and p > 1 - validation["level"]:
+        said.append(
+            f"Unrelated orders of {len(validation['online'])} policies give a τ this far from 0 "
+            f"{chance(p)} of the time, so it shows little."
+        )
+    for side in ("offline", "online"):
+        if names := validation[f"{side}_only"]:
+            said.append(f"Left out, as they are only {side}: {listed(names)}.")
+    is_result = validation["estimator"] != "offline"
+    if is_result and validation["online_only"] and "production" not in validation["online"]:
+        said.append("If one of them is the logger, call it 'production' to compare it too.")
+    return said

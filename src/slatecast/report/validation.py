@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from functools import partial
 
-from slatecast.errors import listed, printable
+from slatecast.errors import printable
 from slatecast.report import charts
 from slatecast.report.assumptions import provenance
 from slatecast.report.blocks import Note, Page, Panel, Panels, Plain, Section, Table
-from slatecast.report.numbers import Digits, Number, agreements, brief
+from slatecast.report.numbers import Digits, Number, agreements, brief, reservations
 
 _TAU = Digits(2)
 
@@ -66,11 +66,7 @@ def page(validation: Plain) -> Page:
             ("Regret", brief(first["regret"]), "lost online by the top pick"),
             ("Policies", f"{len(online):,}", "tested both ways"),
         ],
-        notes=[
-            Note(f"Left out, as they are only {side}: {listed(names)}.")
-            for side in ("offline", "online")
-            if (names := validation[f"{side}_only"])
-        ],
+        notes=[Note(text) for text in reservations(validation)],
         sections=sections,
     )
 

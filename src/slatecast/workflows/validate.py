@@ -107,6 +107,12 @@ def _values(data: Data, label: str, inputs: list[str]) -> dict[str, float]:
         data = pl.DataFrame({"policy": list(map(str, data)), "value": values})
     table = Table(open_sources(data, label))
     inputs += [source.name for source in table.sources]
+    for column in ("policy", "value"):
+        if column not in table:
+            table.missing(
+                f"no column {column!r}. Call the policies' names 'policy', and what each earned "
+                "'value', where higher is better."
+            )
     policy = table.field("policy", Kind.ID, "validate")
     value = table.field("value", Kind.SCORE, "validate")
     found: dict[str, float] = {}
