@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from enum import Enum
@@ -13,7 +14,7 @@ import polars as pl
 
 
 def flatten(value: Any, arrays: dict[str, Any], name: Callable[[type], str]) -> Any:
-    """`value` as JSON, with its arrays moved to `arrays`. `name` names a dataclass or an enum."""
+    """`value` as JSON, with its arrays moved to `arrays`. `name` names the classes in it."""
 
     def stored(array: Any) -> str:
         arrays[key := f"a{len(arrays)}"] = array
@@ -33,6 +34,11 @@ def flatten(value: Any, arrays: dict[str, Any], name: Callable[[type], str]) -> 
                 return ["frame", stored(np.frombuffer(value.write_ipc(None).getvalue(), np.uint8))]
             case pl.Series():
                 return ["series", flat(value.to_frame())]
+            case tuple() if hasattr(value, "_asdict"):
+                own = {key: flat(each) for key, each in value._asdict().items()}
+                return ["object", name(type(value)), own]
+            case frozenset():
+                return ["set", *sorted(map(flat, value), key=str)]
             case list() | tuple():
                 return ["list" if isinstance(value, list) else "tuple", *map(flat, value)]
             case dict():
@@ -64,6 +70,8 @@ def rebuild(flat: Any, arrays: Mapping[str, Any], named: Callable[[str], Any]) -
                 return [*map(built, items)]
             case ["tuple", *items]:
                 return (*map(built, items),)
+            case ["set", *items]:
+                return frozenset(map(built, items))
             case ["dict", *pairs]:
                 return {built(key): built(each) for key, each in pairs}
             case ["object", name, own]:
@@ -73,12 +81,33 @@ def rebuild(flat: Any, arrays: Mapping[str, Any], named: Callable[[str], Any]) -
     return built(flat)
 
 
+def pooled(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """A long array for each type, and an index: an archive is slow to open thousands of arrays."""
+    pools: dict[str, list[Any]] = {}
+    index = {}
+    for key, array in arrays.items():
+        pools.setdefault(array.dtype.name, []).append(array.ravel())
+        index[key] = array.dtype.name, array.shape
+    joined = {kind: np.concatenate(parts) for kind, parts in pools.items()}
+    return joined | {"index": np.frombuffer(json.dumps(index).encode(), np.uint8)}
+
+
+def unpooled(pools: Mapping[str, Any]) -> dict[str, Any]:
+    index, arrays = json.loads(pools["index"].tobytes()), {}
+    left = {kind: pools[kind] for kind in {kind for kind, _ in index.values()}}
+    for key, (kind, shape) in index.items():
+        size = math.prod(shape)
+        arrays[key], left[kind] = left[kind][:size].reshape(shape), left[kind][size:]
+    return arrays
+
+
 def pack(value: Any) -> bytes:
     """For another process of the same job: classes go by where they are in this version."""
     arrays: dict[str, Any] = {}
     text = json.dumps(flatten(value, arrays, lambda kind: f"{kind.__module__}:{kind.__name__}"))
     file = io.BytesIO()
-    np.savez(file, allow_pickle=False, text=np.frombuffer(text.encode(), np.uint8), **arrays)
+    described = np.frombuffer(text.encode(), np.uint8)
+    np.savez(file, allow_pickle=False, text=described, **pooled(arrays))
     return file.getvalue()
 
 
@@ -88,4 +117,4 @@ def unpack(packed: bytes) -> Any:
         return getattr(import_module(f"slatecast.{module}"), kind)
 
     with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
-        return rebuild(json.loads(arrays["text"].tobytes()), arrays, named)
+        return rebuild(json.loads(arrays["text"].tobytes()), unpooled(arrays), named)

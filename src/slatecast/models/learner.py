@@ -1,8 +1,8 @@
 """What the other layers know of a model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, TypeVar
 
 import polars as pl
 
@@ -23,13 +23,24 @@ class Sample:
     profile: Profile
     seed: int
     progress: Progress | None
+    #: What has been fitted so far, by learner.
+    fitted: Mapping[Any, Any] = field(default_factory=dict)
 
 
 class Learner(Generic[Fitted]):
-    """A model yet to be fitted. Equal learners are fitted once."""
+    """A model yet to be fitted. Equal learners are fitted once.
+
+    A saved tally finds the model and its terms by the learner's `str`, so that must depend on the
+    settings alone, and not on the log.
+    """
 
     #: The most rows of the log that it trains on, or 0 if it needs no training.
     rows: int
+
+    @property
+    def rests_on(self) -> Sequence["Learner[Any]"]:
+        """Learners to fit before it, in order."""
+        return ()
 
     def extract(self, batch: Batch) -> pl.DataFrame:
         """What it needs from these requests. Runs on any thread."""
@@ -37,6 +48,10 @@ class Learner(Generic[Fitted]):
 
     def fit(self, sample: Sample) -> Fitted:
         raise NotImplementedError
+
+    def reused(self, fitted: Fitted, profile: Profile) -> Fitted:
+        """What was fitted to an earlier log, made ready for one of this profile."""
+        return fitted
 
     def batch_rows(self, fitted: Fitted) -> int:
         """The most rows of the log that the fitted model should be given at a time."""

@@ -1,13 +1,14 @@
 """A regressor for each fold of the users, trained on the other folds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
+from slatecast.data.profile import Profile
 from slatecast.data.roles import Level, Metric
 from slatecast.errors import InputError
 from slatecast.models.features import CLUSTER, PLACE, SLOT, Encoded, Features, training_frame
@@ -45,7 +46,7 @@ class CrossFit(Learner[RewardModel]):
 
     def fit(self, sample: Sample) -> RewardModel:
         profile, shown = sample.profile, training_frame(sample.frames)
-        whole = self.metric.level is not Level.SUM and profile.longest > 1
+        whole = self._whole(profile)
         design = Design.of(self.features, shown, whole)
         x, firsts = _training_rows(design, shown)
         y, clusters = (shown[name].to_numpy()[firsts] for name in (_REWARD, CLUSTER))
@@ -69,6 +70,19 @@ class CrossFit(Learner[RewardModel]):
         alike = self.shared and not self.features.context and not whole
         method = Method(profile, whole, count * len(design.slots) if alike else None)
         return _Folds(self.features, design, predictors, sample.seed, method)
+
+    def reused(self, fitted: RewardModel, profile: Profile) -> RewardModel:
+        """Whether means are exact or drawn is chosen afresh: either way they have no bias."""
+        assert isinstance(fitted, _Folds)
+        if self._whole(profile) and not fitted.design.whole:
+            raise InputError(
+                f"The tally's model of {self.metric.name!r} was fitted to slates of one item, and "
+                "this log has longer ones.\nStart a new tally from a log that has them."
+            )
+        return replace(fitted, method=replace(fitted.method, profile=profile))
+
+    def _whole(self, profile: Profile) -> bool:
+        return self.metric.level is not Level.SUM and profile.longest > 1
 
     def batch_rows(self, fitted: RewardModel) -> int:
         assert isinstance(fitted, _Folds)

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from slatecast.arrays import Floats, Ints
 from slatecast.models.features import Encoded
-from slatecast.models.rewards.examples import Examples, Predictor
+from slatecast.models.rewards.examples import Examples
 
 _ROUNDS, _STEPS = 6, 40
 _MOST_PAIRS, _MOST_PAIRED_COLUMNS = 12, 24
@@ -22,7 +22,7 @@ _EVIDENCE = 3.0
 class _Effect:
     """A weight for each value of some columns. With `by`, for each pair of values."""
 
-    columns: Sequence[int]
+    columns: list[int]
     by: int | None = None
 
     def keys(self, x: Encoded) -> Ints:
@@ -32,19 +32,38 @@ class _Effect:
 
 @dataclass(frozen=True)
 class Linear:
-    #: The intercept plus the effects of the categorical columns.
-    levels: Predictor
+    effects: list[_Effect]
+    #: Each effect's keys in training, in order, and the weights of all those cells.
+    cells: list[Ints]
+    levels: Floats
+    intercept: float
     slopes: Floats
 
     def __call__(self, x: Encoded) -> Floats:
-        return self.levels(x) + x.numbers @ self.slopes
+        hot = _indicators(x, self.effects, self.cells)
+        return np.asarray(self.intercept + hot @ self.levels + x.numbers @ self.slopes)
+
+
+def _indicators(
+    x: Encoded, effects: Sequence[_Effect], cells: Sequence[Ints]
+) -> "sparse.csr_array[np.float64]":
+    columns, seen, start = [], [], 0
+    for effect, known in zip(effects, cells, strict=True):
+        keys = effect.keys(x)
+        places = np.searchsorted(known, keys).clip(max=len(known) - 1)
+        columns.append(start + places)
+        seen.append(known[places] == keys)
+        start += len(known)
+    values = np.hstack(seen).astype(np.float64)
+    offsets = np.arange(len(x) + 1) * values.shape[1]
+    return sparse.csr_array((values.ravel(), np.hstack(columns).ravel(), offsets), (len(x), start))
 
 
 def fit_effects(examples: Examples) -> Linear:
     """Each column alone and pooled over the slots, then with the pairs that the residuals show."""
     x, y = examples.x, examples.y
     effects = [_Effect([column]) for column in range(x.codes.shape[1])]
-    effects += [_Effect(pool) for pool in examples.pools]
+    effects += [_Effect([*pool]) for pool in examples.pools]
     alone = _ridge(x, y, effects)
     pairs = _telling_pairs(x.codes, y - alone(x))
     return _ridge(x, y, effects + pairs) if pairs else alone
@@ -65,7 +84,7 @@ def _telling_pairs(codes: Ints, residuals: Floats) -> list[_Effect]:
     return [_Effect([a], b) for a, b in best if scores[a, b] > _EVIDENCE]
 
 
-def _ridge(x: Encoded, y: Floats, effects: Sequence[_Effect]) -> Linear:
+def _ridge(x: Encoded, y: Floats, effects: list[_Effect]) -> Linear:
     """`y` is standardised. Each effect, and each numeric column, has its own penalty.
 
     Penalties follow the evidence updates of MacKay (1992), with each weight's degrees of freedom
@@ -73,22 +92,8 @@ def _ridge(x: Encoded, y: Floats, effects: Sequence[_Effect]) -> Linear:
     """
     cells = [np.unique(effect.keys(x)) for effect in effects]
     sizes = [len(known) for known in cells]
-    starts, split, centre = np.cumsum([0, *sizes]), sum(sizes), x.numbers.mean(axis=0)
-
-    def indicators(x: Encoded) -> "sparse.csr_array[np.float64]":
-        columns, seen = [], []
-        for effect, known, start in zip(effects, cells, starts, strict=False):
-            keys = effect.keys(x)
-            places = np.searchsorted(known, keys).clip(max=len(known) - 1)
-            columns.append(start + places)
-            seen.append(known[places] == keys)
-        values = np.hstack(seen).astype(np.float64)
-        offsets = np.arange(len(x) + 1) * values.shape[1]
-        return sparse.csr_array(
-            (values.ravel(), np.hstack(columns).ravel(), offsets), (len(x), split)
-        )
-
-    hot, numbers = indicators(x), x.numbers - centre
+    split, centre = sum(sizes), x.numbers.mean(axis=0)
+    hot, numbers = _indicators(x, effects, cells), x.numbers - centre
     counts, back = np.asarray(hot.sum(axis=0), dtype=np.float64), hot.T
     shares = counts / len(y)
 
@@ -115,4 +120,4 @@ def _ridge(x: Encoded, y: Floats, effects: Sequence[_Effect]) -> Linear:
         penalties[:] = (noise * freedom / spread).clip(1e-3, 1e9)[groups]
     levels, slopes = weights[:split], weights[split:]
     intercept = y.mean() - shares @ levels - centre @ slopes
-    return Linear(lambda x: intercept + indicators(x) @ levels, slopes)
+    return Linear(effects, cells, levels, intercept, slopes)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from slatecast.arrays import Floats, Mask
 from slatecast.models.features import Encoded
 
+#: Plain data, unless it wraps an object of the user's.
 Predictor = Callable[[Encoded], Floats]
 
 

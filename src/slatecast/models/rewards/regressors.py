@@ -4,11 +4,34 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from slatecast.arrays import Floats
 from slatecast.errors import InputError
+from slatecast.models.features import Encoded
 from slatecast.models.rewards.examples import Examples, Predictor
 from slatecast.specs import one_of
 
 _DEFAULT, MLP = "default", "mlp"
+
+
+@dataclass(frozen=True)
+class Constant:
+    value: float
+
+    def __call__(self, x: Encoded) -> Floats:
+        return np.full(len(x), self.value)
+
+
+@dataclass(frozen=True)
+class Rescaled:
+    """A fit to standardised rewards, in their own unit."""
+
+    standard: Predictor
+    mean: float
+    deviation: float
+    bounds: tuple[float, float]
+
+    def __call__(self, x: Encoded) -> Floats:
+        return (self.mean + self.deviation * self.standard(x)).clip(*self.bounds)
 
 
 @dataclass(frozen=True)
@@ -35,7 +58,7 @@ class Regressor:
     def fit(self, examples: Examples, seed: int) -> Predictor:
         y, seed = examples.y, seed % 2**32  # scikit-learn's range of seeds
         if np.ptp(y) == 0:
-            return lambda x: np.full(len(x), y[0])
+            return Constant(y[0])
         if self.given is not None:
             from slatecast.models.rewards.scikit import fit_given
 
@@ -49,6 +72,5 @@ class Regressor:
         unit = (y - low) / span
         # Rounding makes the targets, and so every choice in the fit, the same in any unit.
         standard = fit(replace(examples, y=((unit - unit.mean()) / unit.std()).round(6)), seed)
-        mean, deviation = y.mean(), span * unit.std()
         bounds = (low, y.max()) if np.isin(unit, (0, 1)).all() else (-np.inf, np.inf)
-        return lambda x: (mean + deviation * standard(x)).clip(*bounds)
+        return Rescaled(standard, y.mean(), span * unit.std(), bounds)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
@@ -15,12 +14,8 @@ from slatecast.arrays import Floats
 from slatecast.errors import InputError
 from slatecast.models.features import Encoded
 from slatecast.models.rewards.examples import Examples, Predictor
+from slatecast.models.rewards.network import OneHot, Perceptron
 
-_MOST_INDICATORS = 4_096
-#: For an object that takes no sparse input: the indicators in its training matrix, in all.
-_DENSE_CELLS = 2**25
-#: Up to this many indicators, dense arithmetic is the quicker.
-_NARROW = 256
 _MOST_CLASSES = 32
 _PENALTIES = (1e-3, 0.1, 1.0, 10.0)
 #: scikit-learn validates on a tenth of the rows, and needs two there.
@@ -29,7 +24,7 @@ _FEWEST_TO_VALIDATE = 20
 
 def fit_mlp(examples: Examples, seed: int) -> Predictor:
     """One hidden layer of 100 units. Validation picks the epoch and the weight penalty."""
-    matrix, size = _one_hot(examples.x, takes_sparse=True), len(examples.y)
+    matrix, size = OneHot.of(examples.x, takes_sparse=True), len(examples.y)
     x, validates = matrix(examples.x), size >= _FEWEST_TO_VALIDATE
 
     def trained(penalty: float) -> Any:
@@ -49,7 +44,7 @@ def fit_mlp(examples: Examples, seed: int) -> Predictor:
             examples.settled["penalty"] = best.alpha
         else:
             best = trained(examples.settled.get("penalty", 1.0))
-    return lambda x: np.asarray(best.predict(matrix(x)))
+    return Perceptron(matrix, best.coefs_, best.intercepts_)
 
 
 def fit_given(given: object, examples: Examples, seed: int) -> Predictor:
@@ -71,7 +66,7 @@ def fit_given(given: object, examples: Examples, seed: int) -> Predictor:
             f"model={name} is a classifier without predict_proba, so it gives no mean reward.\n"
             "Wrap it in CalibratedClassifierCV, or use a regressor."
         )
-    matrix = _one_hot(examples.x, bool(tags and tags.input_tags.sparse))
+    matrix = OneHot.of(examples.x, bool(tags and tags.input_tags.sparse))
 
     def call(method: Callable[..., Any], x: Encoded, *targets: object) -> Any:
         try:
@@ -90,24 +85,3 @@ def fit_given(given: object, examples: Examples, seed: int) -> Predictor:
 
     call(model.fit, examples.x, labels if classifies else examples.y)
     return predict
-
-
-def _one_hot(train: Encoded, takes_sparse: bool) -> Callable[[Encoded], Any]:
-    """Makes matrices of indicators for the most frequent codes in `train`, then the numbers."""
-    sizes = train.codes.max(axis=0) + 2  # each column's last code stands for all later ones
-    starts = np.cumsum(sizes) - sizes
-    counts = np.bincount((train.codes + starts).ravel(), minlength=sizes.sum())
-    room = _MOST_INDICATORS if takes_sparse else min(_DENSE_CELLS // len(train), _MOST_INDICATORS)
-    kept = np.sort(np.argsort(-counts, kind="stable")[: min(room, np.count_nonzero(counts))])
-    columns = np.full(len(counts), -1, dtype=np.int32)
-    columns[kept] = np.arange(len(kept))
-
-    def matrix(x: Encoded) -> Any:
-        found = columns[np.minimum(x.codes, sizes - 1) + starts]
-        cells = np.nonzero(found >= 0)[0].astype(np.int32), found[found >= 0]
-        indicators = sparse.csr_array((np.ones(len(cells[0])), cells), (len(x), len(kept)))
-        if takes_sparse and len(kept) > _NARROW:
-            return sparse.hstack([indicators, sparse.csr_array(x.numbers)], format="csr")
-        return np.hstack([indicators.toarray(), x.numbers])
-
-    return matrix
