@@ -1,6 +1,7 @@
 """The names that columns go by."""
 
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 
 DEFAULTS = {
     "request": ("request", "request_id"),
@@ -23,6 +24,7 @@ KNOWN = frozenset({"policy", "value"}.union(*DEFAULTS.values()))
 TOP_ROWS = 30
 
 
+@lru_cache(maxsize=4_096)  # a folder's files repeat their names
 def fold(name: str) -> str:
     """A column's name, without regard to letter case or spacing."""
     return "_".join(name.casefold().split())

@@ -17,7 +17,7 @@ def parse_numbers(raw: pl.Series, decimal_comma: bool = False) -> tuple[pl.Serie
         whole = text.cast(pl.Int64, strict=False)
         if whole.null_count() == text.null_count():
             return parse_numbers(whole)
-    if decimal_comma and text.str.contains(".", literal=True).any():
+    if decimal_comma and _may_have(text, "."):
         # 1.000 may be one or a thousand, so it must not parse. 1.000,5 is plain.
         text = text.str.replace(r"^\s*[-+]?[1-9]\d{0,2}\.\d{3}\s*%?\s*$", "?")
         grouped = text.str.contains(r"^\s*[-+]?\d{1,3}(\.\d{3})+,")
@@ -45,6 +45,8 @@ def parse_labels(raw: pl.Series, padded: bool = True) -> pl.Series:
 
 def parse_ids(raw: pl.Series, padded: bool) -> pl.Series:
     """As labels, where 1.0 and 1.00 are 1."""
+    if raw.dtype == pl.String and not _may_have(raw, ". \t\n\v\f\r" if padded else "."):
+        return parse_labels(raw, padded=False)
     text = parse_labels(raw, padded)
     fractions = text.str.contains(".", literal=True).any()
     return text.str.replace(r"^(-?\d+)\.0+$", "${1}") if fractions else text
@@ -54,6 +56,12 @@ def rounded_ids(raw: pl.Series) -> pl.Series:
     """Which ids have been through a float that is too short for them."""
     if raw.dtype.is_float():
         return raw.abs().fill_nan(None) >= 2 ** (53 if raw.dtype == pl.Float64 else 24)
-    if raw.dtype == pl.String and raw.str.contains("+", literal=True).any():
+    if raw.dtype == pl.String and _may_have(raw, "+"):
         return raw.str.contains(r"^\d\.\d+[eE]\+\d\d$")
     return pl.Series([], dtype=pl.Boolean)
+
+
+def _may_have(text: pl.Series, marks: str) -> bool:
+    """Whether any value has one of the marks, or is not ASCII. One search beats one a value."""
+    joined: str = text.str.join("").item()
+    return not joined.isascii() or any(mark in joined for mark in marks)

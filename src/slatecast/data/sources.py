@@ -131,16 +131,16 @@ def _file(file_format: str | None, names: Collection[str], held: Held, file: Fil
             case "dsjson":
                 from slatecast.data.readers import dsjson
 
-                return dsjson.read(name, file, keys)
+                return dsjson.read(name, file, keys, held)
             case "csv" | "tsv" as text:
                 from slatecast.data.readers import delimited
 
                 return delimited.read(name, file, keys, names, "\t" if text == "tsv" else ",")
             case binary if isinstance(file, Remote):
-                if binary == "excel" or is_zipped(file) or file.path.suffix.lower() == ".arrows":
+                if binary == "excel" or is_zipped(file):
                     raise InputError(
-                        f"{name}: a workbook, an Arrow stream, and gzipped Parquet or Arrow are "
-                        "read only from disk.\nCopy it to a file."
+                        f"{name}: a workbook, or gzipped Parquet or Arrow, is read only from disk."
+                        "\nCopy it to a file."
                     )
                 return columnar.read_remote(name, file, keys, binary == "parquet")
         assert isinstance(file, Path)

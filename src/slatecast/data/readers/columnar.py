@@ -14,6 +14,7 @@ from slatecast.data.readers.held import ZIPPED, Held
 from slatecast.data.readers.parts import in_parts
 from slatecast.data.readers.stores import Remote
 from slatecast.data.source import Source, scanned
+from slatecast.errors import InputError
 
 _SLICE_CELLS = 5_000_000
 #: How many values a list is taken to hold, in sizing a slice.
@@ -23,9 +24,17 @@ _PART_BYTES = 8 << 20
 
 def read_remote(name: str, file: Remote, keys: Mapping[str, str | None], parquet: bool) -> Source:
     scanner = pl.scan_parquet if parquet else pl.scan_ipc
-    with file.reaching():
-        source = scanned(name, file.scan(scanner), keys)
-        height = source.select([0]).select(pl.len()).collect().item()
+    try:
+        with file.reaching():
+            source = scanned(name, file.scan(scanner), keys)
+            height = source.select([0]).select(pl.len()).collect().item()
+    except pl.exceptions.ComputeError:
+        if parquet:
+            raise
+        raise InputError(
+            f"{name} is damaged, or is an Arrow stream, which is read only from disk.\n"
+            "Copy it to a file."
+        ) from None
 
     def stream(places: Sequence[int]) -> Iterator[pl.DataFrame]:
         with file.reaching():

@@ -4,22 +4,25 @@ The rules follow `parse_example_json.cc` and `parse_example_slates_json.cc` in V
 """
 
 import json
-from collections import Counter
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from itertools import accumulate, islice
 from typing import Any
 
 import polars as pl
 
 from slatecast.data.readers.events import check_depth, find_bad_line
 from slatecast.data.readers.files import File
+from slatecast.data.readers.held import Held
 from slatecast.data.readers.parts import streaming
 from slatecast.data.readers.text import blocks
 from slatecast.data.source import Source, reading, scanned, selector
 from slatecast.errors import InputError
 
 _CONTEXT_EVENTS = 200
+_WEIGHT = "event_weight"
 _SINGLE, _CONDITIONAL, _SLATE = "a single action", "conditional slots", "a slate"
 _SLOTTED = pl.col("_outcomes").list.len().fill_null(0) > 0
 _TAKEN = pl.List(pl.Struct({"ActionTaken": pl.Boolean}))
@@ -41,59 +44,94 @@ _EVENT = pl.Struct(
 )
 
 
-def read(name: str, file: File, keys: Mapping[str, str | None]) -> Source:
-    """One pass checks and counts the events. Later ones read them again."""
-    counts, top = Counter[str](), list[str]()
-    kind, reward, schema = "", "", pl.Schema()
+@dataclass
+class _Survey:
+    """What one pass over a file finds."""
+
+    kind: str = ""
+    events: int = 0
+    kept: int = 0
+    altered: int = 0
+    #: How many rows each block has.
+    heights: list[int] = field(default_factory=list)
+    #: Some of the events' weights: more than one if they differ.
+    weights: set[float] = field(default_factory=set)
+    #: The rows of the first blocks. Later ones are decoded again.
+    rows: list[pl.DataFrame] = field(default_factory=list)
+    schema: pl.Schema = field(default_factory=pl.Schema)
+    top: list[str] = field(default_factory=list)
+
+
+def read(name: str, file: File, keys: Mapping[str, str | None], held: Held) -> Source:
     with reading(name, explain := partial(find_bad_line, name, file)):
-        for lines in _lines(name, file, check=True):
-            top.extend(lines.get_column("line").head(_CONTEXT_EVENTS - len(top)))
-            counts["events"] += lines.height
-            if (kept := _kept(name, lines)).is_empty():
-                continue
-            kind = _one_kind(name, kept, kind)
-            rows, reward = _rows(name, kept, kind), _reward(kind)
-            altered = int((rows.get_column(reward) != rows.get_column("original_reward")).sum())
-            counts.update(kept=kept.height, rows=rows.height, altered=altered)
-            schema = rows.drop("number").schema
-        context = _context(top)
-    if not kind:
-        raise InputError(
-            f"{name} has no dsjson event to learn from, in {counts['events']:,} lines.\n"
-            "An event has actions, in 'a' or '_outcomes', and is not marked _skipLearn."
-        )
-    known = scanned(name, pl.LazyFrame(schema=schema), keys)
+        survey = _survey(name, file, held)
+        context = _context(survey.top)
+    survey.top.clear()
+    known = scanned(name, pl.LazyFrame(schema=survey.schema).drop("number"), keys)
+    own = range(len(known.names))
 
-    def parts() -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        return ((lines, _rows(name, _kept(name, lines), kind)) for lines in _lines(name, file))
+    def decoded(number: int, lines: pl.DataFrame) -> pl.DataFrame:
+        if number < len(survey.rows):
+            return survey.rows[number]
+        return _rows(name, _kept(name, lines), survey.kind)
 
-    def chosen(lines: pl.DataFrame, rows: pl.DataFrame, places: Sequence[int]) -> pl.DataFrame:
+    def stream(places: Sequence[int]) -> Iterator[pl.DataFrame]:
         names = [[*known.names, *context][place] for place in places]
-        owners = lines.get_column("number").search_sorted(rows.get_column("number"))
-        features = (_feature(lines, key, *context[key])[owners] for key in names if key in context)
-        wide = scanned(name, rows.drop("number").lazy(), keys).select(range(len(known.names)))
-        return wide.collect().with_columns(features).select(pl.selectors.by_name(names))
+        if names == [_WEIGHT] and len(survey.weights) == 1:  # every job asks, so spare it a pass
+            weight = min(survey.weights)
+            yield from (pl.select(pl.repeat(weight, n).alias(_WEIGHT)) for n in survey.heights)
+            return
+        wanted = [key for key in names if key in context]
+        is_kept = not wanted and len(survey.rows) == len(survey.heights)
+        for number, lines in enumerate(survey.rows if is_kept else _lines(name, file)):
+            if survey.heights[number]:
+                rows = decoded(number, lines)
+                owners = lines.get_column("number").search_sorted(rows.get_column("number"))
+                wide = scanned(name, rows.drop("number").lazy(), keys).select(own).collect()
+                features = (_feature(lines, key, *context[key])[owners] for key in wanted)
+                yield wide.with_columns(features).select(pl.selectors.by_name(names))
 
     def locate(row: int) -> str:
-        for _, rows in parts():
-            if row < rows.height:
-                break
-            row -= rows.height
-        return f"line {rows.item(row, 'number')}"
+        number = bisect_right([*accumulate(survey.heights)], row)
+        rows = decoded(number, next(islice(_lines(name, file), number, None)))
+        return f"line {rows.item(row - sum(survey.heights[:number]), 'number')}"
 
-    types = {**known.select(range(len(known.names))).collect_schema()}
-    empty = pl.LazyFrame(schema=types | {key: dtype for key, (_, dtype) in context.items()})
-    source = replace(known, select=selector(empty), inner=[*known.inner, *context])
+    features = {key: dtype for key, (_, dtype) in context.items()}
+    empty = pl.LazyFrame(schema={**known.select(own).collect_schema(), **features})
     return replace(
-        streaming(source, lambda places: (chosen(*part, places) for part in parts())),
-        count=lambda: counts["rows"],
+        streaming(replace(known, select=selector(empty), inner=[*known.inner, *context]), stream),
+        count=lambda: sum(survey.heights),
         locate=locate,
         explain=explain,
-        notes=_notes(name, counts, reward),
-        meaning={_CONDITIONAL: "conditional", _SLATE: "independent"}.get(kind),
-        weight="event_weight",
+        notes=_notes(name, survey),
+        meaning={_CONDITIONAL: "conditional", _SLATE: "independent"}.get(survey.kind),
+        weight=_WEIGHT,
         outcomes={"original_reward": "a reward", "baseline": "a probability"},
     )
+
+
+def _survey(name: str, file: File, held: Held) -> _Survey:
+    found = _Survey()
+    for lines in _lines(name, file, check=True):
+        found.top.extend(lines.get_column("line").head(_CONTEXT_EVENTS - len(found.top)))
+        rows = kept = _kept(name, lines)
+        if kept.height:
+            found.kind = _one_kind(name, kept, found.kind)
+            rows = _rows(name, kept, found.kind)
+            found.altered += int((rows[_reward(found.kind)] != rows["original_reward"]).sum())
+            found.weights.update(rows.get_column(_WEIGHT).unique().head(2))
+            found.schema = rows.schema
+        found.events += lines.height
+        found.kept += kept.height
+        found.heights.append(rows.height)
+        if held.has_room(int(rows.estimated_size())):
+            found.rows.append(rows)
+    if not found.kind:
+        raise InputError(
+            f"{name} has no dsjson event to learn from, in {found.events:,} lines.\n"
+            "An event has actions, in 'a' or '_outcomes', and is not marked _skipLearn."
+        )
+    return found
 
 
 def _lines(name: str, file: File, check: bool = False) -> Iterator[pl.DataFrame]:
@@ -178,18 +216,18 @@ def _rows(name: str, kept: pl.DataFrame, kind: str) -> pl.DataFrame:
     return rows.drop("slot") if kind == _SINGLE else rows
 
 
-def _notes(name: str, counts: Mapping[str, int], reward: str) -> dict[str, str]:
+def _notes(name: str, survey: _Survey) -> dict[str, str]:
     notes = {}
-    if skipped := counts["events"] - counts["kept"]:
+    if skipped := survey.events - survey.kept:
         notes["skipped-events"] = (
-            f"{name}: {skipped:,} of {counts['events']:,} events are left out, as in Vowpal "
+            f"{name}: {skipped:,} of {survey.events:,} events are left out, as in Vowpal "
             "Wabbit. They have no action, are marked _skipLearn, or were deferred and never shown."
         )
-    if altered := counts["altered"]:
+    if altered := survey.altered:
         notes["altered-rewards"] = (
             f"{name}: _label_cost differs from _original_label_cost on {altered:,} rows, as in "
             "apprentice mode, which rewards copying the baseline. For what users did, pass "
-            f"--{reward.replace('_', '-')} original_reward."
+            f"--{_reward(survey.kind).replace('_', '-')} original_reward."
         )
     return notes
 

@@ -8,6 +8,8 @@ from slatecast.errors import InputError
 ARRAYS, BOOKS, ZIPPED = "JSON arrays", "workbooks", "gzipped Parquet or Arrow files"
 #: The most bytes of each, unzipped, in one table.
 LIMITS = {ARRAYS: 128 << 20, BOOKS: 512 << 20, ZIPPED: 512 << 20}
+#: Rows that are slow to decode are kept while a table's take no more.
+_SPARE = 64 << 20
 _REMEDIES = {
     ARRAYS: "Write an object a line, or use Parquet.",
     BOOKS: "Save it as CSV or Parquet.",
@@ -28,6 +30,11 @@ class Held:
                 f"{name}: {kind} are read whole, and a table may have {LIMITS[kind] >> 20} MiB "
                 f"of them when unzipped.\n{_REMEDIES[kind]}"
             )
+
+    def has_room(self, size: int) -> bool:
+        """Whether to keep this much more of what could be read again."""
+        self._bytes["spare"] += size
+        return self._bytes["spare"] <= _SPARE
 
     def read(self, name: str, kind: str, file: File) -> bytes:
         parts = []
