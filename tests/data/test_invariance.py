@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from logs import WEIGHTING, evaluate, figures, random_log
 
 import slatecast as sc
-from slatecast.data import ordering, stream
+from slatecast.data import ordering, spill, stream
 from slatecast.data.keys import stable_hash
 from slatecast.engines import local
 from slatecast.simulate import playlists
@@ -46,7 +46,7 @@ def in_files(frame, folder, rows):
 @pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr(stream, "CHUNK_ROWS", 1)
-    monkeypatch.setattr(ordering, "PART_CELLS", 2_000)
+    monkeypatch.setattr(spill, "PART_CELLS", 2_000)
     monkeypatch.setattr("slatecast.data.readers.columnar._SLICE_CELLS", 400)
     monkeypatch.setattr(local, "BATCH_ROWS", 100)
 
@@ -157,7 +157,7 @@ def test_candidates_join_by_key(order, held, tmp_path, monkeypatch):
 
     expected = run(world.log, world.candidates)
     monkeypatch.setattr(stream, "CHUNK_ROWS", 1)
-    monkeypatch.setattr(ordering, "PART_CELLS", 2_000)
+    monkeypatch.setattr(spill, "PART_CELLS", 2_000)
     monkeypatch.setattr(ordering, "HELD_CELLS", held)
     found = run(shuffled(world.log), in_files(order(world.candidates), tmp_path, 170))
     np.testing.assert_allclose(found, expected, rtol=1e-9)

@@ -1,22 +1,22 @@
 """Bringing each request's rows together, in bounded memory.
 
 Most logs keep a request's rows next to each other, and can be read in one pass. `in_order`
-assumes so, and raises `Scattered` once it learns otherwise. `Spill` takes rows in any order.
+assumes so, and raises `Scattered` once it learns otherwise. `Dealt` takes rows in any order.
 """
 
-import sys
-import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, pairwise, starmap
+from itertools import chain, pairwise
 
 import numpy as np
 import polars as pl
 
 from slatecast.arrays import Ints, Keys
-from slatecast.errors import InputError
+from slatecast.data.spill import MOST_PARTS, Spill
+from slatecast.data.spill import coalesce as coalesce
 
 _MOST_EDGES = 8
+_HELD_KEYS = 2_000_000
 
 
 class Scattered(Exception):
@@ -43,6 +43,15 @@ class Runs:
     @classmethod
     def gathered(cls, rows: pl.DataFrame, key: str) -> "Runs":
         """From rows in any order."""
+        ids, bits = rows.get_column(key), rows.height.bit_length()
+        if ids.dtype == pl.Int64 and ids.len() and not ids.null_count():
+            numbers = ids.to_numpy()
+            if int(numbers.max()) - int(low := numbers.min()) < 1 << 63 - bits:
+                packed = numbers - low << bits | np.arange(rows.height)
+                packed.sort()  # three times as fast as hashing
+                changes = np.flatnonzero(packed[1:] ^ packed[:-1] >= 1 << bits) + 1
+                offsets = np.concatenate([[0], changes, [rows.height]])
+                return cls(rows, offsets, packed & (1 << bits) - 1)
         numbered = rows.select(key).with_row_index("row")
         groups = numbered.lazy().group_by(key, maintain_order=True).agg("row")
         members = groups.collect(engine="in-memory").get_column("row")
@@ -84,40 +93,46 @@ def spans(starts: Ints, sizes: Ints) -> Ints:
     return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
 
 
-def coalesce(chunks: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
-    """Join chunks until each has at least `rows` rows."""
-    held: list[pl.DataFrame] = []
-    height = 0
-    for chunk in chunks:
-        held.append(chunk)
-        height += chunk.height
-        if height >= rows:
-            yield pl.concat(held, rechunk=True)
-            held, height = [], 0
-    if held:
-        yield pl.concat(held, rechunk=True)
-
-
 class Seen:
-    """Notices a key that comes a second time, at a cost of 8 bytes a key."""
+    """Notices a key that comes a second time, by a hash of 8 bytes. Millions go to disk."""
 
     def __init__(self) -> None:
         self._hashes: list[Keys] = [np.empty(0, np.uint64)]
         self._checked = self._count = 0
+        self._earlier = Spill(MOST_PARTS)
 
     def add(self, ids: pl.Series) -> None:
         self._hashes.append(ids.hash().to_numpy())
         self._count += ids.len()
         # Checking as the count grows fourfold finds disorder early, for one sort in all.
-        if self._count > 4 * self._checked:
-            self.check()
+        if self._count > _HELD_KEYS:
+            self._set_aside()
+        elif self._count > 4 * self._checked:
+            self._check_held()
 
     def check(self) -> None:
-        hashes = np.concatenate(self._hashes)
-        self._hashes, self._checked = [hashes], self._count
-        hashes.sort()
-        if (hashes[1:] == hashes[:-1]).any():
-            raise Scattered
+        if not self._earlier.heights.any():
+            self._check_held()
+            return
+        self._set_aside()
+        for part in np.flatnonzero(self._earlier.heights).tolist():
+            _distinct([rows.to_series().to_numpy() for rows in self._earlier.read(part)])
+
+    def _check_held(self) -> None:
+        self._hashes, self._checked = [_distinct(self._hashes)], self._count
+
+    def _set_aside(self) -> None:
+        hashes = _distinct(self._hashes)
+        self._hashes, self._count = [np.empty(0, np.uint64)], 0
+        self._earlier.write(pl.DataFrame({"hash": hashes}), hashes // (2**64 // MOST_PARTS))
+
+
+def _distinct(parts: list[Keys]) -> Keys:
+    hashes = np.concatenate(parts)
+    hashes.sort()
+    if (hashes[1:] == hashes[:-1]).any():
+        raise Scattered
+    return hashes
 
 
 class Copies:
@@ -176,41 +191,3 @@ def _whole_runs(chunks: Iterable[pl.DataFrame], key: str, longest: int) -> Itera
             done = len(joined) - int(following is not None and joined.sizes[-1] <= longest)
             yield joined.between(0, done)
             edges = [joined.between(done, len(joined)).rows]
-
-
-class Spill:
-    """Rows dealt into parts by the hash of a key, in a private file that has no name."""
-
-    def __init__(self, parts: int) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 (open until `close`)
-        self._pieces: list[list[tuple[int, int]]] = [[] for _ in range(parts)]
-
-    def write(self, rows: pl.DataFrame, key: str) -> None:
-        dealt = rows.with_columns(part=rows.get_column(key).hash() % len(self._pieces))
-        pieces = dealt.partition_by("part", as_dict=True, include_key=False)
-        try:
-            for (part,), piece in pieces.items():
-                start = self._file.tell()
-                piece.write_ipc(self._file)
-                self._pieces[part].append((start, self._file.tell() - start))
-        except OSError as error:
-            raise InputError(
-                f"Sorting the rows needs room in {tempfile.gettempdir()}: {error}.\n"
-                "Free some, or set TMPDIR to a larger disk."
-            ) from None
-
-    def __iter__(self) -> Iterator[Iterator[pl.DataFrame]]:
-        """Each part, in the pieces in which it was written."""
-        return (starmap(self._read, pieces) for pieces in self._pieces)
-
-    def whole(self, key: str) -> Iterator[list[Runs]]:
-        """Each part as one set of runs, or as none where it has no rows."""
-        for pieces in self:
-            yield [Runs.gathered(rows, key) for rows in coalesce(pieces, sys.maxsize)]
-
-    def _read(self, start: int, size: int) -> pl.DataFrame:
-        self._file.seek(start)
-        return pl.read_ipc(self._file.read(size))
-
-    def close(self) -> None:
-        self._file.close()

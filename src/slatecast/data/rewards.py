@@ -1,9 +1,13 @@
 """Rewards in a table of their own: events, joined to the log by key."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import SimpleNamespace
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -19,11 +23,15 @@ from slatecast.data.roles import (
     find_beside,
     find_metrics,
 )
+from slatecast.data.spill import WINDOW_ROWS, Dealt, RowValues
 from slatecast.data.table import ORIGIN, Table
 from slatecast.errors import InputError, listed
 
 #: So many events, with none in the log's slot 0, are taken to count slots from 1.
 _TELLING = 20
+#: The most events that are held in memory, and that are sent to each task of a cluster.
+HELD_EVENTS, _MOST_SHIPPED = 2_000_000, 50_000_000
+_ID, _COUNT = "id", "count"
 
 
 @dataclass
@@ -70,6 +78,10 @@ class Events:
         self._repeated: set[str] = set()
         #: The lowest and highest slots that were seen in each table.
         self._slots: dict[str, set[float]] = {"events": set(), "log": set()}
+        #: The rewards by the log's rows, where the events are too many to hold.
+        self._ahead: RowValues | None = None
+        #: How many events there are, and how many that are no longer held matched nothing.
+        self._total = self._passed = 0
 
     def metrics(
         self,
@@ -106,7 +118,8 @@ class Events:
             metrics.append(Metric(field, Level.SLATE if self._per_slate else combine))
         if not self.fields:
             raise InputError(f"No reward is read from {table.name}.\nName one of its columns.")
-        self._read(any_only=self._per_slate and combine is Level.ANY)
+        self._any_only = self._per_slate and combine is Level.ANY
+        self._read()
         return (replace(metrics[0], bounds=bounds), *metrics[1:])
 
     def _check_rows_are_events(self) -> None:
@@ -119,33 +132,87 @@ class Events:
                 f"--reward {shlex.quote(found[0])}, or count every row with --reward 1."
             )
 
-    def _read(self, any_only: bool) -> None:
-        parts = [
-            pl.DataFrame({"id": self._hashes(rows, self._theirs, "events")}).with_columns(
+    def _read(self) -> None:
+        def keyed(rows: pl.DataFrame) -> pl.DataFrame:
+            return pl.DataFrame({_ID: self._hashes(rows, self._theirs, "events")}).with_columns(
                 rows.get_column(ORIGIN),
+                pl.lit(1, pl.Int64).alias(_COUNT),
                 *(rows.get_column(own.key).alias(key) for key, own in self.fields.items()),
             )
-            for rows in self.table.chunks([*self._theirs, *self.fields.values()])
-        ]
-        rows = pl.concat(parts).sort("id", *self.fields)  # in one order, so sums round alike
-        ids = rows.get_column("id").to_numpy()
+
+        chunks = map(keyed, self.table.chunks([*self._theirs, *self.fields.values()]))
+        height = self.table.height
+        if self._log.cluster and height > _MOST_SHIPPED:
+            raise InputError(
+                f"{self.table.name} has {height:,} rows, and Spark's tasks each get a copy of at "
+                f"most {_MOST_SHIPPED:,}.\nJoin the rewards to the log in Spark first."
+            )
+        if self._log.cluster or height <= HELD_EVENTS:
+            self._hold(self._summed(pl.concat(chunks)))
+        else:
+            self._join_ahead(chunks)
+
+    def _summed(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """A row for each key, in order. Such rows can be summed again."""
+        rows = rows.sort(_ID, *self.fields)  # in one order, so sums round alike
+        ids, origins = rows[_ID].to_numpy(), rows[ORIGIN].to_numpy()
         starts = np.flatnonzero(np.r_[True, ids[1:] != ids[:-1]])
-        self._ids, self._counts = ids[starts], np.diff(starts, append=len(ids))
-        self._total = len(ids)
-        self._sums = {key: np.add.reduceat(rows[key].to_numpy(), starts) for key in self.fields}
+        sums = {
+            key: (np.fmax if key in self._repeated else np.add).reduceat(
+                rows[key].to_numpy(), starts
+            )
+            for key in (_COUNT, *self.fields)
+        }
         for key in self._repeated:
-            values = rows[key].to_numpy()
-            highest = np.fmax.reduceat(values, starts)
-            if (lower := values < highest.repeat(self._counts)).any():
+            highest = sums[key].repeat(np.diff(starts, append=len(ids)))
+            if (lower := rows[key].to_numpy() < highest).any():
                 self.table.reject(
-                    rows[ORIGIN].to_numpy()[lower].min(),
+                    origins[lower].min(),
                     self.fields[key],
                     "the slate's reward differs between the rows of this request",
                     "Give a request one value. To add up its rows, use --reward.",
                 )
-            self._sums[key] = np.nan_to_num(highest)
-        if any_only:
+        return pl.DataFrame({_ID: ids[starts], ORIGIN: origins[starts], **sums})
+
+    def _hold(self, summed: pl.DataFrame) -> None:
+        """Make these the keys that are matched."""
+        self._ids, self._counts = summed[_ID].to_numpy(), summed[_COUNT].to_numpy()
+        self._total += int(self._counts.sum())
+        self._sums = {key: np.nan_to_num(summed[key].to_numpy()) for key in self.fields}
+        if self._any_only:
             self._sums = {key: (sums > 0) * 1.0 for key, sums in self._sums.items()}
+        vars(self).pop("_owners", None)
+
+    def _join_ahead(self, events: Iterator[pl.DataFrame]) -> None:
+        """Join too many events to hold a part at a time, and keep the rewards by the log's rows."""
+        marks: list[int] = []
+
+        def logged() -> Iterator[pl.DataFrame]:
+            # The keys as `join` gets them: unchecked, as a condition may leave their rows out.
+            log, field = copy(self._log), replace(self.keys[0], text=_ID, is_expression=True)
+            hashing = SimpleNamespace(keys=self.keys, fields={field.key: field})
+            hashing.join = lambda keys, _: {field.key: self._hashes(keys, self.keys, "log")}
+            log.joined = cast(Events, hashing)
+            done = 0
+            for rows in log.chunks([field]):
+                marks.extend(rows[ORIGIN][-done % WINDOW_ROWS :: WINDOW_ROWS])
+                done += rows.height
+                yield rows.rename({field.key: _ID})
+
+        def matched(dealt: Dealt) -> Iterator[pl.DataFrame]:
+            for theirs, ours in dealt:
+                if parts := [*map(self._summed, theirs)]:
+                    self._hold(self._summed(pl.concat(parts)) if parts[1:] else parts[0])
+                    for rows in ours:
+                        found = self._matched(rows[_ID].to_numpy(), rows[ORIGIN])
+                        rewarded = pl.any_horizontal(pl.exclude(_ID, ORIGIN) != 0)
+                        yield rows.with_columns(**found).filter(rewarded)
+                    self._passed += self._unclaimed
+            self._counts, self._owners = self._counts[:0], self._owners[:0]
+
+        with closing(Dealt([events, logged()], [_ID, _ID], sieve=True)) as dealt:
+            schema = {_ID: pl.UInt64, ORIGIN: pl.Int64, **dict.fromkeys(self.fields, pl.Float64)}
+            self._ahead = RowValues(matched(dealt), pl.Schema(schema), ORIGIN, marks)
 
     @cached_property
     def _owners(self) -> Ints:
@@ -174,7 +241,22 @@ class Events:
 
     def join(self, keys: pl.DataFrame, origins: pl.Series) -> dict[str, pl.Series]:
         """The rewards of the log's rows that have these keys. No event means 0."""
-        ids = self._hashes(keys, self.keys, "log")
+        if self._ahead is None:
+            return self._matched(self._hashes(keys, self.keys, "log"), origins)
+        ours = origins.to_numpy()
+        found = self._ahead.between(ours[0], ours[-1])
+        places, rewards = np.searchsorted(ours, found[ORIGIN].to_numpy()), {}
+        if (keys[places].hash_rows() != found[_ID]).any():
+            raise InputError(
+                f"{self._log.name} gave its rows in another order when it was read again.\n"
+                "Sort it, or write it to a file first."
+            )
+        for key in self.fields:
+            rewards[key] = np.zeros(len(ours))
+            rewards[key][places] = found[key].to_numpy()
+        return {key: pl.Series(values) for key, values in rewards.items()}
+
+    def _matched(self, ids: Keys, origins: pl.Series) -> dict[str, pl.Series]:
         places = np.searchsorted(self._ids, ids).clip(max=len(self._ids) - 1)
         found = self._ids[places] == ids
         self._claim(places[found], origins.to_numpy()[found])
@@ -204,7 +286,7 @@ class Events:
                     f"from {min(log):g}.\n"
                     "Number them alike, or drop the events' slot column and join by item."
                 )
-        if (self._owners < 0).all():
+        if self._lost == self._total:
             raise InputError(
                 f"All {self._unmatched}.\nCheck that both tables write their ids alike."
             )
@@ -218,6 +300,10 @@ class Events:
 
     @property
     def _lost(self) -> int:
+        return self._passed + self._unclaimed
+
+    @property
+    def _unclaimed(self) -> int:
         return int(self._counts[self._owners < 0].sum())
 
     @property

@@ -1,9 +1,12 @@
 """Tables that have a row for each request, with lists, as a row for each item."""
 
-from collections.abc import Collection, Iterator, Sequence
+import sys
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from itertools import count
+from typing import NoReturn, TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,10 +15,17 @@ from slatecast.arrays import Ints, Keys
 from slatecast.data.grouping import Copies, offsets_of, spans
 from slatecast.data.keys import content_hash, mix, stable_hash
 from slatecast.data.names import fold
-from slatecast.data.source import Source
+from slatecast.data.source import TRACE, Source
+from slatecast.data.spill import WINDOW_ROWS, Dealt, RowValues
 from slatecast.errors import InputError
 
+T = TypeVar("T")
+#: The ids of so many of a source's rows, from this one.
+_Ids = Callable[[int, int], pl.Series]
+
 _PIECE_ROWS = 32_768
+_TRACED_BITS = 53
+_ONE_EACH = "Give one for each item. For a list of chosen ids, use 'array_contains(LIST, ITEM)'."
 
 
 def spread_lists(
@@ -25,32 +35,41 @@ def spread_lists(
 
     `slot` and `request` ask for columns of those names: the place in the list, and an id.
     """
-    copies = Copies(1 << 62)
+    listed = [source for source in sources if anchor in source.lists]
+    ids = iter(_ids(listed) if request else [None] * len(listed))
+    ragged = _once(lambda: {name for source in listed for name in _ragged(source, anchor)})
 
-    @cache
-    def ragged() -> set[str]:
-        return {name for each in sources if anchor in each.lists for name in _ragged(each, anchor)}
-
-    def spread(source: Source) -> Source:
-        ids = _ids(source, copies) if request else None
+    def spread(source: Source, ids: _Ids | None) -> Source:
         return replace(
             _spread(source, anchor, slot, ids, whole),
             lenient=lambda: _spread(source, anchor, slot, ids, {*whole, *ragged()}),
         )
 
-    return [spread(source) if anchor in source.lists else source for source in sources]
+    return [spread(source, next(ids)) if anchor in source.lists else source for source in sources]
+
+
+def _once(compute: Callable[[], T]) -> Callable[[], T]:
+    """Like `functools.cache`, whose local functions cannot be sent to a cluster."""
+    kept: list[T] = []
+
+    def once() -> T:
+        if not kept:
+            kept.append(compute())
+        return kept[0]
+
+    return once
 
 
 def _ragged(source: Source, anchor: str) -> Iterator[str]:
     """The lists that are not always as long as the anchor's."""
     places = [place for place, name in enumerate(source.names) if fold(name) in source.lists]
     for chunk in source.chunks(places):
-        sizes = {fold(lists.name): _sizes(lists) for lists in chunk}
+        sizes = {fold(lists.name): _sizes(lists) for lists in chunk[:, : len(places)]}
         yield from (name for name, each in sizes.items() if (each != sizes[anchor]).any())
 
 
 def _spread(
-    source: Source, anchor: str, slot: bool, ids: pl.Series | None, whole: Collection[str]
+    source: Source, anchor: str, slot: bool, ids: _Ids | None, whole: Collection[str]
 ) -> Source:
     added = ["request"] * (ids is not None) + ["slot"] * slot
     names = [*added, *source.names]
@@ -62,30 +81,36 @@ def _spread(
 
     def rows(wide: pl.DataFrame, places: Sequence[int], start: int) -> pl.DataFrame:
         sizes = _sizes(wide.get_column(source.names[lead]))
+
+        def refuse(row: int, name: str, problem: str, remedy: str) -> NoReturn:
+            problem = f", column {name!r}: {problem}"
+            if TRACE in wide:
+                source.reject(wide[TRACE][row], [name], problem, remedy)
+            raise InputError(f"{source.place(start + row)}{problem}.\n{remedy}")
+
         if not sizes.all():
-            raise InputError(
-                f"{source.place(start + int(sizes.argmin()))}, column {source.names[lead]!r}: the "
-                "list is empty or blank.\nLeave out the requests that showed nothing."
-            )
+            remedy = "Leave out the requests that showed nothing."
+            refuse(int(sizes.argmin()), source.names[lead], "the list is empty or blank", remedy)
         owners = pl.Series(np.repeat(np.arange(wide.height, dtype=np.uint32), sizes))
 
         def column(name: str) -> pl.Series:
             if name == "slot" and slot:
                 return pl.Series(name, spans(np.ones_like(sizes), sizes))
             if name == "request" and ids is not None:
-                return ids.slice(start, wide.height).gather(owners)
+                return ids(start, wide.height).gather(owners)
             if name not in lists:
                 return wide.get_column(name).gather(owners)
             if (wrong := (found := _sizes(wide.get_column(name))) != sizes).any():
                 row = int(wrong.argmax())
-                raise InputError(
-                    f"{source.place(start + row)}, column {name!r}: the list has {found[row]} "
-                    f"values, but {source.names[lead]!r} has {sizes[row]}.\nGive one for each "
-                    "item. For a list of chosen ids, use 'array_contains(LIST, ITEM)'."
-                )
+                lengths = f"{found[row]} values, but {source.names[lead]!r} has {sizes[row]}"
+                refuse(row, name, f"the list has {lengths}", _ONE_EACH)
             return wide.get_column(name).explode()
 
-        return pl.DataFrame([column(names[place]) for place in places])
+        columns = [column(names[place]) for place in places]
+        if TRACE in wide:  # its low bits find the row, so the high ones tell its items apart
+            items = spans(np.zeros_like(sizes), sizes) % 1_024 << _TRACED_BITS
+            columns.append(pl.Series(TRACE, wide[TRACE].to_numpy().repeat(sizes) ^ items))
+        return pl.DataFrame(columns)
 
     def stream(places: Sequence[int]) -> Iterator[pl.DataFrame]:
         start = 0
@@ -96,16 +121,23 @@ def _spread(
 
     def select(places: Sequence[int]) -> pl.LazyFrame:
         none = rows(source.select(own(places)).clear().collect(), places, 0).clear()
-        return pl.defer(lambda: pl.concat([none, *stream(places)]), schema=none.schema)
 
-    @cache
-    def offsets() -> Ints:
-        sizes = [_sizes(chunk.to_series()) for chunk in source.chunks([lead])]
-        return offsets_of(np.concatenate([np.zeros(0, np.int64), *sizes]))
+        def collected() -> pl.DataFrame:
+            return pl.concat([none, *(each.drop(TRACE, strict=False) for each in stream(places))])
+
+        return pl.defer(collected, schema=none.schema)
+
+    def sizes() -> Iterator[Ints]:
+        return (_sizes(chunk.to_series()) for chunk in source.chunks([lead]))
 
     def locate(row: int) -> str:
-        owner = int(np.searchsorted(offsets(), row, side="right")) - 1
-        return f"{source.locate(owner)}, item {row - offsets()[owner] + 1}"
+        start = 0
+        for offsets in map(offsets_of, sizes()):
+            if row < offsets[-1]:
+                break
+            row, start = row - int(offsets[-1]), start + len(offsets) - 1
+        owner = int(np.searchsorted(offsets, row, side="right")) - 1
+        return f"{source.locate(start + owner)}, item {row - offsets[owner] + 1}"
 
     return replace(
         source,
@@ -113,7 +145,8 @@ def _spread(
         select=select,
         stream=stream,
         locate=locate,
-        count=lambda: int(offsets()[-1]),
+        seekable=False,
+        count=_once(lambda: sum(int(each.sum()) for each in sizes())),
     )
 
 
@@ -122,15 +155,36 @@ def _sizes(lists: pl.Series) -> Ints:
     return sizes.fill_null(0).to_numpy().astype(np.int64)
 
 
-def _ids(source: Source, copies: Copies) -> pl.Series:
-    """From each row's content, so that the order of rows changes nothing."""
-    found = [np.zeros(0, np.uint64)]
-    with source.reading():
-        for chunk in source.chunks(range(len(source.columns))):
-            if chunk.height:
-                keys = content_hash(pl.DataFrame({c.name: _hash(c).view(np.int64) for c in chunk}))
-                found.append(mix(keys + copies.number(keys)))
-    return pl.Series("request", np.concatenate(found).view(np.int64))
+def _ids(sources: Sequence[Source]) -> list[_Ids]:
+    """From each row's content and a count of its copies, so that their order changes nothing."""
+    ends = [0]
+
+    def hashed() -> Iterator[pl.DataFrame]:
+        for source in sources:
+            ends.append(ends[-1])
+            with source.reading():
+                for chunk in source.chunks(range(len(source.columns))):
+                    for wide in chunk.iter_slices(_PIECE_ROWS):
+                        hashes = pl.DataFrame({c.name: _hash(c).view(np.int64) for c in wide})
+                        rows = ends[-1] + np.arange(wide.height)
+                        ends[-1] += wide.height
+                        yield pl.DataFrame({"row": rows, "request": content_hash(hashes)})
+
+    def numbered(chunks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        copies = Copies(sys.maxsize)
+        for rows in chunks:
+            keys = rows["request"].to_numpy()
+            yield rows.with_columns(request=mix(keys + copies.number(keys)).view(np.int64))
+
+    with closing(Dealt([hashed()], ["request"])) as dealt:
+        chunks = (rows for (part,) in dealt for rows in numbered(part))
+        schema = pl.Schema({"row": pl.Int64, "request": pl.Int64})
+        ids = RowValues(chunks, schema, "row", range(0, ends[-1] + 1, WINDOW_ROWS))
+
+    def of(first: int, start: int, height: int) -> pl.Series:
+        return ids.between(first + start, first + start + height - 1)["request"]
+
+    return [partial(of, first) for first in ends[:-1]]
 
 
 def _hash(values: pl.Series) -> Keys:
