@@ -125,6 +125,21 @@ def test_an_arrow_stream_is_read_in_parts(tmp_path, name):
     assert max(map(len, open_sources(tmp_path / name, "")[0].chunks([0]))) <= 10
 
 
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Int128])
+def test_an_arrow_file_is_read_in_slices(tmp_path, monkeypatch, dtype):
+    monkeypatch.setattr(columnar, "_SLICE_CELLS", 6)
+    table = ROWS.with_columns(id=pl.int_range(40).cast(dtype))
+    table.write_ipc(tmp_path / "a.arrow", record_batch_size=4)
+    assert_frame_equal(rows(tmp_path / "a.arrow"), table)
+    assert max(map(len, open_sources(tmp_path / "a.arrow", "")[0].chunks([0]))) == 7
+
+
+def test_an_arrow_stream_of_a_type_that_arrow_lacks(tmp_path):
+    ROWS.cast({"reward": pl.Int128}).write_ipc_stream(tmp_path / "a.arrows")
+    with pytest.raises(sc.InputError, match="Write it as an Arrow file"):
+        evaluate(tmp_path / "a.arrows")
+
+
 def test_formats_that_are_read_whole_share_a_limit_in_each_table(tmp_path, monkeypatch):
     ROWS.write_parquet(parquet := io.BytesIO())
     ROWS.write_excel(book := io.BytesIO())

@@ -2,6 +2,7 @@
 
 import io
 import math
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -59,13 +60,17 @@ def read_parquet(name: str, path: Path, keys: Mapping[str, str | None], held: He
 
     def stream(places: Sequence[int]) -> Iterator[pl.DataFrame]:
         # Left to stream, Polars reads several whole row groups ahead, however large they are.
-        cells = sum(_LIST_CELLS if fold(source.names[p]) in source.lists else 1 for p in places)
-        scan, most, start = source.select(places), _SLICE_CELLS // cells + 1, 0
+        scan, most, start = source.select(places), _most_rows(source, places), 0
         for rows in _slices(row_groups(), most) if source.height > most else [source.height]:
             yield scan.slice(start, rows).collect()
             start += rows
 
     return replace(source, stream=stream, seekable=isinstance(content, Path))
+
+
+def _most_rows(source: Source, places: Sequence[int]) -> int:
+    cells = sum(_LIST_CELLS if fold(source.names[p]) in source.lists else 1 for p in places)
+    return _SLICE_CELLS // cells + 1
 
 
 def _slices(row_groups: list[int], most: int) -> Iterator[int]:
@@ -83,12 +88,32 @@ def _slices(row_groups: list[int], most: int) -> Iterator[int]:
 
 
 def read_arrow(name: str, path: Path, keys: Mapping[str, str | None], held: Held) -> Source:
-    with opened(path) as stream:
-        is_stream = stream.read(6) != b"ARROW1"
+    with opened(path) as file:
+        is_stream = file.read(6) != b"ARROW1"
     if is_stream:
         return _arrow_stream(name, path, keys)
     content = held.read(name, ZIPPED, path) if is_zipped(path) else path
-    return scanned(name, pl.scan_ipc(content, glob=False), keys)
+    source = scanned(name, pl.scan_ipc(content, glob=False), keys)
+
+    def stream(places: Sequence[int]) -> Iterator[pl.DataFrame]:
+        # One scan would keep all that it has read mapped. A slice decodes each batch it touches.
+        step = _most_rows(source, places)
+        if source.height > step:
+            step = max(step, math.ceil(source.height / _batches(content)))
+        scan = source.select(places)
+        return (scan.slice(start, step).collect() for start in range(0, source.height or 1, step))
+
+    return replace(source, stream=stream)
+
+
+def _batches(content: Path | bytes) -> int:
+    import pyarrow as pa
+
+    try:
+        with pa.ipc.open_file(content) as reader:
+            return int(reader.num_record_batches)
+    except pa.ArrowNotImplementedError:  # Polars' 128-bit integers, in batches that are small
+        return sys.maxsize
 
 
 def _arrow_stream(name: str, file: File, keys: Mapping[str, str | None]) -> Source:
@@ -105,4 +130,7 @@ def _arrow_stream(name: str, file: File, keys: Mapping[str, str | None]) -> Sour
                     batches, size = [], 0
             yield pl.LazyFrame(pa.Table.from_batches(batches, reader.schema))
 
-    return in_parts(name, next(parts()).collect_schema(), keys, parts)
+    try:
+        return in_parts(name, next(parts()).collect_schema(), keys, parts)
+    except NotImplementedError as error:
+        raise InputError(f"{name}: {error}.\nWrite it as an Arrow file, or as Parquet.") from None
