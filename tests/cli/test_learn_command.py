@@ -60,3 +60,32 @@ def test_rewards_are_joined_by_the_logs_own_ids(cli, log, flags):
 def test_an_error_names_the_users_file(cli, log):
     log.with_columns(propensity=1).write_csv("log.csv")
     assert cli(*LEARN).err.startswith("Error: log.csv has no exploration")
+
+
+def test_learning_again_removes_its_own_numbered_log_and_no_other(cli, log):
+    assert cli(*LEARN).status == 0
+    assert Path("m/log.parquet").exists()
+    log.with_row_index("request").write_csv("log.csv")
+    repeated(cli, cli(*LEARN))
+    assert not Path("m/log.parquet").exists()
+    log.write_parquet("m/log.parquet")
+    assert cli(*LEARN).status == 0
+    assert Path("m/log.parquet").exists()
+
+
+def test_a_config_file_and_an_estimated_logger(cli, log):
+    log.drop("propensity").with_row_index("request").write_csv("log.csv")
+    options = 'log = "log.csv"\ncandidates = "items.csv"\noutput = "m"\nestimator = "ips"\n'
+    Path("learn.toml").write_text(options + 'logger = "estimated"')
+    result = repeated(cli, cli("learn", "--config", "learn.toml"))
+    assert "estimated-logger" in [warning["code"] for warning in result["warnings"]]
+    scores = pl.read_parquet("m/candidates.parquet").group_by("item").mean()
+    assert scores.sort("learned")["item"][-1] == 3
+
+
+def test_the_model_is_not_written_among_its_logs(cli, log):
+    Path("logs").mkdir()
+    log.write_csv("logs/day.csv")
+    run = cli("learn", "logs", "--candidates", "items.csv", "-o", "logs/model")
+    assert "would be read as part of the input 'logs'" in run.err
+    assert [path.name for path in Path("logs").iterdir()] == ["day.csv"]

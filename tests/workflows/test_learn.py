@@ -4,8 +4,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import slatecast as sc
+from slatecast.data import spill
 from slatecast.simulate import shop
 from slatecast.simulate.training_worlds import home_page, shelves
+from slatecast.workflows.learn import scoring
 
 OPTIONS = {"propensities": "independent", "context": "x_*", "estimators": "slot-ips"}
 FEATURES = ["category", "price"]
@@ -158,3 +160,23 @@ def test_a_damaged_model_is_refused(learned, folder, tmp_path):
     (tmp_path / "model.npz").write_bytes((folder / "model.npz").read_bytes()[:-500])
     with pytest.raises(sc.InputError, match="damaged"):
         sc.Model.load(tmp_path)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize("ids", [pl.Int64, pl.String])
+def test_scores_are_the_same_where_contexts_are_too_many_to_hold(
+    shared, ids, world, learned, tmp_path, monkeypatch
+):
+    log = world.log.sample(fraction=1, shuffle=True, seed=0).cast({"request": ids})
+    offered = world.candidates.unique("item").drop("request") if shared else world.candidates
+    sc.score(learned.model, offered, tmp_path / "held.parquet", requests=log)
+    monkeypatch.setattr(scoring, "HELD_CELLS", 0)
+    monkeypatch.setattr(scoring, "WINDOW_ROWS", 700)
+    monkeypatch.setattr(spill, "PART_CELLS", 5_000)
+    sc.score(learned.model, offered, tmp_path / "dealt.parquet", requests=log)
+    held, dealt = (pl.read_parquet(tmp_path / f"{name}.parquet") for name in ("held", "dealt"))
+    assert_frame_equal(dealt, held)
+    firsts = (log if shared else offered)["request"].unique(maintain_order=True)
+    assert held["request"].unique(maintain_order=True).equals(firsts)
+    with pytest.raises(sc.InputError, match="missing from --requests"):
+        sc.score(learned.model, world.candidates, tmp_path / "none.csv", requests=log.head(99))

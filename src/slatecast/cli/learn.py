@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import slatecast
 from slatecast.cli import flags
+from slatecast.cli.config import Config
 from slatecast.cli.console import Report, deliver, progress_bar
 from slatecast.cli.weights import Cap, Column, File
 from slatecast.errors import InputError, printable
@@ -18,7 +19,7 @@ Offered = Annotated[str, Option(metavar="FILE", help="The items that a request c
 def learn(
     logs: flags.Logs,
     candidates: Offered,
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
+    output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder to write.")],
     context: flags.Context = None,
     features: flags.Features = None,
     method: Annotated[
@@ -59,12 +60,13 @@ def learn(
     file_format: flags.Format = None,
     json: flags.Json = None,
     report: Report = None,
+    config: Config = None,
 ) -> None:
     """Train a scoring policy on the log, and value it on held-out users."""
     given = {name: value for name, value in locals().items() if value is not None}
     from slatecast.workflows.learn import LOG, RESULT
 
-    for renamed in ("logs", "estimator", "file_format", "json", "report"):
+    for renamed in ("logs", "estimator", "file_format", "json", "report", "config"):
         given.pop(renamed, None)
     if report and report.resolve() == (output / RESULT).resolve():
         raise InputError("--report needs a file of its own.\nName one, such as report.html.")

@@ -228,10 +228,16 @@ class RowValues:
     ) -> None:
         """`key` numbers the rows. `marks` are its values at steps of a window, from the lowest."""
         self._marks, self._key = np.array(marks[:: len(marks) // (4 * MOST_PARTS) + 1]), key
-        self._spill, self._none = Spill(len(self._marks)), pl.DataFrame(schema=schema)
+        self._spill, self.schema = Spill(len(self._marks)), schema
         self._open: tuple[int, pl.DataFrame] | None = None
         for rows in _blocks(chunks):
             self._spill.write(rows, self._parts(rows.get_column(key).to_numpy()))
+
+    def __len__(self) -> int:
+        return int(self._spill.heights.sum())
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        return map(self._part, range(len(self._marks)))
 
     def between(self, low: int, high: int) -> pl.DataFrame:
         """The rows from `low` to `high`, both included, in order."""
@@ -247,5 +253,8 @@ class RowValues:
 
     def _part(self, part: int) -> pl.DataFrame:
         if self._open is None or self._open[0] != part:
-            self._open = part, pl.concat([self._none, *self._spill.read(part)]).sort(self._key)
+            self._open = (
+                part,
+                pl.concat([self.schema.to_frame(), *self._spill.read(part)]).sort(self._key),
+            )
         return self._open[1]

@@ -1,7 +1,6 @@
 """Train a scoring policy on a log, and value it on users that it never saw."""
 
 import os
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -16,9 +15,10 @@ from slatecast.data.inputs import Inputs
 from slatecast.data.log import Progress
 from slatecast.data.roles import DEFAULTS
 from slatecast.data.sources import Data
+from slatecast.data.spill import room
 from slatecast.errors import InputError
 from slatecast.models.ranker.model import FILE, FOLDS, Model
-from slatecast.output import writing
+from slatecast.output import paths_among, private_folder, writing_all
 from slatecast.specs import Spec, confidence, number
 from slatecast.workflows.evaluate import evaluate
 from slatecast.workflows.learn.scoring import contexts, write_scores
@@ -55,6 +55,13 @@ def train(
     """Only the training of `learn`: it writes nothing, and does not value the model."""
     recipe, options = Recipe.of(method, cap, penalty), LogOptions(**roles)
     seed = int(number(seed, "--seed", "a whole number from 0", lambda n: n >= 0 and n % 1 == 0))
+    if str(logger).strip().lower() == "estimated":
+        from slatecast.workflows.estimating import EstimatedLogger
+
+        inputs = replace(options, propensity="none").open(log, candidates, rewards)
+        inputs.need_candidates("Learning a policy")
+        estimated = EstimatedLogger(inputs)
+        return cross_fit(inputs, options, estimated.policy, recipe, seed, progress, estimated.fit)
     inputs = options.open(log, candidates, rewards)
     logging, _ = logger_of(inputs, options, logger, propensities)
     return cross_fit(inputs, options, logging, recipe, seed, progress)
@@ -98,10 +105,11 @@ def learn(
     with ExitStack() as stack:
         folder, read = _folder(output, stack), files(inputs)
         numbered = inputs.roles.request is None
-        drafts = {
-            name: stack.enter_context(writing(folder / name, read))
-            for name in (RESULT, FILE, CANDIDATES, *[LOG] * numbered)
-        }
+        names = [*[LOG] * numbered, CANDIDATES, FILE, RESULT]
+        given = [*read, *paths_among(log, candidates, rewards)]
+        stale = not numbered and _is_numbered_copy(folder / LOG, read)
+        paths = stack.enter_context(writing_all([folder / name for name in names], given))
+        drafts = dict(zip(names, paths, strict=True))
         if numbered:
             name = _number_rows(inputs, log := drafts[LOG], progress)
             stack.enter_context(_called(drafts[LOG], inputs.table.name))
@@ -118,19 +126,33 @@ def learn(
         served = policy or Spec("top", (column if column.isidentifier() else f'"{column}"',))
         shared |= {"candidates": scored, "estimators": estimators, "level": level}
         result = evaluate(log, {column: served}, **shared)
-        written = {"candidates": [CANDIDATES], **({"log": [LOG]} if numbered else {})}
-        paths = {key: [str(folder / name) for name in names] for key, names in written.items()}
+        kept: dict[str, Any] = {"candidates": [str(folder / CANDIDATES)]}
+        kept |= {"log": [str(folder / LOG)], "numbered": True} if numbered else {}
         caveats = [*_caveats(model, column), *result.warnings]
-        result = replace(result, inputs=result.inputs | paths, warnings=caveats)
+        result = replace(result, inputs=result.inputs | kept, warnings=caveats)
         result = result.resting_on(*read, folder / FILE)
         result.save(drafts[RESULT])
+    if stale:
+        (folder / LOG).unlink(missing_ok=True)
     return Learned(model, result)
+
+
+def _is_numbered_copy(path: Path, read: Sequence[str]) -> bool:
+    """Whether an earlier run wrote this log, and this one has no use for it."""
+    if not path.is_file() or path.resolve() in (Path(name).resolve() for name in read):
+        return False
+    try:
+        earlier = Result.load(path.with_name(RESULT))
+    except InputError:
+        return False
+    return "numbered" in earlier.inputs
 
 
 def _folder(output: str | os.PathLike[str] | None, stack: ExitStack) -> Path:
     """A folder that is made here is removed again if the job fails."""
     if output is None:
-        return Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        with room():
+            return stack.enter_context(private_folder())
     folder = Path(output)
     if not folder.is_dir():
         try:

@@ -1,6 +1,7 @@
 """From a log to a model with a fit for each fold of its users."""
 
 import math
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +12,7 @@ import polars as pl
 from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.batch import Batch
 from slatecast.data.inputs import Inputs
-from slatecast.data.log import Progress
+from slatecast.data.log import Log, Progress
 from slatecast.data.roles import Level, Metric
 from slatecast.errors import InputError
 from slatecast.estimators.forms import Choice, mean
@@ -71,6 +72,7 @@ def cross_fit(
     recipe: Recipe,
     seed: int = 0,
     progress: Progress | None = None,
+    fit_logger: Callable[[Log, int], object] | None = None,
 ) -> Model:
     offered, climbs = inputs.need_candidates("Learning a policy"), METHODS[recipe.method]
     policies = resolve_policies(inputs, {"uniform": "uniform()"}, None)
@@ -91,6 +93,8 @@ def cross_fit(
     question = Question("uniform", "learn", setting, Choice((needed,)))
     plan = Plan(inputs, logger, policies, [question])
     with closing(inputs.open(progress)) as opened:
+        if fit_logger:
+            fit_logger(opened, seed)
         fit(plan, opened, seed)
     model: Model = plan.fitted[trainer]
     return model
