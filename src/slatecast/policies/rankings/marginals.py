@@ -109,14 +109,15 @@ def _fill_list(scores: Floats, rows: Ints, out: Floats) -> None:
 @inner
 def _best(scores: Floats, count: int) -> Ints:
     """The indexes of the highest scores, in order; of equal ones, the earlier."""
-    best = np.empty(count, np.int64)
+    best, bar = np.empty(count, np.int64), -math.inf
     for i in range(len(scores)):
-        if i < count or scores[i] > scores[best[count - 1]]:
+        if scores[i] > bar:
             place = min(i, count - 1)
             while place > 0 and scores[i] > scores[best[place - 1]]:
                 best[place] = best[place - 1]
                 place -= 1
             best[place] = i
+            bar = scores[best[count - 1]] if i >= count - 1 else bar
     return best
 
 
