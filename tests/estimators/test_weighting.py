@@ -128,6 +128,8 @@ def test_long_slates_do_not_underflow():
     rows = {"request": [1] * 200, "slot": range(200), "reward": [1.0] + [0.0] * 199}
     log = pl.DataFrame(rows).with_columns(propensity=1e-4, new=1.001e-4)
     assert values(evaluate(log, "ips")) == pytest.approx({"ips": 1.001**200})
+    last = log.with_columns(pl.col("reward").reverse())
+    assert values(evaluate(last, "rips")) == pytest.approx({"rips": 1.001**200})
 
 
 def test_a_policy_that_shows_nothing_logged_has_no_normalised_value():

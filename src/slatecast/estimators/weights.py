@@ -8,19 +8,31 @@ from slatecast.estimators.terms import Term, View, derive
 from slatecast.policies.distribution import Ranking
 from slatecast.policies.policy import Gives
 
+#: Over a logger's chance as large as this, a policy's that underflows is a weight below 1e-200.
+_SMALLEST = 1e-100
+
 
 def _slot(view: View) -> Floats:
     return view.policy.marginal() / view.once("marginal", view.logger.marginal)
 
 
 def _prefix(view: View) -> Floats:
-    return np.exp(view.policy.log_prefix() - view.once("prefix", view.logger.log_prefix))
+    if _has_room(view):
+        return view.policy.prefix() / view.once("prefix", view.logger.prefix)
+    return np.exp(view.policy.log_prefix() - view.once("log prefix", view.logger.log_prefix))
 
 
 def _slate(view: View) -> Floats:
     if view.batch.length == 1:
         return view[SLOT][:, 0]
-    return np.exp(view.policy.log_slate() - view.once("slate", view.logger.log_slate))
+    if _has_room(view):
+        return view.policy.slate() / view.once("slate", view.logger.slate)
+    return np.exp(view.policy.log_slate() - view.once("log slate", view.logger.log_slate))
+
+
+def _has_room(view: View) -> bool:
+    """Whether the chances can be divided, which is several times faster than taking logs."""
+    return view.once("room", lambda: bool(view.once("slate", view.logger.slate).min() > _SMALLEST))
 
 
 def _beyond(view: View) -> Floats:

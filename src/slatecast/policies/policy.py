@@ -45,6 +45,13 @@ class Chances:
     def log_slate(self) -> Floats:
         return self.log_prefix()[:, -1]
 
+    def prefix(self) -> Floats:
+        """As `log_prefix`, without the log. This and `slate` may underflow."""
+        return np.exp(self.log_prefix())
+
+    def slate(self) -> Floats:
+        return np.exp(self.log_slate())
+
 
 @dataclass(frozen=True)
 class Policy:
@@ -58,18 +65,10 @@ class Policy:
     unexplained: bool = False
 
 
-def log_product(probabilities: Floats) -> Floats:
-    """The log of each row's product, with one log a row unless the product underflows."""
-    products = probabilities.prod(axis=1)
-    logs: Floats = np.log(products)
-    if (tiny := products < 1e-290).any():
-        logs[tiny] = np.log(probabilities[tiny]).sum(axis=1)
-    return logs
-
-
-def running_sum(values: Floats) -> Floats:
-    """`cumsum` over slots, which NumPy does several times slower on slot-major arrays."""
-    sums = values.copy(order="K")
-    for slot in range(1, sums.shape[1]):
-        sums[:, slot] += sums[:, slot - 1]
-    return sums
+def running(combine: np.ufunc, values: Floats) -> Floats:
+    """`accumulate` over slots, which NumPy does several times slower on slot-major arrays."""
+    totals = np.empty_like(values, order="F")
+    totals[:, 0] = values[:, 0]
+    for slot in range(1, totals.shape[1]):
+        combine(totals[:, slot - 1], values[:, slot], out=totals[:, slot])
+    return totals

@@ -26,6 +26,7 @@ class Drawn(Chances):
 
     def __init__(self, distribution: Distribution, shown: Ints) -> None:
         self.distribution, self.shown = distribution, shown
+        self._logs: Floats | None = None
 
     def marginal(self) -> Floats:
         return self.distribution.marginal(self.shown)
@@ -33,7 +34,9 @@ class Drawn(Chances):
     def log_prefix(self) -> Floats:
         if self.shown.shape[1] == 1 and self.distribution.places.any():
             return np.log(self.marginal())  # a row that stands alone, below the first slot
-        return self.distribution.log_prefix(self.shown)
+        if self._logs is None:
+            self._logs = self.distribution.log_prefix(self.shown)
+        return self._logs
 
 
 def scored(spec: str, scores: Scores, rule: Rule, ranking: bool, uniform: bool = False) -> Policy:

@@ -9,7 +9,7 @@ import numpy as np
 from slatecast.arrays import Floats
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
-from slatecast.policies.policy import Chances, Gives, Policy, log_product, running_sum
+from slatecast.policies.policy import Chances, Gives, Policy, running
 
 _ROUNDING = 1 + 1e-6
 
@@ -43,12 +43,17 @@ class Stated(Chances):
 
     def log_prefix(self) -> Floats:
         logs = np.log(self.values)
-        return logs if self.meaning is Meaning.PREFIX else running_sum(logs)
+        return logs if self._accumulated else running(np.add, logs)
 
-    def log_slate(self) -> Floats:
-        if self.meaning in (Meaning.PREFIX, Meaning.JOINT):
-            return np.log(self.values[:, -1])
-        return log_product(self.values)
+    def prefix(self) -> Floats:
+        return self.values if self._accumulated else running(np.multiply, self.values)
+
+    def slate(self) -> Floats:
+        return self.values[:, -1] if self._accumulated else self.values.prod(axis=1)
+
+    @property
+    def _accumulated(self) -> bool:
+        return self.meaning in (Meaning.PREFIX, Meaning.JOINT)
 
 
 class _UniformRanking(Stated):
@@ -61,7 +66,7 @@ def as_stated(chances: Chances, meaning: Meaning, length: int) -> Floats:
     if length == 1 or meaning in (Meaning.INDEPENDENT, Meaning.MARGINAL):
         return chances.marginal()
     if meaning is Meaning.JOINT:
-        return np.exp(chances.log_slate())[:, None].repeat(length, axis=1)
+        return chances.slate()[:, None].repeat(length, axis=1)
     logs = chances.log_prefix()
     return np.exp(np.diff(logs, axis=1, prepend=0) if meaning is Meaning.CONDITIONAL else logs)
 
