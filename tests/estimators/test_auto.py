@@ -83,6 +83,23 @@ def test_the_order_of_the_rows_changes_nothing():
     assert (second.value, second.low) == pytest.approx((first.value, first.low), abs=1e-9)
 
 
+@pytest.mark.parametrize("setting", ["engines.local.BATCH_ROWS", "models.structured.model._SHARED"])
+def test_neither_batches_nor_how_candidates_are_encoded_change_anything(setting, monkeypatch):
+    page = playlists(requests=600, slots=3, cards=12, shuffled_requests=0)
+    offered = page.candidates.select("request", "item", "genre", "score_production", "score_bold")
+    offered = offered.with_columns(energy=pl.when(pl.col("item") % 4 > 0).then(pl.col("item") / 7))
+
+    def ends():
+        policy, options = page.policies["bold"], {"logger": page.logger, "context": "x_daypart"}
+        (found,) = sc.evaluate(page.log, {"bold": policy}, candidates=offered, **options).estimates
+        assert found.method.startswith("model + ")
+        return found.low, found.value, found.high
+
+    expected = ends()
+    monkeypatch.setattr(f"slatecast.{setting}", 500 if setting.endswith("ROWS") else 0)
+    assert ends() == pytest.approx(expected, rel=1e-9)
+
+
 @pytest.mark.parametrize("requests", [1, 2, 30])
 def test_a_log_too_small_for_a_model_gets_weights(requests):
     (found,) = estimate(draw(requests)).estimates

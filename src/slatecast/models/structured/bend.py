@@ -41,7 +41,9 @@ class Bend:
         return replace(bend, size=float(size), errors=deviation * normals)
 
     def shape(self, index: Floats) -> Floats:
-        return np.asarray(np.hypot(index - self.middle, self.width) - np.polyval(self.line, index))
+        # `np.hypot` is ten times slower.
+        curve = np.sqrt((index - self.middle) ** 2 + self.width**2)
+        return np.asarray(curve - self.line[0] * index - self.line[1])
 
     def __call__(self, index: Floats) -> Floats:
         return index + self.size * self.shape(index)

@@ -40,8 +40,10 @@ class Effect(NamedTuple):
 
     def columns(self, slates: Slates) -> Matrix:
         left, right = self.factors(slates)
+        if self.right == _ONE:
+            return left
         if isinstance(left, np.ndarray):
-            return (left[:, :, None] * right[:, None]).reshape(len(left), -1)
+            return products(left, right)
         width, rows = right.shape[1], np.arange(len(right)).repeat(np.diff(left.indptr))
         values, places = (
             left.data[:, None] * right[rows],
@@ -52,7 +54,11 @@ class Effect(NamedTuple):
 
     @property
     def parts(self) -> list[Part]:
-        return [part for part in self if part and part is not _ONE]
+        return [part for part in self if part and part != _ONE]
+
+
+def products(left: Floats, right: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ik->ijk", left, right)).reshape(len(left), -1)
 
 
 def _pairs(first: Sparse, second: Sparse) -> Sparse:
@@ -130,7 +136,7 @@ def _candidates(slates: Slates, strengths: Floats) -> Iterator[Effect]:
 
 def refinements(slates: Slates, effect: Effect) -> list[Effect]:
     """Where a pair of items matters, its effect may vary with their numbers."""
-    if effect.other is None or effect.right is not _ONE or not slates.whole:
+    if effect.other is None or effect.right != _ONE or not slates.whole:
         return []
     parts = (p for end in (effect.left, effect.other) for p in _item_parts(slates, end.gains))
     return [

@@ -32,18 +32,17 @@ class Structured(Learner["Model | None"]):
         return f"structured model of {self.metric.name}"
 
     def extract(self, batch: Batch) -> pl.DataFrame:
+        from slatecast.models.structured.encoding import bests
         from slatecast.models.structured.model import REWARD
-        from slatecast.models.structured.slates import Gaps
 
         assert batch.candidates is not None
-        lists = batch.candidates.lists
         rewards = (
             batch.numbers(self.metric.field).ravel()
             if self.metric.level is Level.SUM
             else batch.reward(self.metric).repeat(batch.length)
         )
-        frame = self.features.frame(batch).with_columns(pl.Series(REWARD, rewards))
-        return Gaps(self.features, lists).beside(frame, batch.candidates.shown.ravel())
+        highest = bests(self.features, batch.candidates)
+        return self.features.frame(batch).with_columns(pl.Series(REWARD, rewards), *highest)
 
     def fit(self, sample: Sample) -> "Model | None":
         from slatecast.models.structured.model import Model

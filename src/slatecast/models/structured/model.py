@@ -12,19 +12,23 @@ from slatecast.models.features import CLUSTER, PLACE, SLOT, Features, training_f
 from slatecast.models.learner import Sample
 from slatecast.models.structured.bend import Bend
 from slatecast.models.structured.effects import Effect
+from slatecast.models.structured.encoding import Encoder
 from slatecast.models.structured.regression import Link
 from slatecast.models.structured.search import Chosen, search
-from slatecast.models.structured.slates import Encoder, Gaps, Kind, Slates
+from slatecast.models.structured.slates import Items, Kind, Matrix, Slates, crossed
 from slatecast.policies.distribution import Distribution
 
 REWARD = "reward"
 _FOLDS = 5
+_EVENLY = np.full(_FOLDS, 1 / _FOLDS)
 #: Draws of the model's error.
 ERRORS = 256
 #: Users are pooled into so many for the bootstrap.
 _CLUSTERS = 2_048
 #: Items drawn from each policy over the whole log, and the most slates for one request.
 _DRAWN, _MOST_DRAWS = 240_000, 32
+#: With no more candidates than this for each item drawn, the policies share an encoding of all.
+_SHARED = 4
 #: A model needs so many users, and so many rewards that differ from the most common one.
 _FEWEST_USERS, _FEWEST_REWARDS = 50, 20
 
@@ -38,16 +42,15 @@ class _Fitted:
     folds: Floats
     errors: Floats
 
-    def index(self, slates: Slates, coefficients: Floats) -> Floats:
-        left, right = self.effect.factors(slates)
+    def index(self, left: Matrix, right: Floats, coefficients: Floats) -> Floats:
+        """`left` and `right` are the effect's factors."""
         table = np.zeros(left.shape[1] * right.shape[1])
         table[self.kept] = coefficients
         return np.asarray(np.einsum("ij,ij->i", left @ table.reshape(left.shape[1], -1), right))
 
-    def error(self, slates: Slates, slopes: Floats) -> Floats:
+    def error(self, left: Matrix, right: Floats, slopes: Floats) -> Floats:
         """Draws of the error in the rows' total prediction."""
-        left, right = self.effect.factors(slates)
-        gradient = np.asarray(left.T @ (right * slopes[:, None])).ravel()
+        gradient = crossed(left, right, slopes)
         errors = gradient[self.kept] @ self.errors
         # A column without a coefficient errs by its prior. Each adds to one draw, with a sign.
         gradient[self.kept] = 0
@@ -98,10 +101,10 @@ class Model:
         encoder = Encoder.of(features, shown)
         slates = Slates(
             encoder.requests(shown[firsts]),
-            encoder.items(shown),
+            encoder.shown(shown),
             np.arange(len(firsts)),
             np.append(firsts, shown.height),
-            np.arange(shown.height),
+            None,
             encoder.places(shown[SLOT].to_numpy()),
             len(encoder.slots),
             whole,
@@ -171,36 +174,37 @@ class Predictions:
         self._model, self._batch, self._offered = model, batch, batch.candidates
         self._context = model.encoder.requests(model.features.requests(batch))
         lists = batch.candidates.lists
-        self._gaps = lists.once(model, lambda: Gaps(model.features, lists))
+        self._pool = lists.once(model, lambda: model.encoder.offered(model.features, lists))
+        self._places = model.encoder.places(batch.slots)
+        self._all: Items | None = None
 
-    def _slates(self, shown: Ints) -> Slates:
-        """`shown` is by [request, draw, slot]."""
-        model, lists, (size, draws, length) = self._model, self._offered.lists, shown.shape
-        places = np.broadcast_to(model.encoder.places(self._batch.slots)[:, None], shown.shape)
-        used = np.zeros(len(lists.order), dtype=bool)
-        used[shown] = True
-        chosen = np.flatnonzero(used)
-        return Slates(
+    def _factors(self, shown: Ints) -> list[tuple[_Fitted, Matrix, Floats]]:
+        """Of each effect. `shown` is by [request, draw, slot]."""
+        model, pool, (size, draws, length) = self._model, self._pool, shown.shape
+        shared = len(pool.codes) <= _SHARED * shown.size
+        if shared and self._all is None:
+            every = np.arange(len(pool.codes))
+            self._all = self._offered.lists.once((model, "items"), lambda: pool.take(every))
+        slates = Slates(
             self._context,
-            model.encoder.items(
-                self._gaps.beside(model.features.candidates(lists, chosen), chosen)
-            ),
+            self._all if shared and self._all else pool.take(shown.ravel()),
             np.arange(size).repeat(draws),
             np.arange(size * draws + 1) * length,
-            (used.cumsum() - 1)[shown.ravel()],
-            places.ravel(),
+            shown.ravel() if shared else None,
+            np.broadcast_to(self._places[:, None], shown.shape).ravel(),
             len(model.encoder.slots),
             model.whole,
         )
+        return [(each, *each.effect.factors(slates)) for each in model.effects]
 
     def held_out(self) -> Floats:
         """For the logged slates, by [request, row of it], each from a fit without its user."""
-        model, slates = self._model, self._slates(self._offered.shown[:, None])
-        folds = (self._batch.clusters % _FOLDS)[slates.owners]
+        model, factors = self._model, self._factors(self._offered.shown[:, None])
+        folds = (self._batch.clusters % _FOLDS).repeat(1 if model.whole else self._batch.length)
         index = np.zeros(len(folds))
         for fold in range(_FOLDS):
-            own = np.sum([e.index(slates, e.folds[:, fold]) for e in model.effects], axis=0)
-            index[folds == fold] = own[folds == fold]
+            own = sum(e.index(left, right, e.folds[:, fold]) for e, left, right in factors)
+            np.copyto(index, own, where=folds == fold)
         return (model.origin + model.unit * model.link.mean(model.bend(index))).reshape(
             self._batch.size, -1
         )
@@ -216,11 +220,13 @@ class Predictions:
             if policy
             else self._offered.shown[:, None]
         )
-        slates, unit = self._slates(shown), model.unit / shown.shape[1]
-        index = np.sum([e.index(slates, e.folds.mean(axis=1)) for e in model.effects], axis=0)
+        factors, unit = self._factors(shown), model.unit / shown.shape[1]
+        index = np.asarray(
+            sum(e.index(left, right, e.folds @ _EVENLY) for e, left, right in factors)
+        )
         means = model.link.mean(model.bend(index))
         slopes = model.link.slope(means)
-        errors = np.sum([each.error(slates, slopes) for each in model.effects], axis=0)
+        errors = sum(e.error(left, right, slopes) for e, left, right in factors)
         errors += slopes @ model.bend.shape(index) * model.bend.errors
         origin = model.origin * (1 if model.whole else batch.length)
         return origin + unit * means.reshape(batch.size, -1).sum(axis=1), unit * errors

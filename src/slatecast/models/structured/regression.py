@@ -1,7 +1,6 @@
 """Bayesian regression, linear or logistic, with a prior variance for each group of columns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy.linalg import cho_factor, cho_solve, lapack
 from scipy.special import expit
 
 from slatecast.arrays import Floats, Ints, Mask
-from slatecast.models.structured.slates import Matrix, Sparse
+from slatecast.models.structured.columns import Columns
 
 #: Keeps the normal equations solvable where the rewards are an exact function of the columns.
 _LEAST_NOISE = 1e-4
@@ -19,35 +18,9 @@ _UPDATES = 5
 _BELIEF = 0.5
 
 
-@dataclass(frozen=True)
-class Columns:
-    """Dense columns and then sparse ones."""
-
-    dense: Floats
-    rest: Sparse
-
-    @classmethod
-    def of(cls, blocks: Sequence[Matrix]) -> "Columns":
-        """The dense blocks must come first."""
-        dense = [block for block in blocks if isinstance(block, np.ndarray)]
-        rest = [block for block in blocks if not isinstance(block, np.ndarray)]
-        return cls(np.hstack(dense), sparse.hstack(rest, format="csr"))
-
-    def __getitem__(self, rows: Mask) -> "Columns":
-        return Columns(self.dense[rows], self.rest[rows])
-
-    def __matmul__(self, coefficients: Floats) -> Floats:
-        split = self.dense.shape[1]
-        return np.asarray(self.dense @ coefficients[:split] + self.rest @ coefficients[split:])
-
-    def sums(self, values: Floats) -> Floats:
-        return np.concatenate([self.dense.T @ values, self.rest.T @ values])
-
-    def gram(self, weights: Floats) -> Floats:
-        root = np.sqrt(weights)
-        dense, rest = self.dense * root[:, None], sparse.diags_array(root) @ self.rest
-        across = rest.T @ dense
-        return np.block([[dense.T @ dense, across.T], [across, (rest.T @ rest).toarray()]])
+def stale(old: Floats, weights: Floats) -> bool:
+    """Work on the rows' weights serves until 1% of them are off by a quarter."""
+    return bool(np.mean(np.abs(weights / old - 1) > 0.25) > 0.01)
 
 
 @dataclass(frozen=True)
@@ -64,6 +37,16 @@ class Link:
 
 
 @dataclass(frozen=True)
+class Curvature:
+    """XᵀWX, which is most of the work of a fit, and changes little from one to the next."""
+
+    weights: Floats
+    gram: Floats
+    #: Where each of a regression's columns is in `gram`, or -1.
+    places: Ints
+
+
+@dataclass(frozen=True)
 class Regression:
     x: Columns
     y: Floats
@@ -75,6 +58,7 @@ class Regression:
     noise: float
     #: How many of each group's coefficients the data determines.
     freedom: Floats | None = None
+    curvature: Curvature | None = None
 
     @cached_property
     def fitted(self) -> Floats:
@@ -84,20 +68,32 @@ class Regression:
     def _penalties(self) -> Floats:
         return np.asarray(self.noise / self.variances[self.groups])
 
+    def _curved(self) -> Curvature:
+        weights, old = self.link.slope(self.fitted), self.curvature
+        places = np.arange(len(self.groups))
+        if old is None or stale(old.weights, weights):
+            return Curvature(weights, self.x.gram(weights), places)
+        gram, known = old.gram[np.ix_(old.places, old.places)], old.places >= 0
+        if not known.all():
+            gram = np.where(np.outer(known, known), gram, self.x.gram(old.weights, known))
+        return Curvature(old.weights, gram, places)
+
     def improved(self, lasting: Mask) -> "Regression":
         """One Newton step, with the variances that maximise the evidence (MacKay, 1992).
 
         The variances of `lasting` groups are kept from vanishing.
         """
-        gram = self.x.gram(self.link.slope(self.fitted))
-        gradient = self.x.sums(self.y - self.fitted)
+        curvature = self._curved()
+        gram, gradient = curvature.gram, self.x.sums(self.y - self.fitted)
         squares = float(((self.y - self.fitted) ** 2).sum())
         variances, noise, groups = self.variances, self.noise, self.groups
         # A coefficient's squared standard error, had the group the residuals to itself.
         faint = np.bincount(groups) / np.bincount(groups, np.diag(gram))
         for _ in range(_UPDATES):
             penalties = noise / variances[groups]
-            root = lapack.dtrtri(lapack.dpotrf(gram + np.diag(penalties), overwrite_a=True)[0])[0]
+            whole = gram.copy().T  # LAPACK works in place only in column order
+            np.fill_diagonal(whole, np.diag(gram) + penalties)
+            root = lapack.dtrtri(lapack.dpotrf(whole, overwrite_a=True)[0], overwrite_c=True)[0]
             step = root @ ((gradient - penalties * self.coefficients) @ root)
             freedom = np.bincount(groups, 1 - penalties * np.einsum("ij,ij->i", root, root)).clip(
                 1e-9
@@ -113,8 +109,8 @@ class Regression:
         if self.link.logistic:  # a full step overshoots where rewards are rare
             step /= max(float(np.quantile(np.abs(self.x @ step), 0.99)) / 2, 1.0)
         coefficients = self.coefficients + step
-        return replace(
-            self, variances=variances, coefficients=coefficients, noise=noise, freedom=freedom
+        return Regression(
+            self.x, self.y, self.link, groups, variances, coefficients, noise, freedom, curvature
         )
 
     def cross_fitted(
@@ -127,7 +123,7 @@ class Regression:
         """
         slopes, residuals = self.link.slope(self.fitted), self.y - self.fitted
         masks = [folds == fold for fold in range(count)]
-        grams = [self.x[own].gram(slopes[own]) for own in masks]
+        grams = [self.x.gram(slopes * own) for own in masks]
         whole, pull = sum(grams) + np.diag(self._penalties), self._penalties * self.coefficients
         steps = [
             cho_solve(cho_factor(whole - gram), self.x.sums(residuals * ~own) - pull)
@@ -137,7 +133,7 @@ class Regression:
         index = (self.x @ coefficients)[np.arange(len(folds)), folds]
         held = self.y - self.link.mean(index)
         users = sparse.csr_array((held, (clusters, np.arange(len(held)))))
-        scores = np.hstack([np.asarray(users @ self.x.dense), (users @ self.x.rest).toarray()])
+        scores = self.x.sums(users)
         noise = scores.T @ rng.choice([-1.0, 1.0], (len(scores), draws))
         prior = np.sqrt(self.noise * self._penalties)[:, None] * rng.normal(size=noise.shape)
         return coefficients, index, cho_solve(cho_factor(whole), noise + prior)

@@ -3,23 +3,16 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
-from typing import NamedTuple, TypeAlias, cast
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 
 from slatecast.arrays import Floats, Ints
-from slatecast.data.lists import Lists
-from slatecast.models.features import SLOT, Features, Vocabulary
 
 Sparse: TypeAlias = "sparse.csr_array[np.float64]"
 Matrix: TypeAlias = "Floats | Sparse"
 
-#: Rarer values of a categorical context column share one indicator.
-_CONTEXT_LEVELS = 24
-#: Later slots are taken to be alike.
-_MOST_SLOTS = 32
 #: How many of the items above can affect an item's reward.
 _REACH = 8
 
@@ -45,27 +38,6 @@ class Part(NamedTuple):
     above: bool = False
 
 
-class Gaps:
-    """How far candidates' numbers are below the best of their lists."""
-
-    def __init__(self, features: Features, lists: Lists) -> None:
-        named = zip(features.item_columns[1:], features.item[1:], strict=True)
-        self._lists = lists
-        self._best = {
-            name: np.fmax.reduceat(lists.numbers(source), lists.offsets[:-1])
-            for name, source in named
-            if lists.rows[source.key].dtype.is_float()
-        }
-
-    def beside(self, frame: pl.DataFrame, chosen: Ints) -> pl.DataFrame:
-        """`frame` has the item columns of the `chosen` candidates."""
-        owners = self._lists.owner[chosen]
-        return frame.with_columns(
-            pl.Series(f"gap:{name}", best[owners] - frame[name].to_numpy())
-            for name, best in self._best.items()
-        )
-
-
 @dataclass(frozen=True)
 class Items:
     codes: Ints
@@ -74,47 +46,10 @@ class Items:
     #: By [item, numeric column, 2].
     leads: Floats
 
-    def matrix(self, kind: Kind, column: int | None) -> Matrix:
-        if kind is Kind.CODE:
-            assert column is not None
-            size = len(self.codes)
-            entries = np.ones(size), self.codes[:, column], np.arange(size + 1)
-            return sparse.csr_array(entries, (size, self.sizes[column]))
+    def matrix(self, kind: Kind, column: int | None) -> Floats:
         if kind is Kind.NUMBERS:
             return self.numbers
         return self.leads.reshape(len(self.leads), -1) if column is None else self.leads[:, column]
-
-
-@dataclass(frozen=True)
-class Encoder:
-    context: Vocabulary
-    item: Vocabulary
-    slots: Ints
-
-    @classmethod
-    def of(cls, features: Features, shown: pl.DataFrame) -> "Encoder":
-        return cls(
-            Vocabulary.of(shown, features.context_columns, _CONTEXT_LEVELS),
-            Vocabulary.of(shown, features.item_columns),
-            np.unique(shown[SLOT].to_numpy())[:_MOST_SLOTS],
-        )
-
-    def requests(self, frame: pl.DataFrame) -> Floats:
-        encoded = self.context.encode(frame)
-        hot = (np.eye(size)[c] for size, c in zip(self.context.sizes, encoded.codes.T, strict=True))
-        return np.hstack([encoded.numbers, *hot])
-
-    def items(self, frame: pl.DataFrame) -> Items:
-        """`frame` has the items' columns, and their `Gaps`."""
-        encoded, leads = self.item.encode(frame), np.empty((len(self.item.scales), 2, frame.height))
-        for lead, (name, scale) in zip(leads, self.item.scales.items(), strict=True):
-            gap = frame[f"gap:{name}"].to_numpy()
-            lead[0], lead[1] = gap == 0, np.fmax(np.exp(gap / -scale["deviation"]), 0)
-        by_item = np.ascontiguousarray(leads.transpose(2, 0, 1))
-        return Items(encoded.codes, self.item.sizes, np.ascontiguousarray(encoded.numbers), by_item)
-
-    def places(self, slots: Ints) -> Ints:
-        return np.searchsorted(self.slots, slots).clip(max=len(self.slots) - 1)
 
 
 @dataclass(frozen=True)
@@ -127,12 +62,13 @@ class Slates:
     #: Each slate's request, and where its cells start. The last start is the end.
     requests: Ints
     starts: Ints
-    #: Each cell's item, and its slot among `slots`.
-    shown: Ints
+    #: Each cell's item, or None if the items are the cells'. And its slot among `slots`.
+    shown: Ints | None
     places: Ints
     slots: int
     whole: bool
     _matrices: dict[Part, Matrix] = field(default_factory=dict, init=False)
+    _readers: dict[Part, "_Reader"] = field(default_factory=dict, init=False)
 
     @cached_property
     def owners(self) -> Ints:
@@ -150,22 +86,62 @@ class Slates:
             return np.ones((len(self.owners), 1))
         if part.kind is Kind.CONTEXT:
             return self.context[self.owners]
+        place = Part(Kind.ONE, part.gains, above=part.above)
+        if place not in self._readers:
+            self._readers[place] = self._reader(place)
+        reader = self._readers[place]
         if part.kind is Kind.SLOT:
-            return self._reader(part, self.places, self.slots)
-        reader = self._reader(part, self.shown, len(self.items.codes))
-        return cast(Matrix, reader @ self.items.matrix(part.kind, part.column))
+            return reader.sums(self.places[reader.cells], self.slots)
+        items = reader.cells if self.shown is None else self.shown[reader.cells]
+        if part.kind is Kind.CODE:
+            column = part.column or 0
+            return reader.sums(self.items.codes[:, column][items], self.items.sizes[column])
+        values = self.items.matrix(part.kind, part.column)
+        if self.shown is None and not (self.whole or part.above) and min(part.gains) == 1:
+            return values
+        return np.asarray(reader.sums(items, len(values)) @ values)
 
-    def _reader(self, part: Part, columns: Ints, width: int) -> Sparse:
-        """Adds up the cells that each row reads, in the column that each names."""
-        cells = np.arange(len(columns))
-        if part.above:
+    def _reader(self, place: Part) -> "_Reader":
+        if place.above:
+            cells = np.arange(len(self.places))
             counts = np.minimum(cells - self.starts[:-1].repeat(np.diff(self.starts)), _REACH)
             offsets = np.append(0, counts.cumsum())
             cells = np.arange(offsets[-1]) + (cells - offsets[1:]).repeat(counts)
-            gains = np.ones(len(cells))
-        else:
-            gains = np.array(part.gains)[self.places]
-            offsets = np.append(0, (gains != 0).cumsum())
-            offsets, cells = offsets[self.starts] if self.whole else offsets, np.flatnonzero(gains)
-            gains = gains[cells]
-        return sparse.csr_array((gains, columns[cells], offsets), (len(self.owners), width))
+            return _Reader(cells, np.ones(len(cells)), offsets)
+        gains = np.array(place.gains)
+        read = (gains != 0).take(self.places)
+        cells = np.flatnonzero(read)
+        offsets = np.searchsorted(cells, self.starts) if self.whole else np.append(0, read.cumsum())
+        return _Reader(cells, gains.take(self.places[cells]), offsets)
+
+
+class _Reader(NamedTuple):
+    """The cells that the rows read, what each counts for, and where each row's start."""
+
+    cells: Ints
+    gains: Floats
+    offsets: Ints
+
+    def sums(self, columns: Ints, width: int) -> Sparse:
+        """Adds up each row's cells in the columns that they name. A row may name one twice."""
+        shape = len(self.offsets) - 1, width
+        return sparse.csr_array((self.gains, columns, self.offsets), shape, copy=True)
+
+
+def squared(matrix: Matrix) -> Matrix:
+    if isinstance(matrix, np.ndarray):
+        return matrix * matrix
+    matrix.sum_duplicates()
+    return sparse.csr_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def crossed(left: Matrix, right: Floats, weights: Floats) -> Floats:
+    """The sum over the rows of each column of `left` times each of `right`, with these weights."""
+    if left.size >= right.size:
+        right = right * weights[:, None]
+    elif isinstance(left, np.ndarray):
+        left = left * weights[:, None]
+    else:
+        values = left.data * weights.repeat(np.diff(left.indptr))
+        left = sparse.csr_array((values, left.indices, left.indptr), left.shape)
+    return np.asarray(left.T @ right).ravel()
