@@ -20,7 +20,9 @@ Column = Annotated[str, Option(metavar="NAME", help="The name of the new column.
 
 def weights(
     logs: flags.Logs,
-    output: File,
+    output: Annotated[
+        str, Option("--output", "-o", metavar="FILE", help="Its ending says in which format.")
+    ],
     policy: Annotated[
         str, Option(metavar="SPEC", help="The policy whose log the weighted one should resemble.")
     ] = "uniform",
@@ -39,6 +41,7 @@ def weights(
     slate_reward: flags.SlateReward = None,
     combine: flags.Combine = None,
     file_format: flags.Format = None,
+    engine: Annotated[str, Option(metavar="local|spark", help="Where the work runs.")] = "local",
 ) -> None:
     """Add a weight to each row, to train any model without the logger's bias."""
     given = dict(locals())

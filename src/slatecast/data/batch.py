@@ -126,6 +126,11 @@ class Batch:
             return np.asarray((values > 0).any(axis=1), dtype=np.float64)
         return np.asarray(values.sum(axis=1))
 
+    def by_row(self, values: NDArray[Any]) -> tuple[Ints, NDArray[Any]]:
+        """Each row's origin, and its value: one by [request, slot], or its request's."""
+        cells = np.broadcast_to(values.reshape(self.size, -1), self.index.shape)
+        return self.rows[ORIGIN].to_numpy()[self.index.ravel()], cells.ravel()
+
     def origin(self, where: Mask) -> int:
         """The origin of the first marked [request], or [request, slot] among the last slots."""
         cells = self.index if where.ndim == 1 else self.index[:, -where.shape[1] :]

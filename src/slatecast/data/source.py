@@ -14,7 +14,7 @@ from slatecast.data.names import fold
 from slatecast.errors import InputError, printable
 
 #: A last column, beyond those asked for, in the chunks of a source that numbers its own rows.
-TRACE = "\0origin"
+TRACE = "\x1forigin"
 _SLICE_CELLS = 5_000_000
 
 
@@ -36,6 +36,8 @@ class Source:
     stream: Callable[[Sequence[int]], Iterator[pl.DataFrame]] | None = None
     #: Whether a slice of `select` costs only its own rows.
     seekable: bool = False
+    #: Whether its chunks end with a TRACE.
+    traced: bool = False
     #: Counts the rows, where `select` would have to hold them all.
     count: Callable[[], int] | None = None
     #: Where in the file a row is.

@@ -90,7 +90,7 @@ def _expand(pattern: str) -> Sequence[File]:
     else:
         with reading(redacted(pattern)):
             remote = Remote.parse(pattern)
-            files = in_store(remote, _format(remote) is not None)
+            files = in_store(remote, named_format(remote) is not None)
     if not files:
         hint = " Give a URL as text, not as a Path." * bool(re.match(r"\w\w+:/[^/]", pattern))
         raise InputError(f"No file found at {pattern!r}.\nGive a file, a folder or a glob.{hint}")
@@ -101,14 +101,14 @@ def _is_empty(file: File) -> bool:
     return isinstance(file, Path) and file.stat().st_size == 0
 
 
-def _format(file: File) -> str | None:
+def named_format(file: File) -> str | None:
     path = path_of(file)
     return _ENDINGS.get((Path(path.stem) if is_zipped(file) else path).suffix.lower())
 
 
 def _file(file_format: str | None, names: Collection[str], held: Held, file: File) -> Source:
     name = printable(str(file))
-    if not (file_format := file_format or _format(file)):
+    if not (file_format := file_format or named_format(file)):
         absent = "it is no folder with files, and " * (isinstance(file, Remote) and not file.is_web)
         raise InputError(
             f"{name}: {absent}its ending is none of {listed(_ENDINGS)}, with or without '.gz'.\n"
@@ -120,6 +120,8 @@ def _file(file_format: str | None, names: Collection[str], held: Held, file: Fil
         for key, equals, value in folders
         if key and equals
     }
+    # An executor has another working folder.
+    file = file.absolute() if isinstance(file, Path) else file
     with reading(name):
         if _is_empty(file):
             raise pl.exceptions.NoDataError

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 from slatecast.data.candidates import CandidateTable
 from slatecast.data.expressions import parse_sql
@@ -24,11 +25,14 @@ from slatecast.data.roles import (
 from slatecast.data.shapes import spread_lists
 from slatecast.data.sources import Data, open_sources
 from slatecast.data.table import Table, fold
+from slatecast.engines.spark.reading import is_frame, spark_sources
+from slatecast.engines.spark.session import session
 from slatecast.errors import InputError
 from slatecast.specs import Spec, number, one_of
 
 #: How many slates must repeat one reward on all their rows before that looks deliberate.
 _SUSPICIOUS = 5
+_ENGINES = {"local": False, "spark": True}
 _SEARCHED = re.compile(r'array_contains\(\s*"?([^,"]+)', re.IGNORECASE)
 
 
@@ -66,18 +70,26 @@ class LogOptions:
         log: Data,
         candidates: Data | None,
         rewards: Data | None = None,
-        engine: str | None = None,
+        engine: str | None = "local",
     ) -> Inputs:
-        one_of(engine or "local", "--engine", {"local": None})
+        """Without an `engine`, it is Spark if any table is a Spark frame."""
+        frames = [data for data in (log, candidates, rewards) if is_frame(data)]
+        on_spark = bool(frames) if engine is None else one_of(engine, "--engine", _ENGINES)
+        spark = None if not on_spark else frames[0].sparkSession if frames else session()
         request = ",".join(several(self.request)) or None
-        table = self._spread(self._table(log, "the log", self.format), request)
+        table = self._spread(self._table(log, "the log", spark, self.format), request)
         offered = None
         if candidates is not None:
-            offered = self._table(candidates, "the candidates table")
+            offered = self._table(candidates, "the candidates table", spark)
             if anchor := self._list(
                 offered, "item", self.item if str(self.item) in offered else None
             ):
-                offered = Table(spread_lists(offered.sources, anchor, slot=False, request=False))
+                spread = spread_lists(offered.sources, anchor, slot=False, request=False)
+                offered = Table(spread, lists_spread=True)
+        if spark:
+            from slatecast.engines.spark.cluster import attach
+
+            attach(spark, [table, *filter(None, [offered])])
         slot = find(table, "slot", self.slot)
         combine = one_of(self.combine or "sum", "--combine", {"sum": Level.SUM, "any": Level.ANY})
         roles = Roles(
@@ -92,7 +104,7 @@ class LogOptions:
         if rewards is None:
             roles = replace(roles, metrics=find_metrics(table, *wanted))
         else:
-            events = Events(self._table(rewards, "the rewards table"), table, roles)
+            events = Events(self._table(rewards, "the rewards table", spark), table, roles)
             roles, table.joined = replace(roles, metrics=events.metrics(*wanted)), events
         spec = None
         if offered:
@@ -100,11 +112,12 @@ class LogOptions:
         context, features = several(self.context), several(self.features)
         return Inputs(table, roles, spec, context, features, self._where(table), _weight(table))
 
-    def _table(self, data: Data, label: str, file_format: str | None = None) -> Table:
+    def _table(self, data: Data, label: str, spark: Any, file_format: str | None = None) -> Table:
         named = self.request, self.slot, self.item, self.propensity, self.reward, self.slate_reward
         texts = [text for given in named for text in several(given)]
         names = texts + re.findall(r"[^\W\d]\w*", " ".join(texts))
-        return Table(open_sources(data, label, file_format, names))
+        sources = spark_sources(data, label, file_format, spark)
+        return Table(sources or open_sources(data, label, file_format, names))
 
     def _spread(self, table: Table, request: str | None) -> Table:
         """A log that has a row for each request, with lists, as a row for each item."""
@@ -121,6 +134,11 @@ class LogOptions:
             return table
         slot = self.slot is None and not default_names(table, "slot")
         unnamed = request is None and not default_names(table, "request")
+        if unnamed and table.sources[0].traced:
+            raise InputError(
+                f"{table.name} has lists but no request column, and Spark's rows have no order by "
+                "which to number them.\nAdd a column of ids, or name one with --request."
+            )
         return Table(
             spread_lists(table.sources, anchor, slot, unnamed, searched), lists_spread=True
         )

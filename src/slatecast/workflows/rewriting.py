@@ -16,11 +16,11 @@ import polars as pl
 from numpy.typing import NDArray
 from polars.io.plugins import register_io_source
 
-from slatecast.arrays import Ints
+from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
 from slatecast.data.source import Source, reading, scanned
 from slatecast.data.sources import WRITABLE
-from slatecast.data.table import COPY_MARK, ORIGIN, ROW_BITS, Table, fold
+from slatecast.data.table import COPY_MARK, ROW_BITS, Table, fold
 from slatecast.errors import InputError, listed
 
 _WINDOW_BITS = 18
@@ -62,12 +62,15 @@ class Column:
 
     def put_batch(self, batch: Batch, values: NDArray[Any]) -> None:
         """Values by [request, slot], or by [request] for all of its rows."""
-        cells = np.broadcast_to(values.reshape(batch.size, -1), batch.index.shape)
-        self.put(batch.rows[ORIGIN].to_numpy()[batch.index.ravel()], cells.ravel())
+        self.put(*batch.by_row(values))
 
-    def windows(self) -> Iterator[NDArray[Any]]:
-        """All the values, in the table's order."""
-        return (self._window(window).drop_nulls().to_numpy() for window in sorted(self._pieces))
+    def sums(self, cap: float) -> Floats:
+        """Of the capped values, and of their squares."""
+        sums = np.zeros(2)
+        for window in sorted(self._pieces):
+            kept = np.minimum(self._window(window).drop_nulls().to_numpy(), cap)
+            sums += kept.sum(), kept @ kept
+        return sums
 
     def added(
         self,

@@ -15,13 +15,11 @@ import polars as pl
 from slatecast import engines
 from slatecast.arrays import Floats
 from slatecast.data.batch import Batch
-from slatecast.data.fields import Field
 from slatecast.data.inputs import Inputs
 from slatecast.data.log import Progress
 from slatecast.data.profile import Profile
-from slatecast.data.roles import Level, require
+from slatecast.data.roles import Level
 from slatecast.data.sources import Data, reading
-from slatecast.data.table import Table
 from slatecast.errors import InputError
 from slatecast.estimators.forms import Choice, Estimator, Rule, normalised
 from slatecast.estimators.needs import Need, Setting
@@ -34,9 +32,10 @@ from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.selection import select
 from slatecast.inference.tally import Tally
 from slatecast.output import writing
+from slatecast.policies.implied import implied_uniform
 from slatecast.policies.policy import Gives, Policy
 from slatecast.policies.resolve import MEANINGS, resolve_logger, resolve_policies
-from slatecast.policies.stated import Meaning, Stated, uniform, uniform_by_slot
+from slatecast.policies.stated import Meaning, Stated
 from slatecast.specs import Spec, number, one_of
 from slatecast.workflows.opening import LogOptions
 from slatecast.workflows.rewriting import Column, format_of, write
@@ -47,11 +46,6 @@ _SURE = 0.999
 #: Prefix weights are used while they keep this share of the rows.
 _HOLDS_UP = 0.1
 _LOW_MEAN, _LOW_ESS = 0.5, 0.01
-_DOUBLINGS = 1_024
-#: Slots with higher numbers are counted as this one.
-_LAST_SLOT = 1_000
-#: Slots differ in their number of items if one is so many standard errors from them all.
-_CLEARLY = 3
 
 
 def _step(view: View) -> Floats:
@@ -100,15 +94,16 @@ class Weighing:
         return uncapped.clip(upper_bound=self.cap) / self.mean
 
 
-def weights(log: Data, policy: str | Spec = "uniform", **options: Any) -> pl.DataFrame:
+def weights(log: Data, policy: str | Spec = "uniform", **options: Any) -> Any:
     """The log with a `weight` column: capped, of mean 1, and toward `policy`.
 
-    The keywords are the flags of `slatecast weights`: `cap`, `column`, and those of `evaluate`
-    that describe a log. For a log that may not fit in memory, use `write_weights`.
+    The keywords are the flags of `slatecast weights`: `cap`, `column`, `engine`, and those of
+    `evaluate` that describe a log. Returns a Spark frame where Spark reads the log, and otherwise a
+    Polars one: for a log that may not fit in memory, use `write_weights`.
     """
     with closing(_Job(log, policy, **options)) as job, reading(job.inputs.table.name):
         weighing = job.weigh()
-        frame = job.column.added(weighing.apply, id_columns(job.inputs)).collect()
+        frame = job.added(weighing)
     for message in weighing.warnings:
         warnings.warn(message, stacklevel=2)
     return frame
@@ -117,11 +112,21 @@ def weights(log: Data, policy: str | Spec = "uniform", **options: Any) -> pl.Dat
 def write_weights(
     log: Data, output: str | os.PathLike[str], policy: str | Spec = "uniform", **options: Any
 ) -> Weighing:
-    """As `weights`, streamed to a CSV, TSV, Parquet or JSON Lines file."""
-    format_of(output)
-    with closing(_Job(log, policy, **options)) as job, writing(output, files(job.inputs)) as draft:
-        weighing = job.weigh()
-        write(job.column, draft, id_columns(job.inputs), weighing.apply)
+    """As `weights`, streamed to a CSV, TSV, Parquet or JSON Lines file.
+
+    Where Spark reads the log it writes the output too, as a new folder of Parquet files.
+    """
+    with closing(_Job(log, policy, **options)) as job:
+        if job.frame:
+            from slatecast.engines.spark.columns import write_parquet
+
+            weighing = job.weigh()
+            write_parquet(job.added(weighing), output)
+            return weighing
+        format_of(output)
+        with writing(output, files(job.inputs)) as draft:
+            weighing = job.weigh()
+            write(job.column, draft, id_columns(job.inputs), weighing.apply)
     return weighing
 
 
@@ -137,6 +142,7 @@ class _Job:
         propensities: str | None = None,
         cap: float | None = None,
         column: str = "weight",
+        engine: str | None = None,
         progress: Progress | None = None,
         **roles: Any,
     ) -> None:
@@ -146,9 +152,15 @@ class _Job:
             raise InputError(
                 "weights keeps every row, so it takes no where=.\nFilter the log first."
             )
-        self.inputs = self.options.open(log, candidates, rewards)
+        self.inputs = self.options.open(log, candidates, rewards, engine)
         self.logger, self.meaning = logger_of(self.inputs, self.options, logger, propensities)
         self.column = Column(column, self.inputs.table)
+        #: The log, if Spark reads it. The weights then stay on the cluster too.
+        self.frame = None
+        if self.inputs.table.cluster:
+            from slatecast.engines.spark.columns import pinned
+
+            self.frame = pinned(self.inputs.table)
 
     def close(self) -> None:
         self.column.close()
@@ -158,7 +170,7 @@ class _Job:
         inputs, policy = self.inputs, self.policy
         implied = str(policy) == "uniform" and not (inputs.candidates or "uniform" in inputs.table)
         if implied:
-            target = _implied_uniform(inputs, self.meaning)
+            target = implied_uniform(inputs, self.meaning)
         else:
             named = {_TARGET: policy} if isinstance(policy, Spec) else [policy]
             target, *others = resolve_policies(inputs, named, self.meaning).values()
@@ -172,6 +184,12 @@ class _Job:
             if weighing.mean > _LOW_MEAN and weighing.effective_share > _HOLDS_UP:
                 break
         return replace(weighing, implied=implied)
+
+    def added(self, weighing: Weighing) -> Any:
+        """The log with its weights, as a frame."""
+        if self.frame:
+            return self._values.beside(self.frame, self.column.name, weighing.cap, weighing.mean)
+        return self.column.added(weighing.apply, id_columns(self.inputs)).collect()
 
     def _caps(self, w: Term, on: Setting) -> Choice:
         """NCIS at each cap."""
@@ -187,7 +205,8 @@ class _Job:
     @np.errstate(all="ignore")
     def _weigh(self, plan: Plan, weight: Term) -> Weighing:
         inputs, question = self.inputs, plan.questions[0]
-        keeping = _Keeping(**vars(plan), weight=weight, column=self.column)
+        kept_here = None if inputs.table.cluster else self.column
+        keeping = _Keeping(**vars(plan), weight=weight, column=kept_here)
         with closing(inputs.open(self.progress)) as opened:
             tally = engines.run(opened, partial(Tally.of, keeping), "Weighing")
         plan.check(tally.profile)
@@ -198,9 +217,9 @@ class _Job:
         chosen = select(plan, question, jackknife)
         assert chosen.knob is not None
         cap, rows, spec = chosen.knob[1], tally.profile.items, question.setting.policy.spec
-        sums = np.zeros(2)
-        for values in self.column.windows():
-            sums += (kept := np.minimum(values, cap)).sum(), kept @ kept
+        if inputs.table.cluster:
+            self._compute_on_spark(plan, weight)
+        sums = (self._values if self.frame else self.column).sums(cap)
         mean, share = float(sums[0] / rows), float(sums[0] ** 2 / sums[1] / rows)
         if not 0 < mean < math.inf:
             raise InputError(
@@ -220,19 +239,32 @@ class _Job:
             )
         return Weighing(spec, weight.name, cap, mean, rows, share, said)
 
+    def _compute_on_spark(self, plan: Plan, weight: Term) -> None:
+        from slatecast.engines.spark.columns import Values
+
+        def compute(batch: Batch) -> Floats:
+            view = View(batch, plan.logger, plan.policies, {})
+            view.turn_to(_TARGET)
+            return view[weight]
+
+        self._values = Values(self.inputs.open(), compute)
+        for origins, values in () if self.frame else self._values:
+            self.column.put(origins, values)
+
 
 @dataclass(kw_only=True)
 class _Keeping(Plan):
     """Keeps each row's weight while the log is tallied, so that it is computed once."""
 
     weight: Term
-    column: Column
+    column: Column | None
 
     def terms(self, batch: Batch, profile: Profile) -> Iterator[tuple[str | None, Term, View]]:
         for owner, term, view in super().terms(batch, profile):
             yield owner, term, view
         yield None, EXPLORED, view
-        self.column.put_batch(batch, view[self.weight])
+        if self.column:
+            self.column.put_batch(batch, view[self.weight])
 
 
 def _sources(on: Setting) -> list[Term]:
@@ -242,63 +274,6 @@ def _sources(on: Setting) -> list[Term]:
     if on.both_give(Gives.MARGINAL):
         return [SLOT]
     return [PREFIX, STEP] if on.both_give(Gives.PREFIX) else [SLATE]
-
-
-def _implied_uniform(inputs: Inputs, meaning: Meaning | None) -> Policy:
-    """Uniform over as many items as the propensities imply: in each slot, if the slots differ."""
-    slot, field = inputs.roles.slot, require(inputs.table, "propensity", inputs.roles.propensity)
-    # A CSV file is parsed in full only to check its rows, which the next pass does anyway.
-    unchecked = Table(
-        [
-            replace(source, separator=None, stream=None) if source.separator else source
-            for source in inputs.table.sources
-        ]
-    )
-    try:
-        bins = _inverses(unchecked, field, slot)
-    except InputError:  # a blank line, or a fault to describe in full
-        bins = _inverses(inputs.table, field, slot)
-    if meaning in (Meaning.CONDITIONAL, Meaning.PREFIX, Meaning.JOINT):
-        items, _ = _items(bins[min(bins)])
-        if meaning is Meaning.JOINT:  # it counted slates
-            items = items ** (1 / len(bins)) + (len(bins) - 1) / 2
-        return uniform(max(round(items), len(bins)), meaning)
-    pooled, _ = _items(np.sum(list(bins.values()), axis=0))
-    own = {place: _items(each) for place, each in bins.items()}
-    if all(abs(items - round(pooled)) < _CLEARLY * error + 0.5 for items, error in own.values()):
-        return uniform(round(pooled), meaning)
-    return uniform_by_slot({place: round(items) for place, (items, _) in own.items()}, meaning)
-
-
-def _items(bins: Floats) -> tuple[float, float]:
-    """The mean of 1 / propensity, which is unbiased for the number of items, and its error.
-
-    Terms are cut at √n times the answer, so that one absurd propensity cannot decide it.
-    """
-    counts, sums = bins[:, bins[0] > 0]
-    rows, items = counts.sum(), 1.0
-    for _ in range(200):
-        cut = np.minimum(sums / counts, items * max(math.sqrt(rows), 10))
-        items, before = float(counts @ cut / rows), items
-        if items == before:
-            break
-    return items, float(np.hypot.reduce(np.sqrt(counts) * np.abs(cut - items)) / rows)
-
-
-def _inverses(table: Table, propensity: Field, slot: Field | None) -> dict[int, Floats]:
-    """For each slot, the count and the sum of 1 / propensity in each doubling."""
-    bins = np.zeros((2, (_LAST_SLOT + 1) * _DOUBLINGS))
-    used = 0
-    for rows in table.chunks([propensity, *([slot] if slot else [])]):
-        inverse = 1 / rows[propensity.key].to_numpy().clip(1e-290, 1)
-        cells = (inverse.view(np.int64) >> 52) - 1_023
-        if slot:
-            cells += rows[slot.key].to_numpy().clip(max=_LAST_SLOT).astype(np.int64) * _DOUBLINGS
-        counts = np.bincount(cells)
-        bins[:, : len(counts)] += counts, np.bincount(cells, inverse)
-        used = max(used, len(counts))
-    slots = bins.reshape(2, -1, _DOUBLINGS)[:, : used // _DOUBLINGS + 1].swapaxes(0, 1)
-    return {place: each for place, each in enumerate(slots) if each.any()}
 
 
 def logger_of(

@@ -1,0 +1,75 @@
+"""A value for each row of a log, computed on Spark and joined back to its frame."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
+
+from slatecast.arrays import Floats, Ints
+from slatecast.data.batch import Batch
+from slatecast.data.log import Log
+from slatecast.data.ordering import Group
+from slatecast.data.sources import is_url
+from slatecast.data.table import Table
+from slatecast.engines.local import BATCH_ROWS
+from slatecast.engines.spark.cluster import Spark, frame_of
+from slatecast.engines.spark.frames import Frame, fetched
+from slatecast.engines.spark.session import explained
+from slatecast.errors import InputError, redacted
+
+
+class Values:
+    """They stay on the cluster, each beside the origin of its row."""
+
+    def __init__(self, log: Log, compute: Callable[[Batch], Floats]) -> None:
+        def work(group: Group) -> pa.RecordBatch:
+            with np.errstate(all="ignore"):
+                found = [each.by_row(compute(each)) for each in log.batches(group, BATCH_ROWS)]
+            return pa.record_batch(
+                [*map(np.concatenate, zip(*found, strict=True))], ["origin", "v"]
+            )
+
+        assert isinstance(log.table.cluster, Spark)
+        log.settle()
+        self._rows = log.table.cluster.rows(log.streams, work, "origin long, v double")
+
+    def __iter__(self) -> Iterator[tuple[Ints, Floats]]:
+        with explained():
+            for batch in fetched(self._rows):
+                yield batch["origin"].to_numpy(), batch["v"].to_numpy()
+
+    def sums(self, cap: float) -> Floats:
+        """Of the capped values, and of their squares."""
+        kept = sql.least("v", sql.lit(cap))
+        with explained():
+            return np.array(self._rows.agg(sql.sum(kept), sql.sum(kept * kept)).collect()[0], float)
+
+    def beside(self, pinned: Frame, name: str, cap: float, unit: float) -> DataFrame:
+        """The frame as it was given, and then the capped values in this unit."""
+        value = sql.least("v", sql.lit(cap)) / unit
+        joined = pinned.data.join(self._rows, "origin").withColumn("v", value)
+        return joined.drop("origin").toDF(*pinned.given.columns, name)
+
+
+def pinned(table: Table) -> Frame | None:
+    """The table's Spark frame, if it has one, with rows that can be found again."""
+    frame = frame_of(table)
+    if frame and table.lists_spread:
+        raise InputError(
+            f"{table.name} has lists, and on Spark weights needs a row for each shown item.\n"
+            "Spread them first, with arrays_zip and posexplode."
+        )
+    if frame:
+        frame.pin()
+    return frame
+
+
+def write_parquet(rows: DataFrame, output: str | os.PathLike[str]) -> None:
+    """A new folder of parts. Spark commits all of them or none, and replaces nothing."""
+    target = os.fspath(output) if is_url(output) else f"file:{Path(output).absolute()}"
+    with explained(f"{redacted(os.fspath(output))!r} cannot be written", "Name a new folder."):
+        rows.write.mode("errorifexists").parquet(target)

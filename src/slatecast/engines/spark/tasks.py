@@ -1,0 +1,209 @@
+"""What executors run. Tasks exchange parcels: a part to go to, a kind, an order, and bytes.
+
+A reading task checks its rows. It tallies the requests that it seems to hold whole and sends on
+their ids, or else it deals all its rows into parts by request. A part's task then tallies the
+rows that it was dealt, and makes sure that no request came up twice.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from itertools import count
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from slatecast.data.batch import MOST_SLOTS
+from slatecast.data.grouping import Runs, Scattered, Seen, coalesce
+from slatecast.data.keys import stable_hash
+from slatecast.data.ordering import Group, Ordering
+from slatecast.data.passes import each_row
+from slatecast.data.stream import Stream
+from slatecast.engines.spark.frames import Rejected
+from slatecast.errors import InputError
+from slatecast.packing import pack, unpack
+
+PARCELS = "part int, kind int, place long, content binary"
+_SCHEMA = pa.schema(
+    {"part": pa.int32(), "kind": pa.int32(), "place": pa.int64(), "content": pa.binary()}
+)
+#: Cells to gather before dealing: for each part, and at most.
+_PARCEL_CELLS, _DEALT_CELLS = 500_000, 16_000_000
+
+Parcels = Iterator[pa.RecordBatch]
+
+
+class Kind(IntEnum):
+    """In the order in which a part's task needs them."""
+
+    DONE, IDS, LOG, CANDIDATES = range(4)
+
+
+class Blame(IntEnum):
+    """A fault can cause those that come later here."""
+
+    LOG, CANDIDATES, ORDER, REQUEST = range(4)
+
+
+@dataclass
+class Done:
+    """All that tasks return to the driver."""
+
+    result: Any = None
+    #: Which events of a rewards table found their rows.
+    matches: list[Any] = field(default_factory=list)
+    #: Its `Blame` and its task, and a message or a row to show.
+    fault: tuple[int, int, str | Rejected] | None = None
+
+    def add(self, result: Any) -> None:
+        if result is not None:
+            self.result = result if self.result is None else self.result.merge(result)
+
+    def merge(self, other: "Done") -> None:
+        faults = filter(None, (self.fault, other.fault))
+        self.fault = min(faults, key=lambda fault: fault[:2], default=None)
+        self.matches += other.matches
+        with self.noting(Blame.REQUEST, 1 << 31):
+            self.add(other.result)
+
+    @contextmanager
+    def noting(self, blame: Blame, task: int) -> Iterator[None]:
+        """Bad input is an answer. Raised, it would be retried and then wrapped in a stack trace."""
+        try:
+            yield
+        except Scattered:
+            self.merge(Done(fault=(int(Blame.ORDER), task, "")))
+        except InputError as error:
+            said = error if isinstance(error, Rejected) else str(error)
+            self.merge(Done(fault=(int(blame), task, said)))
+
+
+@dataclass(frozen=True)
+class Job:
+    """It is shipped whole, fitted models and all."""
+
+    streams: Sequence[Stream]
+    work: Callable[[Group], Any]
+    parts: int
+    #: About how many rows of each stream a part gets.
+    heights: Sequence[int]
+    #: Whether tasks take a request's rows to be adjacent, and whether the work needs them whole.
+    in_place: bool
+    grouped: bool = True
+
+    def read(self, side: int, task: int, chunks: Iterable[pl.DataFrame]) -> Parcels:
+        """`chunks` are one task's checked rows of the stream numbered `side`."""
+        stream, done, places = self.streams[side], Done(), count(task << 32)
+
+        def work(group: Group) -> None:
+            # After a fault only the ids matter: they show whether the request was cut.
+            with done.noting(Blame.REQUEST, task):
+                done.add(None if done.fault else self.work(group))
+
+        def deal(kind: int, chunks: Iterable[pl.DataFrame]) -> Parcels:
+            cells = min(_PARCEL_CELLS * self.parts, _DEALT_CELLS)
+            for rows in coalesce(chunks, cells // stream.width):
+                for part, piece in _dealt(rows, stream.key, self.parts):
+                    yield _parcel(part, kind, next(places), piece.write_ipc(None).getvalue())
+
+        with done.noting(Blame(side), task):
+            if not self.grouped:
+                for rows in chunks:
+                    work(each_row(rows))
+            elif self.in_place:
+                edges: list[pl.DataFrame] = []
+                yield from deal(Kind.IDS, _inner(stream.keyed(chunks), stream.key, work, edges))
+                yield from deal(Kind.LOG, edges)
+            else:
+                yield from deal(Kind.LOG + side, stream.keyed(chunks))
+        if events := stream.table.joined:
+            done.matches.append(events.take_matches())
+        yield _parcel(task % self.parts, Kind.DONE, next(places), pack(done))
+
+    def finish(self, task: int, parcels: Iterable[pa.RecordBatch]) -> Parcels:
+        """One part's parcels, by kind and place, as a single `Done`."""
+        done, seen, inbox = Done(), Seen(), _Inbox(parcels)
+        for other in inbox.of(Kind.DONE):
+            done.merge(unpack(other))
+        with done.noting(Blame.REQUEST, task):
+            for ids in inbox.of(Kind.IDS):
+                seen.add(pl.read_ipc(ids).to_series())
+            for group in self.groups(inbox):
+                if self.in_place:
+                    seen.add(group.runs.ids(self.streams[0].key))
+                with done.noting(Blame.REQUEST, task):
+                    done.add(None if done.fault else self.work(group))
+            seen.check()
+        yield _parcel(task, Kind.DONE, task, pack(done))
+
+    def groups(self, inbox: "_Inbox") -> Iterator[Group]:
+        dealt = [
+            replace(stream, dealt=(map(pl.read_ipc, inbox.of(Kind.LOG + side)), height))
+            for side, (stream, height) in enumerate(zip(self.streams, self.heights, strict=True))
+        ]
+        with closing(Ordering(dealt)) as ordering:
+            ordering.sort()
+            yield from ordering.read(iter)
+
+    def results(self, parcels: Iterable[pa.RecordBatch]) -> Iterator[Any]:
+        """In place of `finish`: the work's results one by one, for input that has been checked."""
+        inbox = _Inbox(parcels)
+        list(inbox.of(Kind.DONE))
+        return map(self.work, self.groups(inbox))
+
+
+class _Inbox:
+    """Parcels in order of kind, to be taken a kind at a time."""
+
+    def __init__(self, parcels: Iterable[pa.RecordBatch]) -> None:
+        self._rest = (
+            (kind.as_py(), content.as_py())
+            for batch in parcels
+            for kind, content in zip(batch["kind"], batch["content"], strict=True)
+        )
+        self._next = next(self._rest, None)
+
+    def of(self, kind: int) -> Iterator[bytes]:
+        while self._next and self._next[0] == kind:
+            yield self._next[1]
+            self._next = next(self._rest, None)
+
+
+def _inner(
+    chunks: Iterable[pl.DataFrame],
+    key: str,
+    work: Callable[[Group], None],
+    edges: list[pl.DataFrame],
+) -> Iterator[pl.DataFrame]:
+    """Work on all requests but the first and the last, which go to `edges`. Yields their ids."""
+    seen, last = Seen(), list[pl.DataFrame]()
+    for chunk in chunks:
+        runs = Runs.of(pl.concat([*last, chunk], rechunk=True), key)
+        if runs.sizes[-1] > MOST_SLOTS:
+            raise Scattered
+        first, stop = int(not edges and len(runs) > 1), len(runs) - 1
+        edges += [runs.between(0, 1).rows] * first
+        last = [runs.between(stop, stop + 1).rows]
+        if first < stop:
+            inner = runs.between(first, stop)
+            seen.add(ids := inner.ids(key))
+            work(Group(inner))
+            yield ids.to_frame()
+    edges += last
+
+
+def _dealt(rows: pl.DataFrame, key: str, parts: int) -> Iterator[tuple[int, pl.DataFrame]]:
+    """By a hash that every executor agrees on, whatever its hardware."""
+    runs = Runs.of(rows, key)
+    ids = runs.ids(key)
+    hashes = ids.to_numpy() if ids.dtype == pl.UInt64 else stable_hash(ids)
+    numbered = rows.with_columns(part=(hashes % np.uint64(parts)).repeat(runs.sizes))
+    for (part,), piece in numbered.partition_by("part", as_dict=True, include_key=False).items():
+        yield part, piece
+
+
+def _parcel(part: int, kind: int, place: int, content: bytes) -> pa.RecordBatch:
+    return pa.record_batch([[part], [int(kind)], [place], [content]], schema=_SCHEMA)
