@@ -79,7 +79,7 @@ def test_a_config_file_and_an_estimated_logger(cli, log):
     Path("learn.toml").write_text(options + 'logger = "estimated"')
     result = repeated(cli, cli("learn", "--config", "learn.toml"))
     assert "estimated-logger" in [warning["code"] for warning in result["warnings"]]
-    scores = pl.read_parquet("m/candidates.parquet").group_by("item").mean()
+    scores = pl.read_parquet("m/candidates.parquet").group_by("item").agg(pl.mean("learned"))
     assert scores.sort("learned")["item"][-1] == 3
 
 

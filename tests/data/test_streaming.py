@@ -94,6 +94,20 @@ def test_equal_keys_meet_in_one_small_part_whatever_the_estimate(seed, cells, te
         assert_frame_equal(pl.concat(found).filter(wanted).sort("row"), table.filter(wanted))
 
 
+def test_values_come_back_exactly_though_stored_in_fewer_bytes(shrink):
+    shrink(0)
+    reals = [1.0, 255.0, 256.0, 0.5, 0.1, float("nan"), float("inf"), 1e300, None, -1.0]
+    wholes = [1, 255, 256, -1, 2**15, 2**31, 2**53 + 1, -(2**63), None, 0]
+    blocks = [
+        pl.DataFrame({"real": [0.0] * 70 + [real], "whole": [0] * 70 + [whole]})
+        for real, whole in zip(reals, wholes, strict=True)
+    ]
+    stored = spill.Spill()
+    for rows in blocks:
+        stored.write(rows)
+    assert_frame_equal(pl.concat(stored.read()), pl.concat(blocks), check_exact=True)
+
+
 def test_a_small_table_stays_off_the_disk_though_it_was_thought_large(files):
     (part,) = Dealt([LOG.iter_slices(100), []], ["request"] * 2, 10**10)
     assert ([rows.height for rows in part[0]], [*part[1]], files) == ([LOG.height], [], [])

@@ -3,11 +3,14 @@
 Arrow does the storing. Polars' own spilling is not used, for reasons that docs/scale.md gives.
 """
 
+import os
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
-from itertools import chain, pairwise
+from itertools import chain, groupby, pairwise
+from operator import itemgetter
 from typing import IO, Any
 
 import numpy as np
@@ -23,6 +26,10 @@ MOST_PARTS = 256
 #: How many parts' worth is too much to hold, and gets dealt again.
 _OVERSIZED = 3
 _SIEVE_BITS = 24
+_NARROWER: dict[Any, list[type]] = {
+    pl.Float64(): [np.uint8, np.float32],
+    pl.Int64(): [np.uint8, np.int16, np.int32],
+}
 #: The rows from one mark of `RowValues` to the next.
 WINDOW_ROWS = 1_000_000
 
@@ -59,37 +66,42 @@ class Spill:
     def __init__(self, parts: int = 1) -> None:
         self.heights: Ints = np.zeros(parts, np.int64)
         self.width = 1
-        #: Blocks in order of part, each with where its parts start: at a row, or at a byte.
+        #: Blocks in order of part, each with the rows at which its parts start.
         self._held: list[tuple[pl.DataFrame, Ints]] = []
-        self._stored: list[Ints] = []
+        #: For those in the file, their Arrow schema and the bytes at which their parts start.
+        self._stored: list[tuple[Any, Ints]] = []
         self._file: IO[bytes] | None = None
 
     def write(self, rows: pl.DataFrame, parts: Ints | Keys | None = None) -> None:
         if not rows.height:
             return
         numbers = np.zeros(rows.height, np.uint16) if parts is None else parts.astype(np.uint16)
+        sizes = np.bincount(numbers, minlength=len(self.heights))
+        self.heights += sizes
+        self.width, self._types = rows.width, rows.schema
+        is_held = self.heights.sum() * self.width <= 2 * PART_CELLS
+        rows = rows if is_held else pl.DataFrame([*map(_narrowed, rows)])
         if (numbers[1:] < numbers[:-1]).any():
             rows = rows[np.argsort(numbers, kind="stable")]
-        sizes = np.bincount(numbers, minlength=len(self.heights))
         offsets = np.concatenate([[0], sizes.cumsum()])
-        self.heights += sizes
-        self.width = rows.width
-        if self.heights.sum() * self.width <= 2 * PART_CELLS:
+        if is_held:
             self._held.append((rows, offsets))
-            return
+        else:
+            self._store(rows, offsets)
+
+    def _store(self, rows: pl.DataFrame, offsets: Ints) -> None:
         # In Arrow's older layout of text, a slice is written without the text of other rows.
         (block,) = rows.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest()).to_batches()
-        self._schema = block.schema
         with room():
             if self._file is None:
                 self._file = tempfile.TemporaryFile(buffering=1 << 20)  # noqa: SIM115
                 weakref.finalize(self, _discard, self._file)
-            lengths = [self._file.seek(0, 2)] + [
+            lengths = [self._file.seek(0, os.SEEK_END)] + [
                 self._file.write(block[start:stop].serialize()) if start < stop else 0
                 for start, stop in pairwise(offsets.tolist())
             ]
             self._file.flush()
-        self._stored.append(np.cumsum(lengths))
+        self._stored.append((block.schema, np.cumsum(lengths)))
 
     def read(self, first: int = 0, stop: int | None = None) -> Iterator[pl.DataFrame]:
         """One part, or those up to `stop`, in chunks. There is one, unless they are oversized."""
@@ -104,19 +116,30 @@ class Spill:
             return
         import pyarrow as pa
 
-        batches: list[Any] = []
-        height, raw = 0, self._file.raw  # type: ignore[attr-defined]
-        for places in self._stored:
-            for start, end in pairwise(places[first : stop + 1].tolist()):
-                if start < end:
-                    with room():
-                        raw.seek(start)
-                        content = pa.py_buffer(raw.read(end - start))
-                    batches.append(pa.ipc.read_record_batch(content, self._schema))
-                    height += batches[-1].num_rows
-            if batches and (places is self._stored[-1] or height * self.width > PART_CELLS * 2):
-                joined, batches, height = pa.concat_batches(batches), [], 0
-                yield pl.DataFrame(joined)
+        raw = self._file.raw  # type: ignore[attr-defined]  # a buffer would read ahead in vain
+        for schema, blocks in groupby(self._stored, itemgetter(0)):
+            batches, height = [], 0
+            for _, places in blocks:
+                for start, end in pairwise(places[first : stop + 1].tolist()):
+                    if start < end:
+                        with room():
+                            raw.seek(start)
+                            content = pa.py_buffer(raw.read(end - start))
+                        batches.append(pa.ipc.read_record_batch(content, schema))
+                        height += batches[-1].num_rows
+                if height * self.width > _OVERSIZED * PART_CELLS:
+                    yield self._restored(batches)
+                    height = 0
+            if batches:
+                yield self._restored(batches)
+
+    def _restored(self, batches: list[Any]) -> pl.DataFrame:
+        """It empties `batches`, which frees their memory."""
+        import pyarrow as pa
+
+        rows = pl.DataFrame(pa.concat_batches(batches))
+        batches.clear()
+        return pl.DataFrame([column.cast(self._types[column.name]) for column in rows])
 
     def close(self) -> None:
         self._held = []
@@ -129,6 +152,18 @@ class Spill:
         rows = [piece for part in parts for piece in self._pieces(part, part + 1)]
         held = [(pl.concat(rows), np.concatenate([[0], self.heights.cumsum()]))] if rows else []
         return vars(self) | {"_held": held, "_stored": [], "_file": None}
+
+
+def _narrowed(column: pl.Series) -> pl.Series:
+    """In fewer bytes where that loses nothing: slots, clicks, and scores that were float32."""
+    if column.dtype in _NARROWER and not column.null_count():
+        values = column.to_numpy()
+        with np.errstate(all="ignore"):
+            for dtype in _NARROWER[column.dtype]:
+                may_fit = (values[:64].astype(dtype) == values[:64]).all()
+                if may_fit and ((narrow := values.astype(dtype)) == values).all():
+                    return pl.Series(column.name, narrow)
+    return column
 
 
 def _discard(file: IO[bytes]) -> None:
@@ -170,13 +205,20 @@ class Dealt:
                 present[holes] = True
             return rows if side == 0 or (kept := present[holes]).all() else rows.filter(kept)
 
+        def deal(rows: pl.DataFrame, side: int) -> None:
+            numbers = hashes(rows, keys[side]).astype(np.uint32) % np.uint32(parts) + apart
+            if alone is not None:
+                numbers[(rows.get_column(keys[side]) == alone).to_numpy()] = 0
+            self._spills[side].write(rows, numbers)
+
         try:
-            for side, (table, key) in enumerate(zip(tables, keys, strict=True)):
-                for rows in _blocks(sieved(rows, side) for rows in table):
-                    numbers = hashes(rows, key).astype(np.uint32) % np.uint32(parts) + apart
-                    if alone is not None:
-                        numbers[(rows.get_column(key) == alone).to_numpy()] = 0
-                    self._spills[side].write(rows, numbers)
+            with ThreadPoolExecutor(1) as writer:  # one block is written while the next is read
+                writing = writer.submit(lambda: None)
+                for side, table in enumerate(tables):
+                    for rows in _blocks(sieved(rows, side) for rows in table):
+                        writing.result()
+                        writing = writer.submit(deal, rows, side)
+                writing.result()
         except BaseException:
             self.close()  # or a traceback that is kept would keep the disk full
             raise
