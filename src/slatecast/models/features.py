@@ -18,6 +18,8 @@ from slatecast.data.roles import require
 #: and the row's place among its request's rows, from 0.
 KEY, CLUSTER, SLOT, PLACE = "key", "cluster", "slot", "place"
 _REQUEST = "request"
+#: Sorts rows whatever the log's order. Text ids can share a hash, so the id breaks ties.
+ORDER = KEY, _REQUEST, PLACE
 #: Codes for a value outside the vocabulary, and for a blank. The known values follow.
 UNSEEN, BLANK = 0, 1
 MOST_LEVELS = 100_000
@@ -80,8 +82,7 @@ def training_frame(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
 
     A request's rows are adjacent, and start where `PLACE` is 0.
     """
-    # Text ids can share a hash, so the id itself breaks ties.
-    return pl.concat(frames).sort(KEY, _REQUEST, PLACE).drop(_REQUEST)
+    return pl.concat(frames).sort(ORDER).drop(_REQUEST)
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,7 @@ from slatecast.arrays import Floats, Ints, Mask
 from slatecast.data.batch import Batch
 from slatecast.data.grouping import offsets_of, spans
 from slatecast.data.lists import Ragged
-from slatecast.data.table import ORIGIN
-from slatecast.models.features import BLANK, CLUSTER, KEY, SLOT, Features, Vocabulary
+from slatecast.models.features import BLANK, CLUSTER, ORDER, SLOT, Features, Vocabulary
 
 FOLDS = 4
 #: Items with an effect of their own. Without candidates, that is the most that a log may show.
@@ -37,8 +36,7 @@ class Choices:
 
     @classmethod
     def of(cls, batch: Batch, features: Features) -> "Choices":
-        origins = batch.rows.get_column(ORIGIN).gather(batch.index.ravel())
-        slots = features.frame(batch).with_columns(origins)
+        slots = features.frame(batch)
         if (offered := batch.candidates) is None:
             return cls(slots, None)
         source, shown = offered.source.ravel(), offered.shown.ravel()
@@ -50,7 +48,7 @@ class Choices:
             left &= (owners % batch.length < back) | (entries != shown[owners - back])
         entries, owners = entries[left], owners[left]
         options = features.candidates(offered.lists, entries).with_columns(
-            *slots.select(KEY, ORIGIN)[owners], pl.Series(_SHOWN, entries == shown[owners])
+            *slots.select(ORDER)[owners], pl.Series(_SHOWN, entries == shown[owners])
         )
         return cls(slots.with_columns(pl.Series(_SIZE, np.bincount(owners))), options)
 
@@ -59,8 +57,8 @@ class Choices:
         """In an order that does not depend on the batches."""
         options = [part.options for part in parts if part.options is not None]
         return cls(
-            pl.concat(part.slots for part in parts).sort(KEY, ORIGIN),
-            pl.concat(options).sort(KEY, ORIGIN, maintain_order=True) if options else None,
+            pl.concat(part.slots for part in parts).sort(ORDER),
+            pl.concat(options).sort(ORDER, maintain_order=True) if options else None,
         )
 
 
@@ -93,6 +91,14 @@ class _Design:
         by_item = self.context @ effects.reshape(-1, self.width)
         return np.asarray(self.features @ slopes + by_item[self.lists.owner, self.items])
 
+    def held_out(self, by_fold: Sequence[Floats]) -> Floats:
+        """Scores, by the weights of each slot's own fold."""
+        scores = np.empty(len(self.items))
+        for fold, weights in enumerate(by_fold):
+            own = self.folds == fold
+            scores[own[self.lists.owner]] = self.take(own).scores(weights)
+        return scores
+
     def log_chances(self, scores: Floats) -> Floats:
         return scores - self.lists.spread(self.lists.log_sum_exp(scores))
 
@@ -119,17 +125,21 @@ class _Design:
         return np.asarray(found.x * scale)
 
 
+@dataclass(frozen=True)
 class FittedLogger:
     """No request's propensities come from a fit that saw its user."""
 
-    def __init__(self, sample: Choices, features: Features, items: pl.Series) -> None:
-        options = items.to_frame("item") if sample.options is None else sample.options
-        slots = sample.slots.with_columns(pl.col(SLOT).cast(pl.String))
-        self._items = Vocabulary.of(options, ["item"], MOST_ITEMS)
-        self._features = Vocabulary.of(options, features.item_columns[1:], _LEVELS)
-        self._slots = Vocabulary.of(slots, [SLOT], _LEVELS)
-        self._context = Vocabulary.of(slots, features.context_columns, _LEVELS)
-        design = self._design(sample)
+    encoding: "_Encoding"
+    #: For each fold.
+    weights: list[Floats]
+    #: As `_calibrated` takes it.
+    setting: Floats
+    quality: dict[str, float]
+
+    @classmethod
+    def of(cls, sample: Choices, features: Features, items: pl.Series) -> "FittedLogger":
+        encoding = _Encoding.of(sample, features, items)
+        design = encoding.design(sample)
         trained, held = design.take(design.folds != 0), design.take(design.folds == 0)
         best, penalty = -np.inf, _PENALTIES[0]
         for lighter in _PENALTIES:
@@ -137,49 +147,67 @@ class FittedLogger:
             if found < best:
                 break
             best, penalty = found, lighter
-        self._weights = [design.take(design.folds != fold).fit(penalty) for fold in range(FOLDS)]
-        scores = self._scores(design)
+        weights = [design.take(design.folds != fold).fit(penalty) for fold in range(FOLDS)]
+        scores = design.held_out(weights)
 
         def loss(setting: Floats) -> float:
             return float(-np.log(_calibrated(design, scores, setting)[design.shown]).mean())
 
         bounds = [(-3, 3), (-12, 3)]
-        self._setting = minimize(loss, np.array([0.0, -4.0]), bounds=bounds, method="L-BFGS-B").x
-        chances = _calibrated(design, scores, self._setting)
+        setting = minimize(loss, np.array([0.0, -4.0]), bounds=bounds, method="L-BFGS-B").x
+        chances = _calibrated(design, scores, setting)
         # Bins double in width of chance, as a weight's error is the chance's relative error.
         bins = (-np.log2(chances)).astype(np.int64).clip(0, 30)
-        self.quality = {
+        quality = {
             "slots": len(design.context),
-            "log_loss": loss(self._setting),
+            "log_loss": loss(setting),
             "uniform_log_loss": float(np.log(design.lists.sizes).mean()),
             "calibration_error": float(
                 np.abs(np.bincount(bins, design.shown - chances)).sum() / 2 / len(design.context)
             ),
         }
+        return cls(encoding, weights, setting, quality)
+
+    @property
+    def items(self) -> list[str]:
+        """Those with an effect of their own. Without candidates, no other has a chance."""
+        return self.encoding.items.levels["item"]
 
     def propensities(self, choices: Choices) -> Floats:
-        design = self._design(choices)
-        return _calibrated(design, self._scores(design), self._setting)[design.shown]
+        design = self.encoding.design(choices)
+        return _calibrated(design, design.held_out(self.weights), self.setting)[design.shown]
 
-    def _scores(self, design: _Design) -> Floats:
-        scores = np.empty(len(design.items))
-        for fold, weights in enumerate(self._weights):
-            own = design.folds == fold
-            scores[own[design.lists.owner]] = design.take(own).scores(weights)
-        return scores
 
-    def _design(self, choices: Choices) -> _Design:
-        slots, options, (width,) = choices.slots, choices.options, self._items.sizes
+@dataclass(frozen=True)
+class _Encoding:
+    items: Vocabulary
+    features: Vocabulary
+    slots: Vocabulary
+    context: Vocabulary
+
+    @classmethod
+    def of(cls, sample: Choices, features: Features, items: pl.Series) -> "_Encoding":
+        options = items.to_frame("item") if sample.options is None else sample.options
+        slots = sample.slots.with_columns(pl.col(SLOT).cast(pl.String))
+        return cls(
+            Vocabulary.of(options, ["item"], MOST_ITEMS),
+            Vocabulary.of(options, features.item_columns[1:], _LEVELS),
+            Vocabulary.of(slots, [SLOT], _LEVELS),
+            Vocabulary.of(slots, features.context_columns, _LEVELS),
+        )
+
+    def design(self, choices: Choices) -> _Design:
+        slots, options, (width,) = choices.slots, choices.options, self.items.sizes
         if options is None:  # every slot could have shown any of the log's items
             known = np.arange(BLANK + 1, width)
             sizes, items = np.full(slots.height, len(known)), np.tile(known, slots.height)
-            shown = items == self._items.encode(slots).codes.repeat(len(known))
+            shown = items == self.items.encode(slots).codes.repeat(len(known))
             features = np.empty((len(items), 0))
         else:
-            sizes, items = slots[_SIZE].to_numpy(), self._items.encode(options).codes[:, 0]
-            shown, features = options[_SHOWN].to_numpy(), _dense(self._features, options)
-        plain = np.c_[np.ones(slots.height), _dense(self._slots, slots)]
-        context = np.c_[plain, _dense(self._context, slots)]
+            sizes, items = slots[_SIZE].to_numpy(), self.items.encode(options).codes[:, 0]
+            shown, features = options[_SHOWN].to_numpy(), _dense(self.features, options)
+        plain = np.c_[np.ones(slots.height), _dense(self.slots, slots)]
+        context = np.c_[plain, _dense(self.context, slots)]
         folds = (slots[CLUSTER].to_numpy() % np.uint64(FOLDS)).astype(np.int64)
         lists = Ragged(offsets_of(sizes), shared=False)
         return _Design(lists, context, plain.shape[1], features, items, width, shown, folds)
