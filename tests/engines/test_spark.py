@@ -106,9 +106,8 @@ def test_lists_structs_and_odd_names(frame):
     wide = wide.rename({"new": "new.`v2`"}).with_columns(who=pl.struct("user")).drop("user")
     options = {"estimators": "pi", "policies": {"new": "new.`v2`"}, "user": "who.user"}
     agree(evaluate(frame(wide), **options), evaluate(LOG, "pi"))
-    bad = wide.with_columns(
-        wide["propensity"].clone().scatter(9, pl.Series([wide["reward"][9] * 0]))
-    )
+    factor = pl.col("request") != 9
+    bad = wide.with_columns(pl.col("propensity") * factor.cast(float))
     assert "the log, row 10, column 'propensity'" in refusal(frame(bad), **options)
     assert "no request column" in refusal(frame(wide.drop("request")), **options)
 

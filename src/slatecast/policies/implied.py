@@ -75,7 +75,7 @@ def _inverses(table: Table, propensity: Field, slot: Field | None) -> dict[int, 
             slots = runs.rows[slot.key].to_numpy().clip(max=_LAST_SLOT)
             cells += slots.astype(np.int64) * _DOUBLINGS
         size = (cells.max() // _DOUBLINGS + 1) * _DOUBLINGS
-        both = np.array([np.bincount(cells, None, size), np.bincount(cells, inverse, size)])
+        both = np.array([np.bincount(cells, None, size), np.bincount(cells, inverse, size)], float)
         by_slot = both.reshape(2, -1, _DOUBLINGS).swapaxes(0, 1)
         return {place: each for place, each in enumerate(by_slot) if each.any()}
 

@@ -73,7 +73,7 @@ class LogOptions:
         engine: str | None = "local",
     ) -> Inputs:
         """Without an `engine`, it is Spark if any table is a Spark frame."""
-        frames = [data for data in (log, candidates, rewards) if is_frame(data)]
+        frames: list[Data] = [data for data in (log, candidates, rewards) if is_frame(data)]
         on_spark = bool(frames) if engine is None else one_of(engine, "--engine", _ENGINES)
         spark = None if not on_spark else frames[0].sparkSession if frames else session()
         request = ",".join(several(self.request)) or None

@@ -71,8 +71,8 @@ class Frame:
             chunks = (rows.drop(TRACE) for rows in stream(places))
             return pl.defer(lambda: pl.concat([none, *chunks]), schema=none.schema)
 
-        given = {"select": select, "stream": stream, "count": self._count}
-        return FrameSource(**vars(plain) | given | {"traced": True}, frame=self)
+        fed = replace(plain, select=select, stream=stream, count=self._count, traced=True)
+        return FrameSource(**vars(fed), frame=self)
 
     def pin(self) -> None:
         """Keep a copy on the executors, in which each row has an id of its own."""

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from slatecast.errors import InputError, printable
 
@@ -47,7 +47,7 @@ def session() -> "SparkSession":
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     atexit.register(shutil.rmtree, private := tempfile.mkdtemp(prefix="slatecast-"), True)
     quiet = Path(__file__).with_name("log4j2.properties").as_uri()
-    settings: dict[str, str | bool | int | float] = {
+    settings: dict[str, Any] = {
         "spark.driver.host": "127.0.0.1",
         "spark.driver.memory": "2g",
         "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={quiet}",
@@ -68,7 +68,7 @@ def explained(
     what: str = "Spark failed", remedy: str = "Spark's own log has more."
 ) -> Iterator[None]:
     """Turn a failure in Spark into its root cause, without the stack trace."""
-    from py4j.protocol import Py4JError
+    from py4j.protocol import Py4JError  # type: ignore[import-untyped]
     from pyspark.errors import PySparkException
 
     try:
