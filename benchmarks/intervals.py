@@ -249,6 +249,7 @@ def decisions(repeats, seed):
     names = ["1 item, mild", "1 item, repeat", "1 item, heavy", "1 item, mild, 0.5%"]
     worlds = {name: STANDARD[name] for name in names}
     worlds["8 items, mild, 8,000 requests"] = World(slots=8, requests=8_000, users=8_000)
+    worlds["8 items, heavy"] = STANDARD["8 items, heavy"]
     for number, (name, world) in enumerate(worlds.items()):
         rng = np.random.default_rng([seed, number])
         equals = {f"p{i}": policy for i, policy in enumerate(twins(world, rng, 12))}

@@ -55,6 +55,45 @@ def test_a_model_does_not_rule_out_such_an_item():
     assert new.high > 0.95 * 0.02 + 0.05 * 0.4
 
 
+@pytest.mark.parametrize("meaning", [None, "conditional"])
+def test_a_model_does_not_speak_for_items_that_were_never_shown(meaning):
+    """Clicks rise with x as far as the logger goes, and are rare beyond."""
+    rng, rate = np.random.default_rng(0), np.where(Z < 0.5, 0.1 + 0.8 * Z, 0.02)
+    items = np.argsort(25 * Z - rng.gumbel(size=(3_000, 20)))[:, : 2 if meaning else 1]
+    logger = softmax(-25)[items]
+    log = dict(zip(("request", "slot"), np.indices(items.shape), strict=True))
+    log |= {"item": items, "reward": rng.random(items.shape) < rate[items]}
+    log["propensity"] = logger / (1 - logger.cumsum(axis=1) + logger)
+    result = sc.evaluate(
+        pl.DataFrame({name: column.ravel() for name, column in log.items()}),
+        ["new"],
+        candidates=pl.DataFrame({"item": range(20), "x": Z, "new": softmax(12)}),
+        propensities=meaning,
+        features="x",
+    )
+    assert result.estimates[0].method.startswith("model")
+    assert result.estimates[0].low < 0.02 * items.shape[1]
+    assert result.decision.verdicts == {"new": "unsupported"}
+
+
+def test_a_huge_mean_weight_shows_wrong_probabilities_even_beside_a_model():
+    logger = np.append(np.full(19, (1 - 1e-8) / 19), 1e-8)
+    log = draw(0).drop("propensity").filter((pl.col("item") < 19) | (pl.col("request") == 0))
+    log[0, "item"] = 19
+    offered = pl.DataFrame({"item": range(20), "propensity": logger, "new": 0.05})
+    result = sc.evaluate(log, ["new"], candidates=offered)
+    assert result.estimates[0].method.startswith("model")
+    assert result.decision.verdicts == {"new": "unsupported"}
+    assert any("probabilities are wrong: check" in w.message for w in result.warnings)
+
+
+def test_one_unlucky_slot_of_many_does_not_silence_a_clear_lift():
+    logs = (draw(seed, -7, slots=8, new=3) for seed in range(10))
+    results = [sc.evaluate(log, ["new"], propensities="independent") for log in logs]
+    unlucky = [result for result in results if result.estimates[0].ess < 10]
+    assert sum(result.decision.winner == "new" for result in unlucky) >= 5
+
+
 def in_first_slot(log, new):
     return log.with_columns(new=pl.when(pl.col("slot") == 1).then(new).otherwise("propensity"))
 
@@ -128,6 +167,25 @@ def test_an_unchecked_assumption_is_named():
     result, _ = pairs("dm(predictions=guess)", 300, 0.95, same=0.4)
     (warning,) = (w for w in result.warnings if w.code == "unchecked-slates")
     assert "a sum over its slots" in warning.message
+
+
+@pytest.mark.parametrize("repeats_earn", [False, True])
+def test_slate_weights_check_what_the_default_assumes_of_slots(repeats_earn):
+    """The policy favours the best items, so it shows more of them twice in a slate."""
+    rate, policy = np.linspace(0.1, 0.4, 6), np.exp(np.arange(6)) / np.exp(np.arange(6)).sum()
+    shown = 4 * policy if repeats_earn else 1 - (1 - policy) ** 4
+    covered = warned = 0
+    for rng in map(np.random.default_rng, range(10)):
+        items = rng.integers(0, 6, (5_000, 4))
+        earns = repeats_earn | ~np.tril(items[:, :, None] == items[:, None], -1).any(axis=2)
+        log = dict(zip(("request", "slot"), np.indices(items.shape), strict=True))
+        log |= {"reward": rng.random(items.shape) < rate[items] * earns, "new": policy[items]}
+        frame = pl.DataFrame({name: column.ravel() for name, column in log.items()})
+        result = sc.evaluate(frame, ["new"], logger="uniform(6)", propensities="independent")
+        covered += result.estimates[0].low < shown @ rate < result.estimates[0].high
+        warned += "items-interact" in codes(result)
+    assert covered >= 9
+    assert warned <= 1 if repeats_earn else warned >= 9
 
 
 def test_slate_weights_check_the_default_model():

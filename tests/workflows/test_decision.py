@@ -51,6 +51,29 @@ def test_unsupported_policies_rank_last_and_have_no_chance():
     assert decision.chances == {"good": [1, 0, 0]}
 
 
+def test_a_likelier_best_that_is_unclear_is_named_beside_the_winner():
+    decision = sc.evaluate(draw(0, -6, safe=-4, bold=3), ["safe", "bold"]).decision
+    assert decision.verdicts == {"bold": "unclear", "safe": "better"}
+    assert "; bold may be better still" in decision.summary
+
+
+def test_a_worst_case_bound_does_not_make_a_poor_policy_likely_best():
+    """Some of `poor` is unseen, and could earn the largest reward, which is a rare one."""
+    log = draw(0, requests=20_000, good=1, poor=-3).with_columns(pl.col("poor") * 0.96)
+    log[0, "reward"] = 100.0
+    result = sc.evaluate(log, ["good", "poor"])
+    good, poor = result.estimates
+    assert poor.lift_high > 10 * good.lift
+    assert result.decision.chances["poor"][0] < 0.25
+
+
+def test_a_winner_under_an_estimated_logger_is_conditional():
+    log = draw(0, new=2)
+    assert sc.evaluate(log, ["new"]).decision.summary.startswith("new beats")
+    decision = sc.evaluate(log.drop("propensity"), ["new"], logger="estimated").decision
+    assert decision.summary.startswith("If production used nothing beyond")
+
+
 def test_the_requests_asked_for_settle_the_verdict():
     log = draw(3, requests=150, new=0)
     decision = sc.evaluate(log, ["new"]).decision

@@ -23,7 +23,9 @@ def chances(answers: Sequence[Answer], quantile: float, seed: int) -> dict[str, 
     """Each policy's chance of being best, second and third among these.
 
     Lifts are drawn with the jackknife's correlations, and stretched on each side to match
-    their intervals. A policy without a finite interval takes no part.
+    their intervals. The stretch grows with the draw, as an end that lies past the noise is a
+    worst case, which a middling draw must not take half of.
+    A policy without a finite interval takes no part.
     """
     intervals = {a.policy: a.lift.interval(quantile) for a in answers}
     bounded = [a for a in answers if math.isfinite(a.lift.value + sum(intervals[a.policy]))]
@@ -44,7 +46,9 @@ def chances(answers: Sequence[Answer], quantile: float, seed: int) -> dict[str, 
     errors = normal @ np.linalg.cholesky(correlations).T / quantile
     errors = np.concatenate([errors, -errors])
     tie = 1e-9 * (np.abs([a.value.value for a in bounded]).max() or 1.0)
-    draws = lifts + errors * (np.where(errors > 0, high - lifts, lifts - low) + tie)
+    reach = np.where(errors > 0, high - lifts, lifts - low) + tie
+    noise = np.clip([quantile * a.lift.accounts[-1].error for a in bounded], tie, reach)
+    draws = lifts + errors * noise * (reach / noise) ** np.minimum(np.abs(errors), 1)
     shares = np.zeros((len(bounded), PLACES))
     for place in range(min(PLACES, len(bounded))):
         best = draws.argmax(axis=1)

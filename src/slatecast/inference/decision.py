@@ -72,7 +72,11 @@ def decide(
         more_requests={a.policy: _more(a, quantile, jackknife.requests) for a in unclear},
         guardrails=list(checks),
     )
-    return replace(decision, summary=_summary(decision, answers))
+    summary = _summary(decision, answers)
+    # A signal that the logger had and the fit lacks can make any winner, and no figure shows it.
+    if decision.winner and answers[0].question.setting.logger.spec == "estimated":
+        summary = f"If production used nothing beyond the given context and features, {summary}"
+    return replace(decision, summary=summary)
 
 
 def _verdict(answer: Answer, quantile: float) -> Verdict:
@@ -112,6 +116,8 @@ def _summary(decision: Decision, answers: Sequence[Answer]) -> str:
             words += f", which should watch {doubts} for harm that the log cannot rule out"
         if first != winner:
             words += f"; {first} ranks higher but harms {guardrails(first, 'broken')}"
+        elif verdicts[top := decision.ranking[0]] == "unclear" and not guardrails(top, "broken"):
+            words += f"; {top} may be better still, but the log cannot tell"
         return f"{words}."
     if first is not None:
         harms = guardrails(first, "broken")

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 from slatecast.estimators.weights import PREFIX, SLOT
 from slatecast.inference.estimates import Answer
-from slatecast.inference.health import TAIL
+from slatecast.inference.health import COLLAPSED, TAIL
 from slatecast.inference.jackknife import Jackknife
 
 #: The share of a policy that may go unseen, or its weights be off by, before it matters.
 _MATERIAL = 0.05
-_COLLAPSED_ESS, _LOW_ESS = 10, 100
+#: The share of a policy's items that a model may not stand in for.
+_MOST = 0.5
+_LOW_ESS = 100
 #: The share of all weight that the tail may hold before it matters.
 _HEAVY_TAIL = 0.5
 _FEW_USERS = 20
@@ -55,13 +57,21 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
             f"Slate weights are too heavy to check this, so the interval assumes {_assumed(answer)}"
             ". Where items affect each other, collect more data, or explore more in production.",
         )
+    if answer.refuted:
+        yield Finding(
+            "items-interact",
+            "Fuller weights contradict what the estimate assumes of a slate, so items seem to "
+            "affect each other. Go by the interval, which covers both; more data would narrow it.",
+        )
     if health.ess < min(_LOW_ESS, requests / 2):
         whose = "worst slot's " * (health.ess < health.pooled_ess)
+        # The worst of many alike slots falls short by luck, and the interval allows for that.
+        unlucky = health.pooled_ess >= COLLAPSED and not health.lopsided
         yield Finding(
             "low-ess",
             f"The {whose}weights leave the worth of {health.ess:,.1f} of {requests:,} requests. "
             "Collect more data, or explore more in production.",
-            fatal=health.ess < _COLLAPSED_ESS and not modelled,
+            fatal=health.ess < COLLAPSED and not (modelled or unlucky),
         )
     elif tail is not None and tail > _HEAVY_TAIL:
         yield Finding(
@@ -75,10 +85,10 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
             "The log lacks slates that this policy would show, or the probabilities are wrong. "
             "Check them, and explore more in production."
             if low
-            else "The probabilities are wrong: check how they were logged, and --propensities."
+            else "The probabilities are wrong: check their logging, --logger and --propensities."
         )
         # A model can stand in for weights too heavy to have been seen, not for sound ones.
-        heavy = low and modelled and health.pooled_ess < requests / 10
+        heavy = low and modelled and health.pooled_ess < requests / 10 and health.absent < _MOST
         yield Finding(
             "mean-weight",
             f"The mean weight is {health.mean_weight:.3g}, and should be near 1. {cause}",
@@ -100,7 +110,7 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
 
 def collapsed(answer: Answer, requests: int) -> bool:
     """Whether the weights in a segment or a slot cannot judge its policy."""
-    few = answer.health is not None and answer.health.ess < min(_COLLAPSED_ESS, requests / 2)
+    few = answer.health is not None and answer.health.ess < min(COLLAPSED, requests / 2)
     return few or any(finding.fatal for finding in diagnose(answer, None, requests))
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 
 from slatecast.arrays import Floats
 from slatecast.data.roles import Metric
@@ -11,14 +12,14 @@ from slatecast.estimators.plan import Question
 from slatecast.estimators.rewards import logged
 from slatecast.estimators.terms import ONE
 from slatecast.estimators.weights import BEYOND, SLATE, SLOT
-from slatecast.inference.health import Health
+from slatecast.inference.health import COLLAPSED, Health
 from slatecast.inference.intervals import Uncertain, widened
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
 from slatecast.inference.selection import ENOUGH, holds_up
 
-#: The level at which slate weights refute an assumption.
-_REFUTED = 0.99
+#: The level at which fuller weights refute an assumption. A false alarm only widens an interval.
+_REFUTED = 0.98
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Answer:
     beyond: float | None
     #: Whether its interval rests on an assumption that slate weights were too heavy to check.
     assumes: bool
+    #: Whether fuller weights contradict its assumption, so that its interval covers theirs.
+    refuted: bool
 
     @property
     def policy(self) -> str:
@@ -84,6 +87,9 @@ def answer(question: Question, estimator: Estimator, jackknife: Jackknife, scale
         if of.unfitted and weights and missing:  # a baseline can lie outside the reward's range
             added = value.value - float(jackknife.whole(of.unfitted, policy) / scale.divisor[0])
             credits.append(added / max(missing, 1 - weights.mean_weight))
+        credited = (min(credits), max(credits)) if of.extrapolates or of.modelled else None
+        if of.weight is ONE and health and health.absent > missing:
+            missing, credited = health.absent, None
         # A model may stand in for scant weights, but ample ones still say what may be unseen.
         doubter = health if of.weight is ONE and health and health.ess >= ENOUGH else weights
         return widened(
@@ -95,26 +101,59 @@ def answer(question: Question, estimator: Estimator, jackknife: Jackknife, scale
             normalised=of.normalised,
             missing=missing,
             doubted=doubter.doubted(_heaviness(question, of, doubter, jackknife)) if doubter else 0,
-            credited=(min(credits), max(credits)) if of.extrapolates or of.modelled else None,
+            credited=credited,
         )
 
     witness, health = estimator.witness or estimator, Health.of(estimator, policy, jackknife)
     same = witness.weight is estimator.weight
     account = allowing(witness, health if same else Health.of(witness, policy, jackknife) or health)
-    assumes = False
-    if (sounder := estimator.sounder) and jackknife.tally.profile.longest > 1:
-        slates = Health.of(sounder, policy, jackknife)
-        unbiased = allowing(sounder, slates)
-        holds = holds_up(slates, question, jackknife)
-        # Weights too heavy to replace an assumption may still be enough to refute it.
-        low, high = unbiased[1].less(account[1], jackknife.quantile(_REFUTED))
-        assumes = not (holds or low > 0 or high < 0)
-        account = account if assumes else unbiased
     accounts = [account] if witness is estimator else [plain(estimator), account]
+    assumes = refuted = False
+    for sounder in _sounder(question, estimator, jackknife):
+        fuller = Health.of(sounder, policy, jackknife)
+        holds = sounder is estimator.sounder and holds_up(fuller, question, jackknife)
+        refuted = not holds and _refutes(sounder, fuller, witness, policy, jackknife, scale)
+        if holds or refuted:
+            accounts = [plain(estimator), allowing(sounder, fuller)]
+            break
+    else:
+        assumes = estimator.sounder is not None and jackknife.tally.profile.longest > 1
     values, lifts = zip(*accounts, strict=True)
     low, high = scale.bounds
     value, lift = Figure(values, (low, high)), Figure(lifts, (low - high, high - low))
-    return Answer(question, estimator, scale, value, lift, health, beyond, assumes)
+    return Answer(question, estimator, scale, value, lift, health, beyond, assumes, refuted)
+
+
+def _sounder(question: Question, estimator: Estimator, jackknife: Jackknife) -> list[Estimator]:
+    """Those that assume less of how a slate's items act together. Slate weights come first."""
+    profile, weight = jackknife.tally.profile, (estimator.witness or estimator).weight
+    if profile.longest == 1:
+        return []
+    if estimator.sounder:
+        return [estimator.sounder]
+    if question.choice.compose is None or weight is SLATE:
+        return []
+    ladder = (option for option in question.allowed(profile) if not option.modelled)
+    if estimator.modelled:
+        return [option for option in ladder if option.weight is SLATE]
+    return list(takewhile(lambda option: option.weight is not weight, ladder))
+
+
+def _refutes(
+    sounder: Estimator,
+    health: Health | None,
+    witness: Estimator,
+    policy: str,
+    jackknife: Jackknife,
+    scale: Scale,
+) -> bool:
+    """Weights too heavy to replace an assumption may still be enough to refute it."""
+    if health is None or health.ess < COLLAPSED:
+        return False
+    gap = (jackknife.value(sounder, policy) - jackknife.value(witness, policy)) / scale.divisor
+    # Weights that met no reward look precise: one more reward at a typical weight may undo the gap.
+    noise = math.hypot(jackknife.error(gap), scale.step / health.ess)
+    return bool(abs(gap[0]) > jackknife.quantile(_REFUTED) * noise)
 
 
 def _heaviness(question: Question, of: Estimator, health: Health, jackknife: Jackknife) -> float:

@@ -9,12 +9,16 @@ from slatecast.arrays import Floats
 from slatecast.estimators.forms import Estimator
 from slatecast.estimators.sizes import EDGES, SlotMoments, histogram
 from slatecast.estimators.terms import ITEMS
-from slatecast.estimators.weights import PREFIX
+from slatecast.estimators.weights import PREFIX, SLOT
 from slatecast.inference.intervals import Uncertain
 from slatecast.inference.jackknife import Jackknife
 
 #: The level at which a mean weight is taken to differ from 1, which it is in expectation.
 _SURE = 0.999
+#: Sound weights average more than this in at most one log of so many, however heavy (Markov).
+_IMPOSSIBLE = 100
+#: Fewer effective requests than this say next to nothing.
+COLLAPSED = 10
 #: The mean squares of a slot's weight up to which it is mild, and from which it is heavy.
 _MILD, _HEAVY = 1.5, 3.0
 #: A slot that a smaller share of the requests have does not speak for the log.
@@ -39,6 +43,11 @@ class Health:
     ceiling: float
     #: The mean square of one slot's weight, which is 1 for the logger itself.
     heaviness: float
+    #: The share of the policy's items that the log clearly lacks in their slots. A model has then
+    #: nothing to go by, as it has where only their combinations are missing.
+    absent: float = 0.0
+    #: Whether one slot holds most of the squared weight.
+    lopsided: bool = True
 
     @classmethod
     def of(cls, estimator: Estimator, policy: str, jackknife: Jackknife) -> "Health | None":
@@ -53,11 +62,14 @@ class Health:
         ess = ess if math.isfinite(ess) else 0.0
         low, high = weights.interval(jackknife.quantile(_SURE))
         excess = max(low - 1, 0.0) + min(high - 1, 0.0)
+        excess = max(excess, mean - 1) if mean > _IMPOSSIBLE else excess
         missing = float(_believed(1 - mean, weights.up.chance(weights.error, 2.0)))
         # A slate's weight is taken for a product of alike ones, a slot each.
         slots = 1.0 if weight.per_item else float(jackknife.whole(ITEMS))
         heaviness = (requests / ess) ** (1 / slots) if ess else math.inf
         pooled = cls(ess, ess, mean, excess, missing, 1 - mean + weights.error, heaviness)
+        if excess < 0 and (weight is SLOT or jackknife.tally.profile.longest == 1):
+            pooled = replace(pooled, absent=min(-2 * excess, 1 - mean))  # so as not to jump
         if weight.per_item and jackknife.has(moments := SlotMoments.of(weight), policy):
             return pooled._by_slot(jackknife.total(moments, policy), requests, weight is PREFIX)
         return pooled
@@ -78,6 +90,8 @@ class Health:
             missing=max(self.missing, float(shares @ _believed(1 - means, 2 * errors))),
             ceiling=max(self.ceiling, float((shares * (1 - means + errors)).max())),
             heaviness=float(1 / per_slot[common].min()),
+            absent=float(_believed(1 - means[0], 3 * errors[0])) if prefixes else self.absent,
+            lopsided=bool(2 * squares.max() > squares.sum()),
         )
 
     def doubted(self, heaviness: float) -> float:

@@ -43,7 +43,7 @@ def _assumed(result: Plain) -> Iterator[tuple[str, str]]:
             "No user column was used. If users return, intervals may be too narrow: add --user.",
         )
     )
-    if result["items"] == result["requests"]:
+    if result["items"] == result["requests"] and not result["options"].get("request"):
         yield "Each row is a request", "If rows form slates, name --request and --slot."
     if metric["range_source"] == "observed":
         low, high = metric["reward_range"]
