@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from slatecast.workflows.learn import Learned, learn, train
     from slatecast.workflows.learn.scoring import score
     from slatecast.workflows.result import Result
+    from slatecast.workflows.tallies import merge
     from slatecast.workflows.validate import Validation, validate
     from slatecast.workflows.weights import weights, write_weights
 
@@ -27,6 +28,7 @@ __all__ = [
     "estimator",
     "evaluate",
     "learn",
+    "merge",
     "probability",
     "score",
     "serve",
@@ -44,6 +46,7 @@ _HOMES = {
     "Result": "workflows.result",
     "Validation": "workflows.validate",
     "evaluate": "workflows.evaluate",
+    "merge": "workflows.tallies",
     "validate": "workflows.validate",
     "serve": "policies.serving",
     "Learned": "workflows.learn",

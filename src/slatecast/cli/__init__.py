@@ -16,6 +16,7 @@ from slatecast import __version__
 from slatecast.cli.demo import demo
 from slatecast.cli.evaluate import evaluate
 from slatecast.cli.learn import learn, score
+from slatecast.cli.merge import merge
 from slatecast.cli.report import report
 from slatecast.cli.simulate import simulate
 from slatecast.cli.study import study
@@ -25,7 +26,7 @@ from slatecast.cli.weights import weights
 from slatecast.errors import InputError, printable
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (demo, evaluate, report, validate, weights, learn, score, simulate):
+for command in (demo, evaluate, merge, report, validate, weights, learn, score, simulate):
     app.command()(command)
 study.command()(training)
 app.add_typer(study, name="study")

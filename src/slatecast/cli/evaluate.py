@@ -9,6 +9,11 @@ from slatecast.cli import flags
 from slatecast.cli.config import Config
 from slatecast.cli.console import Report, deliver, progress_bar
 
+SaveTally = Annotated[
+    str | None,
+    Option(metavar="FILE", help="Write the sums and fitted models, to add later logs to."),
+]
+
 
 def evaluate(
     logs: flags.Logs,
@@ -61,7 +66,25 @@ def evaluate(
     level: Annotated[float, Option(help="The confidence level.")] = 0.95,
     seed: flags.Seed = 0,
     file_format: flags.Format = None,
-    engine: Annotated[str, Option(metavar="local", help="Where the work runs.")] = "local",
+    engine: Annotated[
+        str | None, Option(metavar="local|spark", help="Where the work runs. [default: local]")
+    ] = None,
+    save_tally: SaveTally = None,
+    add_to: Annotated[
+        str | None,
+        Option(
+            metavar="TALLY",
+            help="Add the log to this tally, and give the result for all its logs. "
+            "The sum replaces the file, unless --save-tally names another.",
+        ),
+    ] = None,
+    models_from: Annotated[
+        str | None,
+        Option(
+            metavar="TALLY",
+            help="Use this tally's fitted models on the log alone, so that the two can be merged.",
+        ),
+    ] = None,
     json: flags.Json = None,
     report: Report = None,
     config: Config = None,
@@ -96,6 +119,9 @@ def evaluate(
             seed=seed,
             format=file_format,
             engine=engine,
+            save_tally=save_tally,
+            add_to=add_to,
+            models_from=models_from,
             progress=progress,
         )
     deliver(result.resting_on(config) if config else result, json, report)

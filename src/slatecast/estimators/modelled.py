@@ -35,7 +35,7 @@ def dm(on: Setting, model: object = None, predictions: object = None) -> Choice:
         return replace(direct, weight=w, witness=doubly_robust(w, expected, residual))
 
     whole = checked(SLATE)
-    if (steady := _steady_weight(on)) is None:
+    if (steady := steady_weight(on)) is None:
         return Choice((whole, direct))
     # The first that the log has weights for.
     return Choice((replace(checked(steady), sounder=whole.witness), checked(steady), whole, direct))
@@ -63,7 +63,8 @@ def model_terms(on: Setting, model: object, predictions: object) -> tuple[Term, 
     return expected, logged(on.metric) - predicted
 
 
-def _steady_weight(on: Setting) -> Term | None:
+def steady_weight(on: Setting) -> Term | None:
+    """Lighter than the slate's, and owing nothing to a model, so it can show a model's bias."""
     if on.metric.level is Level.SUM:
         return SLOT if on.both_give(Gives.MARGINAL) else PREFIX
     return pseudo_inverse(on) if has_cheap_pseudo_inverse(on) else None

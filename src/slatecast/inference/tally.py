@@ -1,6 +1,8 @@
 """The tally: sums of terms, in buckets that each hold whole users. Tallies merge by addition."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -34,6 +36,9 @@ class Tally:
     #: By column and then by value. They leave out pooled terms, but for `SlotMoments`.
     segments: dict[str, dict[str, Sums]] = field(default_factory=dict)
     most_segments: int = MOST_SEGMENTS
+    #: How many requests each stands for, on average, in a log that was thinned. Sums are weighted
+    #: relative to this, so that requests still count as logged.
+    stands_for: float = 1.0
 
     @classmethod
     def of(cls, plan: Plan, batch: Batch) -> "Tally":
@@ -64,6 +69,13 @@ class Tally:
 
     @np.errstate(all="ignore")
     def merge(self, other: "Tally") -> "Tally":
+        if other.stands_for != self.stands_for:
+            both = self, other
+            whole = sum(each.stands_for * each.profile.requests for each in both)
+            mean = whole / (self.profile.requests + other.profile.requests)
+            for each in both:
+                each._change(partial(np.multiply, each.stands_for / mean))
+                each.stands_for = mean
         self.profile += other.profile
         _merge(self.sums, other.sums)
         for column, parts in other.segments.items():
@@ -71,6 +83,18 @@ class Tally:
                 _merge(self.segments[column].setdefault(label, {}), sums)
             _check_groups(column, len(self.segments[column]), self.most_segments)
         return self
+
+    def shuffle(self, seed: int) -> None:
+        """Put the buckets in a random order. Alone, the tally then gives the same intervals."""
+        rng = np.random.default_rng(seed)
+        orders = {count: rng.permutation(count) for count in (BUCKETS, SEGMENT_BUCKETS)}
+        # No pooled term has a last axis of either length.
+        self._change(lambda sums: sums[..., orders.get(sums.shape[-1], slice(None))])
+
+    def _change(self, change: Callable[[Floats], Floats]) -> None:
+        segments = (sums for column in self.segments.values() for sums in column.values())
+        for groups in (groups for sums in (self.sums, *segments) for groups in sums.values()):
+            groups.update({group: change(values) for group, values in groups.items()})
 
     def segment(self, column: str, label: str) -> Sums:
         """One segment's sums, with every slot and bin that the whole log has."""

@@ -1,4 +1,4 @@
-"""A saved model: one .npz file of arrays and a JSON description, with no pickle."""
+"""A saved model or tally: one .npz file of arrays and a JSON description, with no pickle."""
 
 import json
 import os
@@ -19,7 +19,7 @@ _MOST_BYTES = 2**31
 
 @dataclass(frozen=True)
 class Archive:
-    """One kind of saved model."""
+    """One kind of saved file."""
 
     #: What it holds, and how to make another, for messages.
     holds: str
@@ -34,6 +34,11 @@ class Archive:
         inputs: Iterable[str],
     ) -> None:
         text = json.dumps({"format": self.format, **described}).encode()
+        if (size := len(text) + sum(each.nbytes for each in arrays.values())) > _MOST_BYTES * 0.999:
+            raise InputError(
+                f"{os.fspath(path)!r} would take {size / 2**30:.1f} GiB, and {self.holds} may take "
+                f"{_MOST_BYTES >> 30}.\nSplit the job into several."
+            )
         with writing(path, inputs) as draft, draft.open("wb") as file:
             np.savez(file, allow_pickle=False, description=np.frombuffer(text, np.uint8), **arrays)
 

@@ -1,5 +1,6 @@
 """What the other layers know of a model."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
@@ -55,7 +56,7 @@ class Learner(Generic[Fitted]):
 
     def batch_rows(self, fitted: Fitted) -> int:
         """The most rows of the log that the fitted model should be given at a time."""
-        raise NotImplementedError
+        return sys.maxsize
 
 
 class Predictions(Protocol):

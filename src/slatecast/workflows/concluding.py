@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from slatecast import __version__
+from slatecast.data.inputs import Inputs
 from slatecast.data.roles import Metric
-from slatecast.errors import listed
+from slatecast.errors import listed, redacted
 from slatecast.estimators.plan import Plan
 from slatecast.estimators.sizes import EDGES
 from slatecast.inference.comparisons import pairs
@@ -38,16 +40,53 @@ from slatecast.workflows.result import (
     Weights,
 )
 
+if TYPE_CHECKING:
+    from slatecast.models.logger import FittedLogger
+
 _MOST_NAMED = 20
+_ESTIMATED = (
+    "Every estimate rests on propensities that were fitted to the log. They are wrong if "
+    "the logger used anything beyond the context and features given, and the intervals do "
+    "not allow for that. Out of fold, the fit's log loss is {log_loss:.3f} (a uniform "
+    "guess: {uniform_log_loss:.3f}), and its calibration error {calibration_error:.1%}."
+)
+_REUSED = " One fit serves all these logs, so they are also wrong if the logger changed meanwhile."
+
+
+@dataclass(frozen=True)
+class Read:
+    """What a result says of the tables that one run read."""
+
+    log: list[str]
+    candidates: list[str]
+    left_out: int
+    #: Each is a code and a message.
+    notes: list[tuple[str, str]]
+
+    @classmethod
+    def of(cls, inputs: Inputs) -> "Read":
+        """Call this once they have been read."""
+        log, offered = ([*map(redacted, names)] for names in files(inputs))
+        notes = [(code, redacted(message)) for code, message in inputs.notes()]
+        return cls(log, offered, inputs.table.left_out, notes)
+
+
+def files(inputs: Inputs) -> tuple[list[str], list[str]]:
+    """Those of the log and its rewards, and those of the candidates."""
+    events = inputs.table.joined.table.sources if inputs.table.joined else []
+    offered = inputs.candidates.table.sources if inputs.candidates else []
+    return [each.name for each in (*inputs.table.sources, *events)], [e.name for e in offered]
 
 
 @np.errstate(all="ignore")  # what cannot be computed becomes null, with a warning
 def conclude(
     plan: Plan,
     tally: Tally,
+    reads: Sequence[Read],
     options: dict[str, Any],
     seed: int,
     guardrails: Mapping[str, Guardrail],
+    estimated: "FittedLogger | None",
 ) -> Result:
     jackknife, inputs, level = Jackknife(tally), plan.inputs, options["level"]
     quantile, per_item = jackknife.quantile(level), options["per"] == "item"
@@ -80,9 +119,7 @@ def conclude(
         MetricSummary(m.name, _interval(logged[m], quantile), list(scale.reward), scale.source)
         for m, scale in scales.items()
     ]
-    offered = inputs.candidates.table.sources if inputs.candidates else []
-    events = inputs.table.joined.table.sources if inputs.table.joined else []
-    notes = [Caveat(code, None, None, message) for code, message in inputs.notes()]
+    notes = _notes(reads, estimated)
     segments = list(_segments(plan, tally, leading, level, per_item))
     slots = list(_slots(plan, tally, level))
     parts = {
@@ -108,16 +145,27 @@ def conclude(
         ],
         exhibits=[shown for each in answers if (shown := _exhibit(plan, each, jackknife))],
         inputs={
-            "log": [source.name for source in (*inputs.table.sources, *events)],
-            "candidates": [source.name for source in offered],
+            "log": [*dict.fromkeys(name for read in reads for name in read.log)],
+            "candidates": [*dict.fromkeys(name for read in reads for name in read.candidates)],
             "clustered_by": inputs.roles.user.text if inputs.roles.user else None,
-            "rows_left_out": inputs.table.left_out,
-            "estimated_logger": None,
+            "rows_left_out": sum(read.left_out for read in reads),
+            "estimated_logger": estimated.quality if estimated else None,
         },
         options=options,
         seed=seed,
         version=__version__,
     )
+
+
+def _notes(reads: Sequence[Read], estimated: "FittedLogger | None") -> Iterator[Caveat]:
+    """Where several logs have notes of one code, the last log's stand for all."""
+    if estimated:
+        message = _ESTIMATED.format(**estimated.quality) + _REUSED * (len(reads) > 1)
+        yield Caveat("estimated-logger", None, None, message)
+    for code in dict.fromkeys(code for read in reads for code, _ in read.notes):
+        *others, last = (read for read in reads if code in dict(read.notes))
+        more = f" The like holds for {len(others):,} more of the tallied logs." * bool(others)
+        yield from (Caveat(code, None, None, said + more) for of, said in last.notes if of == code)
 
 
 def _scales(plan: Plan, jackknife: Jackknife, per_item: bool) -> dict[Metric, Scale]:

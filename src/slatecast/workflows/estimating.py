@@ -1,6 +1,6 @@
 """`--logger estimated`: fitting the logger to a log that has no propensities."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,6 @@ from slatecast.models.logger import FOLDS, MOST_ITEMS, Choices, FittedLogger
 from slatecast.policies import stated
 from slatecast.policies.policy import Chances
 from slatecast.policies.stated import Meaning
-from slatecast.workflows.result import Caveat, Result
 
 _SAMPLING = 0x10C6
 #: The most slots to train on, and the most options that they may have between them.
@@ -27,18 +26,15 @@ _FEWEST = 100
 class _Drawn:
     parts: list[Choices]
     items: pl.Series
-    #: The most options that a slot had.
-    width: int = 1
 
     def merge(self, other: "_Drawn") -> "_Drawn":
         self.parts += other.parts
-        self.width = max(self.width, other.width)
         self.items = self.items.append(other.items).unique().head(MOST_ITEMS + 1)
         return self
 
 
 class EstimatedLogger:
-    """Make it before the log is opened, and `fit` it before `policy` is used."""
+    """Make it before the log is opened, and `fit` it or set `fitted` before `policy` is used."""
 
     def __init__(self, inputs: Inputs) -> None:
         self._features = Features.of(inputs)
@@ -46,6 +42,7 @@ class EstimatedLogger:
         self._meaning = Meaning.MARGINAL
         if offered:
             self._meaning = Meaning.CONDITIONAL if offered.ranking else Meaning.INDEPENDENT
+        self.fitted: FittedLogger | None = None
         self.policy = stated.computed("estimated", self._on, self._meaning)
 
     def fit(self, log: Log, seed: int) -> None:
@@ -69,7 +66,7 @@ class EstimatedLogger:
             width = offered.lists.sizes[offered.source].max(axis=1) if offered else len(known)
             chosen = batch.sample(np.minimum(_SLOTS, _OPTIONS / width) / height, seed ^ _SAMPLING)
             parts = [Choices.of(some, self._features) for some in chosen]
-            return _Drawn(parts, pl.Series([]), int(np.max(width)))
+            return _Drawn(parts, pl.Series([]))
 
         drawn = engines.run(log, draw, "Estimating the logger")
         sample = Choices.joined(drawn.parts) if drawn.parts else None
@@ -80,27 +77,23 @@ class EstimatedLogger:
                 f"sample of at most {_OPTIONS:,} options.\nGive a longer log or shorter lists of "
                 "candidates, or describe the logger with --logger."
             )
-        self._fitted = FittedLogger(sample, self._features, known)
-        self._rows = _OPTIONS // drawn.width + 1
+        self.fitted = FittedLogger.of(sample, self._features, known)
 
     def _on(self, batch: Batch) -> Chances:
+        fitted, offered = self.fitted, batch.candidates
+        assert fitted is not None
+        if offered is None:
+            known = batch.cells(self._features.item[0]).cast(pl.String).is_in(fitted.items)
+            batch.reject(
+                ~known.to_numpy().reshape(batch.index.shape),
+                self._features.item[0],
+                "the logger was estimated on a log that never showed this item",
+                "Start a new tally. With --candidates, new items are known by their features.",
+            )
         # Other models sample the log in batches of any size.
-        parts = np.arange(batch.size) * batch.length // self._rows
+        width = int(offered.lists.sizes.max()) if offered else len(fitted.items)
+        parts = np.arange(batch.size) * batch.length // (_OPTIONS // width + 1)
         some = (batch.take(parts == part) for part in np.unique(parts))
         choices = (Choices.of(each, self._features) for each in some)
-        values = np.concatenate([self._fitted.propensities(each) for each in choices])
+        values = np.concatenate([fitted.propensities(each) for each in choices])
         return stated.Stated(values.reshape(batch.index.shape), self._meaning)
-
-    def mark(self, result: Result) -> Result:
-        """The result, saying that it rests on this fit and how good that is."""
-        quality = self._fitted.quality
-        note = (
-            "Every estimate rests on propensities that were fitted to the log. They are wrong if "
-            "the logger used anything beyond the context and features given, and the intervals do "
-            "not allow for that. Out of fold, the fit's log loss is {log_loss:.3f} (a uniform "
-            "guess: {uniform_log_loss:.3f}), and its calibration error {calibration_error:.1%}."
-        ).format(**quality)
-        warnings = [Caveat("estimated-logger", None, None, note), *result.warnings]
-        return replace(
-            result, warnings=warnings, inputs=result.inputs | {"estimated_logger": quality}
-        )

@@ -1,6 +1,8 @@
-"""Fitting a plan's models on a bounded sample of the log."""
+"""Fitting a plan's models on a bounded sample of the log, or reusing those of another."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +12,8 @@ from slatecast.data.batch import Batch
 from slatecast.data.log import Log
 from slatecast.data.profile import Profile
 from slatecast.estimators.plan import Plan
-from slatecast.models.learner import Sample
+from slatecast.models.learner import Learner, Sample
+from slatecast.workflows.fitted import Fitted
 
 _SAMPLING = 0x5A3D  # keeps the choice of requests apart from other uses of the seed
 
@@ -30,9 +33,31 @@ class _Drawn:
 
 def fit(plan: Plan, log: Log, seed: int) -> int | None:
     """Fill in `plan.fitted`. Returns the most rows that the models want in a batch."""
-    learners = plan.learners
-    if not learners:
+    wanted = plan.learners
+    if not wanted:
         return None
+    learners = [*dict.fromkeys(each for last in wanted for each in (*last.rests_on, last))]
+    drawn, fitted = _draw(plan, log, learners, seed), dict[Learner[Any], Any]()
+    for learner, frames in zip(learners, drawn.frames, strict=True):
+        fitted[learner] = learner.fit(Sample(frames, drawn.profile, seed, log.progress, fitted))
+    plan.fitted |= {learner: fitted[learner] for learner in wanted}
+    return _batch_rows(plan)
+
+
+def reuse(plan: Plan, log: Log, earlier: Fitted) -> int | None:
+    """As `fit`, with the models of an earlier log."""
+    if not plan.learners:
+        return None
+    profile = _draw(plan, log, [], seed=0).profile
+    plan.fitted |= {learner: earlier.tallying(learner, profile) for learner in plan.learners}
+    return _batch_rows(plan)
+
+
+def _batch_rows(plan: Plan) -> int:
+    return min(learner.batch_rows(fitted) for learner, fitted in plan.fitted.items())
+
+
+def _draw(plan: Plan, log: Log, learners: Sequence[Learner[Any]], seed: int) -> _Drawn:
     height = log.table.height
 
     def draw(batch: Batch) -> _Drawn:
@@ -46,6 +71,4 @@ def fit(plan: Plan, log: Log, seed: int) -> int | None:
 
     drawn = engines.run(log, draw, "Sampling")
     plan.check(drawn.profile)
-    for learner, frames in zip(learners, drawn.frames, strict=True):
-        plan.fitted[learner] = learner.fit(Sample(frames, drawn.profile, seed, log.progress))
-    return min(learner.batch_rows(fitted) for learner, fitted in plan.fitted.items())
+    return drawn

@@ -36,6 +36,9 @@ class Given(Learner[Listing]):
     draws: int
     rows: int = 100_000
 
+    def __str__(self) -> str:
+        return f"classes by {self.by}, {self.draws} draws"
+
     def extract(self, batch: Batch) -> pl.DataFrame:
         owners = np.repeat(np.arange(batch.size), batch.length)
         return self.features.frame(batch).with_columns(name=self.by.names(batch).gather(owners))

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from slatecast.data.batch import Batch
+from slatecast.data.profile import Profile
 from slatecast.data.roles import Level, Metric
 from slatecast.errors import InputError
 from slatecast.models.features import CLUSTER, PLACE, Features, training_frame
@@ -43,6 +44,10 @@ class Learned(Learner[Ready]):
     loaded: "Abstraction | None" = field(default=None, compare=False, repr=False)
     rows: int = 262_144
 
+    def __str__(self) -> str:
+        source = self.load or f"{self.schedule} training at {self.betas}, saved as {self.save}"
+        return f"abstraction from {source}, {self.draws} draws"
+
     def extract(self, batch: Batch) -> pl.DataFrame:
         columns = {}
         for metric in self.metrics:
@@ -54,6 +59,9 @@ class Learned(Learner[Ready]):
     def fit(self, sample: Sample) -> Ready:
         abstraction = self.loaded or self._train(sample)
         return Ready(abstraction, sample.seed, sample.profile.items / sample.profile.requests)
+
+    def reused(self, fitted: Ready, profile: Profile) -> Ready:
+        return replace(fitted, length=profile.items / profile.requests)
 
     def batch_rows(self, fitted: Ready) -> int:
         from slatecast.models.abstractions.networks import CLASSES

@@ -49,6 +49,12 @@ class Parts:
     #: The ordered ones first.
     parts: tuple[Part, ...]
 
+    def __str__(self) -> str:
+        return "; ".join(
+            f"{'top' if p.ordered else 'histogram'}({p.attribute.key}, {p.slots}, {p.edges})"
+            for p in self.parts
+        )
+
     def codes(self, lists: Lists) -> Ints:
         """Attributes as numbers, by [part, candidate]."""
 

@@ -5,7 +5,9 @@ policies is to imitate the slate weight w, so the best ρ depends on a slate onl
 is the logistic function of a·log w + b(x): b holds E_μ[ρ] at 0.2, and a is fitted.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -42,16 +44,12 @@ class Alternatives(Learner[pl.DataFrame]):
     def fit(self, sample: Sample) -> pl.DataFrame:
         return first_requests(training_frame(sample.frames), _REQUESTS)
 
-    def batch_rows(self, fitted: pl.DataFrame) -> int:
-        return np.iinfo(np.int32).max
-
 
 @dataclass(frozen=True)
 class Imitation(Learner[Floats]):
     """ρ for one policy, by [request, slate] of the `Alternatives`."""
 
     alternatives: Alternatives
-    spec: str
     policy: Policy = field(repr=False)
     rows: int = _ROWS
 
@@ -65,8 +63,27 @@ class Imitation(Learner[Floats]):
     def fit(self, sample: Sample) -> Floats:
         return imitate(training_frame(sample.frames)["log weights"].head(_REQUESTS).to_numpy())
 
-    def batch_rows(self, fitted: Floats) -> int:
-        return np.iinfo(np.int32).max
+
+@dataclass(frozen=True)
+class Selection(Learner[int]):
+    """The index of the best β. Only this outlives the fit, and not the rows that it rests on."""
+
+    imitation: Imitation
+    metric: Metric
+    rows = 0
+
+    def __str__(self) -> str:
+        learned, policy = self.imitation.alternatives.of, self.imitation.policy
+        return f"beta of {learned} for {policy.spec} and {self.metric.name}"
+
+    @property
+    def rests_on(self) -> Sequence[Learner[Any]]:
+        return self.imitation.alternatives.of, self.imitation.alternatives, self.imitation
+
+    @np.errstate(all="ignore")
+    def fit(self, sample: Sample) -> int:
+        ready, frame, rho = (sample.fitted[each] for each in self.rests_on)
+        return choose(ready, frame, rho, self.imitation.alternatives.of, self.metric)
 
 
 def imitate(log_weights: Floats) -> Floats:

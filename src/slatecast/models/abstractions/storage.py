@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,7 +63,8 @@ class Stored(Learned):
                     f"{self.load!r} was learned where {name!r} is typically {was:.3g}, and here it "
                     f"is {kind.unit:.3g}.\nGive the reward in the same unit, or learn anew."
                 )
-        return ready
+        bare = ready.abstraction
+        return replace(ready, abstraction=Abstraction(bare.layout, bare.betas, bare.trained))
 
 
 def _unit(sample: Sample, metric: Metric) -> float | None:

@@ -40,8 +40,8 @@ class Linear:
     slopes: Floats
 
     def __call__(self, x: Encoded) -> Floats:
-        hot = _indicators(x, self.effects, self.cells)
-        return np.asarray(self.intercept + hot @ self.levels + x.numbers @ self.slopes)
+        levels = np.asarray(_indicators(x, self.effects, self.cells) @ self.levels)
+        return np.asarray(self.intercept + levels + x.numbers @ self.slopes)
 
 
 def _indicators(

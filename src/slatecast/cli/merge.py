@@ -1,0 +1,36 @@
+"""`slatecast merge`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import slatecast
+from slatecast.cli import flags
+from slatecast.cli.console import Report, deliver
+from slatecast.cli.evaluate import SaveTally
+
+
+def merge(
+    tallies: Annotated[
+        list[str], Argument(metavar="TALLY...", help="Files that --save-tally wrote, or globs.")
+    ],
+    per: Annotated[
+        str | None,
+        Option(metavar="request|item", help="The unit of a value. [default: the tallies']"),
+    ] = None,
+    guardrail: Annotated[
+        list[str] | None,
+        Option(metavar="METRIC=RULE", help="As for evaluate. Repeatable. [default: the tallies']"),
+    ] = None,
+    level: Annotated[
+        float | None, Option(help="The confidence level. [default: the tallies']")
+    ] = None,
+    json: flags.Json = None,
+    report: Report = None,
+    save_tally: SaveTally = None,
+) -> None:
+    """Give the result for all the logs in some saved tallies, without reading those logs."""
+    result = slatecast.merge(
+        tallies, save_tally=save_tally, per=per, guardrails=guardrail or None, level=level
+    )
+    deliver(result, json, report)

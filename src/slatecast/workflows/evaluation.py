@@ -1,0 +1,151 @@
+"""One evaluation, step by step: plan, fit, tally, conclude."""
+
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+from slatecast import engines
+from slatecast.data.batch import Batch
+from slatecast.data.fields import Field
+from slatecast.data.inputs import Inputs
+from slatecast.data.log import Log, Progress
+from slatecast.data.roles import DEFAULTS
+from slatecast.errors import InputError
+from slatecast.estimators.plan import Plan
+from slatecast.inference.guardrails import Guardrail, Guardrails, resolve_guardrails
+from slatecast.inference.tally import Tally
+from slatecast.policies.resolve import MEANINGS, Policies, resolve_logger, resolve_policies
+from slatecast.policies.stated import Meaning
+from slatecast.specs import Spec
+from slatecast.workflows.concluding import Read, conclude
+from slatecast.workflows.fingerprint import Fingerprint
+from slatecast.workflows.fitted import Fitted
+from slatecast.workflows.fitting import fit, reuse
+from slatecast.workflows.opening import LogOptions
+from slatecast.workflows.result import Result
+from slatecast.workflows.thinning import tally_thinned
+
+if TYPE_CHECKING:
+    from slatecast.workflows.estimating import EstimatedLogger
+
+PER = {"request": "request", "item": "item"}
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The options of `evaluate` beyond those that describe the log."""
+
+    policies: Policies
+    logger: str | Spec | None
+    estimators: list[str | Spec]
+    meaning: Meaning | None
+    per: str
+    guardrails: Guardrails
+    by: list[str]
+    by_slot: bool
+    level: float
+    seed: int
+
+
+@dataclass
+class Tallied:
+    tally: Tally
+    fingerprint: Fingerprint | None
+
+    def merge(self, other: "Tallied") -> "Tallied":
+        self.tally.merge(other.tally)
+        if self.fingerprint and other.fingerprint:
+            self.fingerprint += other.fingerprint
+        return self
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    plan: Plan
+    estimated: "EstimatedLogger | None"
+    reading: LogOptions
+    asked: Asked
+    guardrails: dict[str, Guardrail]
+    #: As the result records them.
+    options: dict[str, Any]
+
+    @classmethod
+    def planned(cls, inputs: Inputs, reading: LogOptions, asked: Asked) -> "Evaluation":
+        meaning, estimated = asked.meaning, None
+        if meaning is None and (implied := inputs.table.sources[0].meaning):
+            meaning = MEANINGS[implied]
+        if inputs.weight:
+            inputs.weight = inputs.logged(inputs.weight.text, inputs.weight.kind, "pdrop")
+        rules = resolve_guardrails(asked.guardrails, [each.name for each in inputs.roles.metrics])
+        if is_estimated(asked.logger):
+            from slatecast.workflows.estimating import EstimatedLogger
+
+            logger = (estimated := EstimatedLogger(inputs)).policy
+        else:
+            logger = resolve_logger(inputs, asked.logger, meaning, reading.propensity)
+        policies = resolve_policies(inputs, asked.policies, meaning)
+        segments = {(found := _segments(inputs, column)).key: found for column in asked.by}
+        plan = Plan.of(
+            inputs, logger, policies, asked.estimators, [*segments.values()], asked.by_slot
+        )
+        options = asdict(reading) | {
+            "policies": {name: policy.spec for name, policy in policies.items()},
+            "logger": logger.spec,
+            "estimators": [str(spec) for spec in asked.estimators],
+            "propensities": meaning,
+            "per": asked.per,
+            "guardrails": {metric: str(rule) for metric, rule in rules.items()},
+            "by": [column.text for column in plan.segments],
+            "by_slot": asked.by_slot,
+            "level": asked.level,
+        }
+        return cls(plan, estimated, reading, asked, rules, options)
+
+    def tally(
+        self, progress: Progress | None, earlier: Fitted | None = None, fingerprint: bool = False
+    ) -> Tallied:
+        """Read the log: to fit the models, unless there are `earlier` ones, and to add it up."""
+        plan, weight = self.plan, self.plan.inputs.weight
+
+        def job(batch: Batch) -> Tallied:
+            tally = tally_thinned(plan, batch, weight) if weight else Tally.of(plan, batch)
+            return Tallied(tally, Fingerprint.of(batch) if fingerprint else None)
+
+        with closing(plan.inputs.open(progress)) as log:
+            tallied = engines.run(log, job, "Evaluating", self._fit(log, earlier))
+        plan.check(tallied.tally.profile)
+        self.reading.check_whole(plan.inputs, tallied.tally.profile)
+        return tallied
+
+    def _fit(self, log: Log, earlier: Fitted | None) -> int | None:
+        """Returns the most rows that the models want in a batch."""
+        if self.estimated and earlier:
+            self.estimated.fitted = earlier.logger
+        elif self.estimated:
+            self.estimated.fit(log, self.asked.seed)
+        return reuse(self.plan, log, earlier) if earlier else fit(self.plan, log, self.asked.seed)
+
+    def conclude(self, tally: Tally) -> Result:
+        reads, seed = [Read.of(self.plan.inputs)], self.asked.seed
+        logger = self.estimated.fitted if self.estimated else None
+        return conclude(self.plan, tally, reads, self.options, seed, self.guardrails, logger)
+
+
+def is_estimated(logger: str | Spec | None) -> bool:
+    return str(logger).strip().lower() == "estimated"
+
+
+def holds_ids(inputs: Inputs, field: Field) -> bool:
+    """Whether it reads the ids of users or requests."""
+    roles = inputs.roles.user, inputs.roles.request
+    ids = {name for role in roles if role for name in role.columns}
+    return not {*ids, *DEFAULTS["user"], *DEFAULTS["request"]}.isdisjoint(field.columns)
+
+
+def _segments(inputs: Inputs, column: str) -> Field:
+    if holds_ids(inputs, found := inputs.group(column, "--by")):
+        raise InputError(
+            f"--by {column!r} holds the ids of users or requests, and a result never does.\n"
+            "Choose a column with a few values, such as a country or a device."
+        )
+    return found
