@@ -60,6 +60,14 @@ def test_an_unsupported_candidate_does_not_crush_the_axis():
     assert forest.ticks == [0, 0.5, 1, 1.5, 2]
 
 
+def test_nor_does_a_worst_case_end():
+    rows = [Row("winner", 2.7, 1.1, 15.6), Row("twin", 0, -0.2, 0.3), Row("poor", -3.9, -6.7, 202)]
+    low, high = Forest("lift", "", rows).domain
+    assert low < -6.7
+    assert 15.6 < high < 70
+    assert Forest("lift", "", rows[2:]).domain[1] > 202
+
+
 def test_a_validation_with_ties_says_so():
     html = sc.validate({"a": 1, "b": 1}, {"a": 1, "b": 2}).to_html()
     assert "one side gives every policy the same value" in html

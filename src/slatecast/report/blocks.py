@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import median_low
 from typing import Any
 
 import altair as alt
@@ -12,6 +13,8 @@ from slatecast.report.numbers import Number
 #: Part of a result file, as `json` reads it.
 Plain = Mapping[str, Any]
 Drawing = Callable[[], alt.TopLevelMixin]
+#: An axis reaches at most so many times a middling interval, or the largest estimate.
+_FAR = 4
 
 
 @dataclass(frozen=True)
@@ -54,10 +57,14 @@ class Forest:
 
     @property
     def domain(self) -> tuple[float, float]:
-        """An unsupported row may run off the axis, so that it does not crush the others."""
+        """An unsupported row or a far end may run off the axis, so as not to crush the others."""
         rows = [row for row in self.rows if row.state != "unsupported"] or self.rows
         ends = [self.at, *(x for r in rows for x in (r.value, r.low, r.high) if x is not None)]
-        low, high = max(min(ends), -1e300), min(max(ends), 1e300)
+        spans = [r.high - r.low for r in rows if r.low is not None and r.high is not None]
+        values = [abs(r.value - self.at) for r in rows if r.value is not None]
+        far = _FAR * max([median_low(spans), *values]) if spans else 0
+        far = min(far or math.inf, 1e300)
+        low, high = max(min(ends), self.at - far, -1e300), min(max(ends), self.at + far, 1e300)
         margin = 0.07 * ((high - low if high - low > 1e-300 else 0) or abs(high) or 1.0)
         return low - margin, high + margin
 

@@ -68,7 +68,7 @@ def reservations(validation: Mapping[str, Any]) -> list[str]:
     said, tau, p = [], validation["kendall_tau"], validation["p_value"]
     if tau and p and p > 1 - validation["level"]:
         said.append(
-            f"Unrelated orders of {len(validation['online'])} policies give a τ this far from 0 "
+            f"Unrelated orders of {len(validation['online'])} policies give so strong a τ "
             f"{chance(p)} of the time, so it shows little."
         )
     for side in ("offline", "online"):
