@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+import typer
 from typer import Argument, Option
 
 Logs = Annotated[
@@ -57,6 +58,30 @@ Reward = Annotated[
 SlateReward = Annotated[
     list[str] | None,
     Option(metavar="SQL", help="One reward for the whole slate, never summed. Repeatable."),
+]
+
+
+def _first_given(context: typer.Context, named: str | None) -> str | None:
+    """Flags are read in the order typed, before any that were not, and then those of --config."""
+    kinds = "reward", "slate_reward"
+    if named or not all(context.params.get(kind) for kind in kinds):
+        return named
+    typed = [
+        k
+        for k in context.params
+        if getattr(context.get_parameter_source(k), "name", "") == "COMMANDLINE"
+    ]
+    order = [key for key in (*(context.default_map or ()), *typed) if key in kinds]
+    return str(context.params[order[0]][0])
+
+
+Decides = Annotated[
+    str | None,
+    Option(
+        metavar="REWARD",
+        callback=_first_given,
+        help="The reward that decides. [default: the first]",
+    ),
 ]
 Combine = Annotated[
     str | None,

@@ -15,6 +15,7 @@ from slatecast.data.profile import Profile
 from slatecast.data.rewards import Events
 from slatecast.data.roles import (
     Level,
+    Metric,
     Roles,
     default_names,
     find,
@@ -27,7 +28,7 @@ from slatecast.data.sources import Data, open_sources
 from slatecast.data.table import Table, fold
 from slatecast.engines.spark.reading import is_frame, spark_sources
 from slatecast.engines.spark.session import session
-from slatecast.errors import InputError
+from slatecast.errors import InputError, listed
 from slatecast.specs import Spec, number, one_of
 
 #: How many slates must repeat one reward on all their rows before that looks deliberate.
@@ -47,6 +48,7 @@ class LogOptions:
     propensity: str | None = None
     reward: str | Sequence[str] = ()
     slate_reward: str | Sequence[str] = ()
+    decides: str | None = None
     combine: str | None = None
     reward_range: tuple[float, float] | None = None
     context: str | Sequence[str] = ()
@@ -106,11 +108,24 @@ class LogOptions:
         else:
             events = Events(self._table(rewards, "the rewards table", spark), table, roles)
             roles, table.joined = replace(roles, metrics=events.metrics(*wanted)), events
+        roles = replace(roles, metrics=self._deciding_first(roles.metrics))
         spec = None
         if offered:
             spec, roles = CandidateTable.beside(offered, table, roles)
         context, features = several(self.context), several(self.features)
         return Inputs(table, roles, spec, context, features, self._where(table), _weight(table))
+
+    def _deciding_first(self, metrics: tuple[Metric, ...]) -> tuple[Metric, ...]:
+        if self.decides is None:
+            return metrics
+        first = next((each for each in metrics if fold(each.name) == fold(self.decides)), None)
+        if first is None:
+            raise InputError(
+                f"--decides {self.decides!r} is none of the rewards "
+                f"({listed(each.name for each in metrics)}).\nName one of them."
+            )
+        others = (replace(each, bounds=None) for each in metrics if each is not first)
+        return replace(first, bounds=metrics[0].bounds), *others
 
     def _table(self, data: Data, label: str, spark: Any, file_format: str | None = None) -> Table:
         named = self.request, self.slot, self.item, self.propensity, self.reward, self.slate_reward

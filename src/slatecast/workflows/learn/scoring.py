@@ -166,8 +166,13 @@ def _fields(model: Model, table: Table, context: bool) -> dict[str, Field]:
     kinds = {
         column: Kind.MEASURE if numeric else Kind.LABEL for column, numeric in model.columns.items()
     }
+    needs = (
+        "the model, as context. Name a table that has it with --requests"
+        if context
+        else "the model"
+    )
     return {
-        column: table.field(model.names[column], kind, "the model")
+        column: table.field(model.names[column], kind, needs)
         for column, kind in (kinds | {"item": Kind.ID}).items()
         if column.startswith("context:") == context
     }
