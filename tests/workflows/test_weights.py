@@ -153,3 +153,10 @@ def test_an_unrelated_list_is_repeated_whole():
     found = sc.weights(pl.DataFrame(log | {"history": [[1, 2], [3, 4]]}), **INDEPENDENT)
     assert found["history"].to_list() == [[1, 2], [1, 2], [3, 4]]
     assert found["rank2"].to_list() == [7, 8, 9]
+
+
+def test_a_log_without_rewards_can_be_weighted():
+    log = pl.DataFrame({"propensity": [0.5, 0.25, 0.25, 0.5]})
+    assert sc.weights(log, "uniform(3)")["weight"].to_list() == pytest.approx(
+        [2 / 3, 4 / 3, 4 / 3, 2 / 3]
+    )

@@ -73,6 +73,7 @@ class LogOptions:
         candidates: Data | None,
         rewards: Data | None = None,
         engine: str | None = "local",
+        needs_reward: bool = True,
     ) -> Inputs:
         """Without an `engine`, it is Spark if any table is a Spark frame."""
         frames: list[Data] = [data for data in (log, candidates, rewards) if is_frame(data)]
@@ -104,6 +105,8 @@ class LogOptions:
         )
         wanted = several(self.reward), several(self.slate_reward), combine, self._bounds()
         if rewards is None:
+            named = [*wanted[:2], *(default_names(table, r) for r in ("reward", "slate-reward"))]
+            wanted = wanted if needs_reward or any(named) else (["0"], *wanted[1:])
             roles = replace(roles, metrics=find_metrics(table, *wanted))
         else:
             events = Events(self._table(rewards, "the rewards table", spark), table, roles)

@@ -152,7 +152,7 @@ class _Job:
             raise InputError(
                 "weights keeps every row, so it takes no where=.\nFilter the log first."
             )
-        self.inputs = self.options.open(log, candidates, rewards, engine)
+        self.inputs = self.options.open(log, candidates, rewards, engine, needs_reward=False)
         self.logger, self.meaning = logger_of(self.inputs, self.options, logger, propensities)
         self.column = Column(column, self.inputs.table)
         #: The log, if Spark reads it. The weights then stay on the cluster too.
