@@ -156,7 +156,7 @@ def test_an_unrelated_list_is_repeated_whole():
 
 
 def test_a_log_without_rewards_can_be_weighted():
-    log = pl.DataFrame({"propensity": [0.5, 0.25, 0.25, 0.5]})
+    log = pl.DataFrame({"propensity": [0.5, 0.25, 0.25, 0.5] * 100})
     assert sc.weights(log, "uniform(3)")["weight"].to_list() == pytest.approx(
-        [2 / 3, 4 / 3, 4 / 3, 2 / 3]
+        [2 / 3, 4 / 3, 4 / 3, 2 / 3] * 100
     )
