@@ -25,6 +25,14 @@ shutil.rmtree(sys.argv[1], ignore_errors=True)
 """
 
 
+def local(path: str | os.PathLike[str]) -> Path:
+    """A path to write to. As a `Path`, a URL would name a folder `s3:`."""
+    if re.match(r"[A-Za-z][A-Za-z\d+.-]+:/", name := os.fspath(path)):
+        url = re.sub(":/+", "://", name, count=1)
+        raise InputError(f"{url!r} is a URL, and outputs go to disk.\nWrite a file, then copy it.")
+    return Path(path)
+
+
 @contextmanager
 def writing(path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> Iterator[Path]:
     """A draft to write, which then takes the place of `path`.
@@ -45,7 +53,7 @@ def writing_all(
         drafts: dict[Path, Path] = {}
         for path in paths:
             with _blaming(path):
-                _check(target := Path(path).resolve(), repr(os.fspath(path)), read)
+                _check(target := local(path).resolve(), repr(os.fspath(path)), read)
                 drafts[target] = stack.enter_context(private_folder(target.parent)) / target.name
         with _blaming(paths[0] if len(paths) == 1 else Path(paths[0]).parent):
             yield [*drafts.values()]

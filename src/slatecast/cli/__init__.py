@@ -21,11 +21,14 @@ from slatecast.cli.report import report
 from slatecast.cli.simulate import simulate
 from slatecast.cli.study import study
 from slatecast.cli.study_training import training
+from slatecast.cli.usage import Commands
 from slatecast.cli.validate import validate
 from slatecast.cli.weights import weights
 from slatecast.errors import InputError, printable
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    cls=Commands, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
 for command in (demo, evaluate, merge, report, validate, weights, learn, score, simulate):
     app.command()(command)
 study.command()(training)

@@ -11,7 +11,7 @@ from slatecast.cli import flags
 from slatecast.cli.config import Config
 from slatecast.cli.console import Report, deliver, progress_bar
 from slatecast.cli.weights import Cap, Column, File
-from slatecast.errors import InputError, printable
+from slatecast.errors import InputError, printable, redacted
 
 Offered = Annotated[str, Option(metavar="FILE", help="The items that a request could show.")]
 
@@ -98,7 +98,7 @@ def _evaluate_command(logs: list[str], options: dict[str, Any]) -> str:
             for value in given if isinstance(given, list) else [given]:
                 values = value if isinstance(value, tuple) else [value]
                 words += [f"--{name.replace('_', '-')}", *map(str, values)]
-    return shlex.join(words)
+    return shlex.join(map(redacted, words))
 
 
 def score(

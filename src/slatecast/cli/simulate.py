@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from slatecast.cli import flags
 from slatecast.errors import InputError
+from slatecast.output import local
 from slatecast.specs import one_of
 
 _MARK = "slatecast simulation"
@@ -44,7 +45,7 @@ def simulate(
     made = build(seed=seed, world_seed=world_seed, **options)
     values = [(name, value, made.truth_error[name]) for name, value in made.truth.items()]
     try:
-        output.mkdir(parents=True, exist_ok=True)
+        local(output).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{str(output)!r} cannot be made: {error.strerror}.") from None
     with ExitStack() as files:

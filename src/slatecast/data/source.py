@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import polars as pl
 
 from slatecast.data.names import fold
-from slatecast.errors import InputError, printable
+from slatecast.errors import InputError, printable, redacted
 
 #: A last column, beyond those asked for, in the chunks of a source that numbers its own rows.
 TRACE = "\x1forigin"
@@ -38,6 +38,8 @@ class Source:
     seekable: bool = False
     #: Whether its chunks end with a TRACE.
     traced: bool = False
+    #: The same rows of a text file, where the columns at these places may come as numbers.
+    with_numbers: Callable[[Sequence[int]], "Source"] | None = None
     #: Counts the rows, where `select` would have to hold them all.
     count: Callable[[], int] | None = None
     #: Where in the file a row is.
@@ -137,7 +139,7 @@ def reading(name: str, explain: Callable[[], None] | None = None) -> Iterator[No
         if explain:
             with reading(name):
                 explain()
-        cause = printable(str(error).strip().partition("\n")[0][:200])
+        cause = printable(redacted(str(error)).strip().partition("\n")[0][:200])
         cause = cause.replace("InternalError(TapeError)", "it is not valid JSON")
         raise InputError(
             f"{name} cannot be read: {cause}.\nIf it is truncated or damaged, export it again."

@@ -143,10 +143,11 @@ class Table:
         own = [field for key, field in unique.items() if not events or key not in events.fields]
         read = [*own, *(events.keys if events else ()), *filter(None, [self.condition])]
         columns = list(dict.fromkeys(column for field in read for column in field.columns))
+        texts = {c for f in read if f.is_expression or not f.is_numeric for c in f.columns}
         empty = True
         for share in shares or map(Share, range(len(self.sources))):
             source = self.sources[share.number]
-            for origins, raw in self._raw_chunks(share, columns):
+            for origins, raw in self._raw_chunks(share, columns, texts):
                 empty, found = False, {}
                 cells = Cells(raw, origins, source, self._reading, self.reject)
                 if events:  # before the condition: an event of a request that is left out matches
@@ -171,10 +172,14 @@ class Table:
         return said
 
     def _raw_chunks(
-        self, share: Share, columns: list[str]
+        self, share: Share, columns: list[str], texts: set[str]
     ) -> Iterator[tuple[pl.Series, dict[str, pl.Series]]]:
         source = self.sources[share.number]
         places = [self._place(source, column) for column in columns]
+        if source.with_numbers:
+            source = source.with_numbers(
+                [place for place, name in zip(places, columns, strict=True) if name not in texts]
+            )
         # Polars notices a row with too many cells only when it reads every column.
         width = len(source.columns)
         read = sorted({*range(width), *places}) if source.separator else places or [0]
@@ -257,7 +262,9 @@ def _contiguous(chunk: pl.DataFrame) -> Iterable[pl.DataFrame]:
 def _filled_rows(chunk: pl.DataFrame) -> pl.Series | None:
     """Which rows have anything in any cell. None when all surely do."""
     last = chunk.to_series(-1)
-    if not last.null_count() and last.str.len_bytes().min() and chunk.width > 1:
+    if any(column.dtype.is_float() and not column.null_count() for column in chunk) or (
+        not last.null_count() and last.str.len_bytes().min() and chunk.width > 1
+    ):
         return None
-    filled = pl.all().str.strip_chars().str.len_bytes().fill_null(0) > 0
+    filled = pl.all().cast(pl.String).str.strip_chars().str.len_bytes().fill_null(0) > 0
     return chunk.select(pl.any_horizontal(filled)).to_series()

@@ -16,7 +16,7 @@ import polars as pl
 from slatecast import __version__
 from slatecast.data.log import Progress
 from slatecast.errors import InputError
-from slatecast.output import writing
+from slatecast.output import local, writing
 
 #: A trial's keyword arguments, and one row of what it measured: both plain JSON.
 Trial = Mapping[str, Any]
@@ -63,7 +63,7 @@ class Runner:
 
     def subfolder(self, name: str) -> Path:
         try:
-            (self.folder / name).mkdir(parents=True, exist_ok=True)
+            (local(self.folder) / name).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"{str(self.folder)!r} cannot be made: {error.strerror}.") from None
         return self.folder / name

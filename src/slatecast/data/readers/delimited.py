@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate, islice, tee
@@ -55,31 +56,53 @@ def read(
     def locate(row: int) -> str:
         return f"line {row + skipped + 2}"
 
-    def parts() -> Iterator[pl.LazyFrame]:
+    decimal_comma = _has_decimal_commas(lines[skipped + 1 :], separator)
+
+    def typed(block: bytes, numbers: Sequence[int]) -> pl.LazyFrame:
+        """Plain numbers are parsed fastest as they are read. Any others are left as text."""
+        # Beside decimal commas, Polars would take 1.000 for one.
+        if numbers and not (decimal_comma and (separator == "," or b"." in block)):
+            types = {c: pl.Float64 if n in numbers else pl.String for n, c in enumerate(schema)}
+            with suppress(pl.exceptions.ComputeError):
+                return (
+                    scan(block, schema_overrides=types, decimal_comma=decimal_comma)
+                    .collect()
+                    .lazy()
+                )
+        return scan(block)
+
+    def parts(numbers: Sequence[int] = ()) -> Iterator[pl.LazyFrame]:
         for number, block in enumerate(blocks(name, file, end, header, start)):
             check_end(block)
-            rows = scan(block)
             if b'"' in block and line_ends(block, end)[1].any():
-                rows = (cells := rows.collect()).lazy()
+                cells = scan(block).collect()
                 for row, column in _swallowing(cells, separator):
                     row += sum(part.collect().height for part in islice(parts(), number))
                     raise InputError(
                         f"{name}, {locate(row)}, column {column!r}: a quote opens here and "
                         f"closes on a later line, which would hide the rows between.\n{_QUOTES}"
                     )
-            yield rows
+                yield cells.lazy()
+            else:
+                yield typed(block, numbers)
 
     if isinstance(file, Path) and not is_zipped(file):
         with file.open("rb") as stream:  # now, and not only after hours of reading
             stream.seek(max(0, file.stat().st_size - _PEEK))
             check_end(stream.read())
-    return replace(
+    source = replace(
         in_parts(name, schema, keys, parts),
         text=True,
         separator=separator,
-        decimal_comma=_has_decimal_commas(lines[skipped + 1 :], separator),
+        decimal_comma=decimal_comma,
         locate=locate,
         explain=partial(_explain, name, file, separator, skipped),
+    )
+    return replace(
+        source,
+        with_numbers=lambda numbers: replace(
+            source, stream=in_parts(name, schema, keys, partial(parts, numbers)).stream
+        ),
     )
 
 

@@ -18,7 +18,7 @@ from slatecast.data.sources import Data
 from slatecast.data.spill import room
 from slatecast.errors import InputError
 from slatecast.models.ranker.model import FILE, FOLDS, Model
-from slatecast.output import paths_among, private_folder, writing_all
+from slatecast.output import local, paths_among, private_folder, writing_all
 from slatecast.specs import Spec, confidence, number
 from slatecast.workflows.evaluate import evaluate
 from slatecast.workflows.learn.scoring import contexts, write_scores
@@ -153,7 +153,7 @@ def _folder(output: str | os.PathLike[str] | None, stack: ExitStack) -> Path:
     if output is None:
         with room():
             return stack.enter_context(private_folder())
-    folder = Path(output)
+    folder = local(output)
     if not folder.is_dir():
         try:
             folder.mkdir(parents=True)

@@ -1,0 +1,29 @@
+"""Usage errors quote the command line, which may hold a URL's credentials."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from typer.core import TyperGroup
+
+from slatecast.errors import redacted
+
+
+class Commands(TyperGroup):
+    def make_context(self, *args: Any, **options: Any) -> Any:
+        with _redacting():
+            return super().make_context(*args, **options)
+
+    def invoke(self, ctx: Any) -> Any:
+        with _redacting():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _redacting() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Typer does not export the class of usage errors
+        if isinstance(message := getattr(error, "message", None), str):
+            vars(error)["message"] = redacted(message)
+        raise
