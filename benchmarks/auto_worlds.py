@@ -191,8 +191,8 @@ def simulate(world, world_seed, seed):
         **{f"score_{name}": scores[users] for name, scores in population.scores.items()},
     }
     return Simulation(
-        log=_table(log),
-        candidates=_table(candidates).with_columns(pl.col("genre").cast(pl.String)),
+        log=table(log),
+        candidates=table(candidates).with_columns(pl.col("genre").cast(pl.String)),
         truth=truth,
         truth_error={},
         policies={"new": "softmax(score_new)"},
@@ -203,7 +203,7 @@ def simulate(world, world_seed, seed):
     )
 
 
-def _table(columns):
+def table(columns):
     spread = np.broadcast_arrays(*columns.values())
     return pl.DataFrame(
         {name: column.ravel() for name, column in zip(columns, spread, strict=True)}

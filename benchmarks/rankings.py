@@ -57,7 +57,7 @@ def beside_reading(folder, requests, repeats):
     candidates = folder / "candidates.parquet"
     command = [*SLATECAST, "evaluate", folder / "log.parquet", "--candidates", candidates]
     command += in_a_process(write_world, folder, requests)
-    for estimators in (["ips", "rips"], ["ips", "rips", "slot-ips"]):
+    for estimators in (["ips", "rips"], ["ips", "rips", "slot-ips"], ["auto"]):
         flags = [part for name in estimators for part in ("--estimator", name)]
         floor, job = side_by_side([reading(candidates), command + flags], repeats)
         times = f"{floor.seconds:.2f} s", f"{job.seconds:.2f} s"

@@ -131,7 +131,7 @@ def integrate(scores: Floats, rows: Ints, first: int, slots: int, out: Floats) -
 
 @leaf
 def _exp(x: Lanes) -> Lanes:
-    """To 1e-12 for x within ±700, by a series and squaring: the library's does not vectorise."""
+    """To 1e-11 for x within ±700, by a series and squaring: the library's does not vectorise."""
     z = x / 1024
     power = 1.0 + z / 14
     for n in range(13, 0, -1):
