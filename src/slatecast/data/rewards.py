@@ -30,7 +30,7 @@ from slatecast.errors import InputError, listed
 #: So many events, with none in the log's slot 0, are taken to count slots from 1.
 _TELLING = 20
 #: The most events that are held in memory, and that are sent to each task of a cluster.
-HELD_EVENTS, _MOST_SHIPPED = 2_000_000, 50_000_000
+HELD_EVENTS, _MOST_SHIPPED = 2_000_000, 20_000_000
 _ID, _COUNT = "id", "count"
 
 
