@@ -102,6 +102,17 @@ def test_models_fitted_apart_are_refused():
         sc.merge("?.npz")
 
 
+def test_specs_are_compared_in_full_where_their_text_is_abridged():
+    def mixed(temperature):
+        arms = {"a": sc.uniform(), "b": sc.softmax("price", temperature), "shares": "1:1"}
+        return {"logger": sc.Spec("mixture", (), arms), "estimators": "ips"}
+
+    run(DAYS[0], save_tally="t.npz", **mixed(50))
+    assert run(DAYS[1], add_to="t.npz", **mixed(50)).requests == 600
+    with pytest.raises(sc.InputError, match=r"--logger.*temperature=50.*temperature=60"):
+        run(DAYS[2], add_to="t.npz", **mixed(60))
+
+
 def test_auto_knows_how_little_of_all_days_its_model_saw(monkeypatch):
     shares, conclude = [], Corrected.conclude
     spy = lambda *args: shares.append(args[-1].trained) or conclude(*args)  # noqa: E731

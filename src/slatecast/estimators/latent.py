@@ -174,7 +174,7 @@ def _learner(
         return Learned(*settings)
     from slatecast.models.abstractions import storage
 
-    learner = storage.Stored(*settings)
+    learner = storage.Stored(*settings, typed=str(load or save))
     if (path := _path(load)) is None:
         return learner
     if not (beta is schedule is save is None):

@@ -41,6 +41,9 @@ class Archive:
             )
         with writing(path, inputs) as draft, draft.open("wb") as file:
             np.savez(file, allow_pickle=False, description=np.frombuffer(text, np.uint8), **arrays)
+            # It may replace a tally whose logs are gone, so it must be on the disk first.
+            file.flush()
+            os.fsync(file.fileno())
 
     def load(self, path: str | os.PathLike[str], build: Callable[[Any, Mapping[str, Any]], T]) -> T:
         """`build` gets the description and the arrays, and may raise anything if they are bad."""

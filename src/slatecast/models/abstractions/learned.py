@@ -43,10 +43,12 @@ class Learned(Learner[Ready]):
     load: str | None = None
     loaded: "Abstraction | None" = field(default=None, compare=False, repr=False)
     rows: int = 262_144
+    #: The file to save or load as the user wrote it, which is the same on any machine.
+    typed: str = ""
 
     def __str__(self) -> str:
-        source = self.load or f"{self.schedule} training at {self.betas}, saved as {self.save}"
-        return f"abstraction from {source}, {self.draws} draws"
+        source = "loaded" if self.load else f"{self.schedule} at {self.betas}"
+        return f"abstraction {source}, {self.draws} draws, file {self.typed!r}"
 
     def extract(self, batch: Batch) -> pl.DataFrame:
         columns = {}

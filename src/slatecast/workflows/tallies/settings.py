@@ -76,7 +76,9 @@ class Settings:
     @classmethod
     def of(cls, evaluation: Evaluation) -> "Settings":
         plan, inputs = evaluation.plan, evaluation.plan.inputs
-        offered = None
+        offered, logger = None, Described.of(plan.logger)
+        if isinstance(given := evaluation.asked.logger, Spec):
+            logger = replace(logger, spec=_written(given))
         if spec := inputs.candidates:
             offered = Offered([*spec.table.columns.values()], (spec.request, spec.slot, spec.item))
         return cls(
@@ -86,7 +88,7 @@ class Settings:
             # Both are resolved only if a model asks for them.
             vars(inputs).get("context", []),
             vars(inputs).get("features", []),
-            Described.of(plan.logger),
+            logger,
             {name: Described.of(policy) for name, policy in plan.policies.items()},
             [_plain(spec) for spec in evaluation.asked.estimators],
             [*plan.segments],
@@ -197,7 +199,7 @@ def _plain(value: Any) -> Any:
         options = {key: _plain(each) for key, each in value.options.items()}
         return Spec(value.name, _plain(value.args), options)
     if isinstance(value, list | tuple | np.ndarray):
-        return tuple(map(_plain, value))
+        return (list if isinstance(value, list) else tuple)(map(_plain, value))
     return value if value is None or isinstance(value, int | float) else redacted(str(value))
 
 
@@ -206,7 +208,9 @@ def _written(value: object) -> str:
     if isinstance(value, Spec):
         options = {key: _written(each) for key, each in value.options.items()}
         return str(Spec(value.name, tuple(map(_written, value.args)), options))
-    return f"({', '.join(map(_written, value))})" if isinstance(value, tuple) else str(value)
+    if isinstance(value, list | tuple):
+        return f"({', '.join(map(_written, value))})"
+    return str(value)
 
 
 def _compared(flag: str, settings: Mapping[str, object]) -> object:
