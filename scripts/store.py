@@ -58,6 +58,23 @@ def abstraction(world):
     found.save("abstraction.json")
 
 
+def tally(world):
+    job = {
+        "policies": "dear=softmax(price, temperature=30)",
+        "candidates": CANDIDATES,
+        "logger": world.logger,
+        "estimators": ["auto", "ncis"],
+        "context": "x_budget",
+        "features": "price",
+    }
+    sc.evaluate(LOG, **job, where="request BETWEEN 1 AND 300", save_tally="tally.npz").save(
+        "tally.json"
+    )
+    later = {"where": "request BETWEEN 301 AND 400", "add_to": shutil.copy("tally.npz", "sum.npz")}
+    sc.evaluate(LOG, **job, **later).save("added.json")
+    Path("sum.npz").unlink()
+
+
 def write():
     world = shop(requests=400)
     log = world.log.drop("p_recently_viewed", "p_retrained")
@@ -66,10 +83,12 @@ def write():
     world.candidates.select(columns).write_parquet(CANDIDATES)
     result()
     abstraction(world)
+    tally(world)
     model(shop(requests=3_000))
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         write()
-        shutil.copytree(scratch, STORED / sc.__version__)
+        shutil.copytree(scratch, folder := STORED / sc.__version__)
+        shutil.copymode(STORED, folder)

@@ -23,17 +23,19 @@ def test_the_schema_is_that_of_the_dataclasses():
     assert generated == SCHEMA, "Run `python scripts/schema.py`."
 
 
-def test_results_of_every_kind_are_valid():
+def test_results_of_every_kind_are_valid(tmp_path):
     world = shop(requests=600)
     log = world.log.with_columns(first_slot=(pl.col("slot") == 1) * pl.col("reward"), never=0.0)
     stated = {"propensities": "independent", "reward": ["reward", "first_slot"]}
     scored = {"candidates": world.candidates, "logger": world.logger, "context": "x_*"}
+    sc.evaluate(log, "p_*", **stated, save_tally=tmp_path / "tally.npz")
     results = [
         sc.evaluate(log, "p_*", estimators=["ncis", "auto"], by="x_budget", by_slot=True, **stated),
         sc.evaluate(log, "never", estimators="snips", **stated),
         sc.evaluate(log.head(4), "p_*", **stated),
         sc.evaluate(log, world.policies, estimators="lips(by=top(category))", **scored),
         sc.evaluate(log, world.policies, estimators="ips", **scored | {"logger": "estimated"}),
+        sc.merge([tmp_path / "tally.npz"]),
         sc.learn(log, estimators="slot-ips", features="price", **scored).result,
     ]
     written = [json.loads(result.to_json()) for result in results]

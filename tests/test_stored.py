@@ -1,6 +1,8 @@
 """What each release saved still opens, whole. scripts/store.py writes a release's files."""
 
 import json
+import shutil
+import tempfile
 from pathlib import Path
 
 import polars as pl
@@ -47,9 +49,30 @@ def abstraction(name):
     assert_frame_equal(*classes, rel_tol=1e-3)
 
 
+def tally(name):
+    """Its sums are read as they were, and its model serves a later log."""
+    alone, added = sc.Result.load("tally.json"), sc.Result.load("added.json")
+    keys = "policies", "logger", "estimators", "context", "features"
+    with tempfile.TemporaryDirectory() as scratch:
+        summed = sc.evaluate(
+            "log.parquet",
+            candidates="candidates.parquet",
+            where="request BETWEEN 301 AND 400",
+            add_to=shutil.copy(name, scratch),
+            **{key: added.options[key] for key in keys},
+        )
+    for now, then in ((sc.merge([name]), alone), (summed, added)):
+        assert now.requests == then.requests
+        columns = "policy", "estimator", "value", "ess", "mean_weight"
+        assert_frame_equal(now.table[columns], then.table[columns], rel_tol=1e-4)
+
+
 OPENERS = {
     "result.json": result,
     "abstraction.json": result,
+    "tally.json": result,
+    "added.json": result,
+    "tally.npz": tally,
     "model.npz": model,
     "abstraction.npz": abstraction,
 }
