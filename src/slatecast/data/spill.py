@@ -15,6 +15,7 @@ from typing import IO, Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from slatecast.arrays import Ints, Keys
 from slatecast.errors import InputError
@@ -160,9 +161,10 @@ def _narrowed(column: pl.Series) -> pl.Series:
         values = column.to_numpy()
         with np.errstate(all="ignore"):
             for dtype in _NARROWER[column.dtype]:
-                may_fit = (values[:64].astype(dtype) == values[:64]).all()
-                if may_fit and ((narrow := values.astype(dtype)) == values).all():
-                    return pl.Series(column.name, narrow)
+                if (values[:64].astype(dtype) == values[:64]).all():
+                    narrow: NDArray[Any] = values.astype(dtype)
+                    if (narrow == values).all():
+                        return pl.Series(column.name, narrow)
     return column
 
 
