@@ -160,3 +160,9 @@ def test_a_log_without_rewards_can_be_weighted():
     assert sc.weights(log, "uniform(3)")["weight"].to_list() == pytest.approx(
         [2 / 3, 4 / 3, 4 / 3, 2 / 3] * 100
     )
+
+
+def test_weights_are_not_written_into_the_logs_own_folder(tmp_path):
+    pl.DataFrame({"propensity": [0.5, 0.25]}).write_csv(tmp_path / "log.csv")
+    with pytest.raises(sc.InputError, match="would be read as part of the input"):
+        sc.write_weights(tmp_path, tmp_path / "weighted.csv")

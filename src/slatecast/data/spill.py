@@ -96,7 +96,7 @@ class Spill:
         with room():
             if self._file is None:
                 self._file = tempfile.TemporaryFile(buffering=1 << 20)  # noqa: SIM115
-                weakref.finalize(self, _discard, self._file)
+                weakref.finalize(self, discard, self._file)
             lengths = [self._file.seek(0, os.SEEK_END)] + [
                 self._file.write(block[start:stop].serialize()) if start < stop else 0
                 for start, stop in pairwise(offsets.tolist())
@@ -145,7 +145,7 @@ class Spill:
     def close(self) -> None:
         self._held = []
         if self._file:
-            _discard(self._file)
+            discard(self._file)
 
     def __getstate__(self) -> dict[str, object]:
         """Another process gets the rows themselves."""
@@ -168,7 +168,7 @@ def _narrowed(column: pl.Series) -> pl.Series:
     return column
 
 
-def _discard(file: IO[bytes]) -> None:
+def discard(file: IO[bytes]) -> None:
     with suppress(OSError):  # on a full disk, closing fails to write what is buffered
         file.close()
 

@@ -20,6 +20,7 @@ from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
 from slatecast.data.source import Source, reading, scanned
 from slatecast.data.sources import WRITABLE
+from slatecast.data.spill import discard, room
 from slatecast.data.table import COPY_MARK, ROW_BITS, Table, fold
 from slatecast.errors import InputError, listed
 
@@ -38,12 +39,13 @@ class Column:
                 "Name the new one with --column NAME."
             )
         self.name, self.table, self.dtype = name, table, dtype
-        self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        with room():
+            self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
         self._pieces: dict[int, list[tuple[int, int]]] = defaultdict(list)
         self._held: tuple[int, pl.Series] | None = None
 
     def close(self) -> None:
-        self._file.close()
+        discard(self._file)
 
     def put(self, origins: Ints, values: NDArray[Any]) -> None:
         """A later value replaces an earlier one. Any thread may call this."""
@@ -53,12 +55,13 @@ class Column:
         windows = origins >> _WINDOW_BITS
         edges = [0, *np.flatnonzero(np.diff(windows)) + 1, len(origins)]
         places = (origins & (1 << _WINDOW_BITS) - 1).astype(np.int32)
-        with self._lock, reading(f"A temporary file in {tempfile.gettempdir()}"):
+        with self._lock, room():
             for start, stop in pairwise(edges):
                 end = self._file.seek(0, os.SEEK_END)
                 self._pieces[int(windows[start])].append((end, stop - start))
                 self._file.write(places[start:stop].data)
                 self._file.write(np.ascontiguousarray(values[start:stop], self.dtype).data)
+            self._file.flush()
 
     def put_batch(self, batch: Batch, values: NDArray[Any]) -> None:
         """Values by [request, slot], or by [request] for all of its rows."""

@@ -31,7 +31,7 @@ from slatecast.estimators.weights import PREFIX, SLATE, SLOT, capped
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.selection import select
 from slatecast.inference.tally import Tally
-from slatecast.output import writing
+from slatecast.output import paths_among, writing
 from slatecast.policies.implied import implied_uniform
 from slatecast.policies.policy import Gives, Policy
 from slatecast.policies.resolve import MEANINGS, resolve_logger, resolve_policies
@@ -124,7 +124,8 @@ def write_weights(
             write_parquet(job.added(weighing), output)
             return weighing
         format_of(output)
-        with writing(output, files(job.inputs)) as draft:
+        given = paths_among(log, options.get("candidates"), options.get("rewards"))
+        with writing(output, [*files(job.inputs), *given]) as draft:
             weighing = job.weigh()
             write(job.column, draft, id_columns(job.inputs), weighing.apply)
     return weighing
