@@ -1,34 +1,23 @@
 """Output files that appear whole or not at all."""
 
 import errno
-import glob
 import os
 import re
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from fnmatch import fnmatch
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from slatecast.errors import InputError
+from slatecast.paths import would_take
+from slatecast.scratch import private_folder
+from slatecast.urls import as_url
 
 _FULL = {errno.ENOSPC, errno.EFBIG, errno.EDQUOT}
-#: Its input ends when the process that started it does, however that comes about.
-_SWEEPER = """
-import signal, sys
-signal.signal(signal.SIGTERM, signal.SIG_IGN)
-sys.stdin.read()
-import shutil
-shutil.rmtree(sys.argv[1], ignore_errors=True)
-"""
 
 
 def local(path: str | os.PathLike[str]) -> Path:
     """A path to write to. As a `Path`, a URL would name a folder `s3:`."""
-    if re.match(r"[A-Za-z][A-Za-z\d+.-]+:/", name := os.fspath(path)):
-        url = re.sub(":/+", "://", name, count=1)
+    if url := as_url(os.fspath(path)):
         raise InputError(f"{url!r} is a URL, and outputs go to disk.\nWrite a file, then copy it.")
     return Path(path)
 
@@ -50,11 +39,7 @@ def writing_all(
     """As `writing`. No file appears until all are on disk."""
     read = list(inputs)
     with ExitStack() as stack:
-        drafts: dict[Path, Path] = {}
-        for path in paths:
-            with _blaming(path):
-                _check(target := local(path).resolve(), repr(os.fspath(path)), read)
-                drafts[target] = stack.enter_context(private_folder(target.parent)) / target.name
+        drafts = dict(_drafted(path, read, stack) for path in paths)
         with _blaming(paths[0] if len(paths) == 1 else Path(paths[0]).parent):
             yield [*drafts.values()]
             for draft in drafts.values():
@@ -64,30 +49,20 @@ def writing_all(
                 draft.replace(target)
 
 
-@contextmanager
-def private_folder(parent: Path | None = None) -> Iterator[Path]:
-    """A hidden folder that is removed afterwards, even if this process is killed.
-
-    A second process sees to that. A signal handler would have to wait for Polars to return.
-    """
-    with ExitStack() as sweeper, tempfile.TemporaryDirectory(None, ".slatecast-", parent) as folder:
-        if sys.executable and not getattr(sys, "frozen", False):
-            with suppress(OSError):
-                process = subprocess.Popen(
-                    [sys.executable, "-I", "-S", "-c", _SWEEPER, folder],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    start_new_session=True,
-                )
-                sweeper.callback(sweeper.enter_context(process).kill)
-        yield Path(folder)
+def check_writable(path: str | os.PathLike[str], inputs: Iterable[str]) -> None:
+    """Refuse now what `writing` would refuse after a long job."""
+    with ExitStack() as stack:
+        _drafted(path, list(inputs), stack)
 
 
-def paths_among(*given: object) -> list[str]:
-    """The files, folders and globs among tables as users give them."""
-    each = (one for data in given for one in (data if isinstance(data, list | tuple) else [data]))
-    return [os.fspath(one) for one in each if isinstance(one, str | os.PathLike)]
+def _drafted(
+    path: str | os.PathLike[str], inputs: Sequence[str], stack: ExitStack
+) -> tuple[Path, Path]:
+    """The file to replace, and a draft on the same disk that lasts as long as `stack`."""
+    with _blaming(path):
+        target = local(path).resolve()
+        _check(target, repr(os.fspath(path)), inputs)
+        return target, stack.enter_context(private_folder(target.parent)) / target.name
 
 
 @contextmanager
@@ -112,25 +87,8 @@ def _check(target: Path, name: str, inputs: Sequence[str]) -> None:
         if any(os.path.isfile(read) and target.samefile(read) for read in inputs):  # noqa: PTH113
             raise InputError(f"{name} is one of the inputs.\nWrite to another file.")
     for read in inputs:
-        if _would_take(Path(read).expanduser(), target):
+        if would_take(Path(read).expanduser(), target):
             raise InputError(
                 f"{name} would be read as part of the input {read!r} next time.\n"
                 "Write it somewhere else."
             )
-
-
-def _would_take(pattern: Path, file: Path) -> bool:
-    """Whether a folder or glob would stand for this file too, once it exists."""
-
-    def matches(path: Path) -> list[Path]:
-        is_glob = not os.path.exists(path)  # noqa: PTH110 (Path.exists raises on an overlong name)
-        found = glob.glob(str(path), recursive=True) if is_glob else [str(path)]  # noqa: PTH207
-        return [Path(each).resolve() for each in found]
-
-    if os.path.isfile(pattern):  # noqa: PTH113
-        return False
-    below = [file.relative_to(top).parts for top in matches(pattern) if top in file.parents]
-    if glob.escape(str(pattern)) != str(pattern) and file.parent in matches(pattern.parent):
-        below += [(file.name,)] * fnmatch(file.name, pattern.name)
-    # Readers pass over hidden names, but not over a partition such as _day=1.
-    return any(not any(re.match(r"\.|_[^=]*$", part) for part in parts) for parts in below)

@@ -70,7 +70,7 @@ def probability(column: str, kind: str | None = None) -> Spec:
 
 def estimator(name: str, **options: object) -> Spec:
     """An estimator whose options may be objects, as in `estimator("dr", model=Ridge())`."""
-    return Spec(name.lower().replace("_", "-"), (), options)
+    return Spec(_canonical(name), (), options)
 
 
 def parse(text: str) -> Spec | None:
@@ -88,7 +88,7 @@ def parse(text: str) -> Spec | None:
             raise InputError(f"{text!r} gives {keyword[1]} twice. Keep one.")
         else:
             options[keyword[1].lower()] = keyword[2].strip()
-    return Spec(call[1].lower().replace("_", "-"), tuple(args), options)
+    return Spec(_canonical(call[1]), tuple(args), options)
 
 
 def labelled(argument: object) -> tuple[str, object]:
@@ -109,12 +109,23 @@ def number(value: object, name: str, rule: str, holds: Callable[[float], bool]) 
     return parsed
 
 
-def count(value: object, name: str) -> int:
-    return int(number(value, name, "a whole number from 1", lambda n: n >= 1 and n.is_integer()))
+def count(value: object, name: str, least: int = 1, most: float = math.inf) -> int:
+    rule = f"a whole number from {least}" + (f" to {most:,}" if most < math.inf else "")
+    return int(number(value, name, rule, lambda n: least <= n <= most and n.is_integer()))
 
 
 def confidence(value: object) -> float:
     return number(value, "--level", "between 0 and 1, such as 0.95", lambda p: 0 < p < 1 - 1e-9)
+
+
+def random_seed(value: object) -> int:
+    # Arguments are read as floats, which would round a larger one.
+    rule = "a whole number from 0"
+    return int(number(value, "--seed", rule, lambda n: 0 <= n < 2**53 and n.is_integer()))
+
+
+def optional_cap(value: object) -> float | None:
+    return None if value is None else number(value, "--cap", "above 0", lambda cap: cap > 0)
 
 
 def one_of(value: object, name: str, choices: Mapping[str, T]) -> T:
@@ -123,6 +134,10 @@ def one_of(value: object, name: str, choices: Mapping[str, T]) -> T:
     if word not in choices:
         raise InputError(f"{name} must be one of {listed(choices)}, not {str(value)!r}.")
     return choices[word]
+
+
+def _canonical(name: str) -> str:
+    return name.lower().replace("_", "-")
 
 
 def _split(arguments: str) -> list[str] | None:

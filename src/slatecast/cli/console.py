@@ -6,21 +6,15 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-from typer import Option
+from typing import TYPE_CHECKING
 
 import slatecast
 from slatecast.errors import InputError, printable
 
 if TYPE_CHECKING:
-    from slatecast.data.log import Progress
+    from slatecast.data.stream import Progress
     from slatecast.workflows.result import Result
     from slatecast.workflows.validate import Validation
-
-Report = Annotated[
-    Path | None, Option(metavar="FILE", help="Write the result as one HTML page, with charts.")
-]
 
 
 def deliver(
@@ -43,10 +37,14 @@ def deliver(
     if json and not is_piped:
         result.save(json)
     if report:
-        if str(report) == "-" or (json and report.resolve() == json.resolve()):
-            raise InputError("--report needs a file of its own.\nName one, such as report.html.")
+        check_report(report, json)
         result.save_report(report)
         print(printable(f"The report is in {report}"), file=sys.stderr if is_piped else sys.stdout)
+
+
+def check_report(report: Path, other_output: Path | None) -> None:
+    if str(report) == "-" or (other_output and report.resolve() == other_output.resolve()):
+        raise InputError("--report needs a file of its own.\nName one, such as report.html.")
 
 
 @contextmanager

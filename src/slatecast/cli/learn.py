@@ -1,7 +1,6 @@
 """`slatecast learn` and `slatecast score`."""
 
 import shlex
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -9,9 +8,9 @@ from typer import Argument, Option
 import slatecast
 from slatecast.cli import flags
 from slatecast.cli.config import Config
-from slatecast.cli.console import Report, deliver, progress_bar
-from slatecast.cli.weights import Cap, Column, File
-from slatecast.errors import InputError, printable, redacted
+from slatecast.cli.console import check_report, deliver, progress_bar
+from slatecast.errors import printable
+from slatecast.urls import redacted
 
 Offered = Annotated[str, Option(metavar="FILE", help="The items that a request could show.")]
 
@@ -19,7 +18,7 @@ Offered = Annotated[str, Option(metavar="FILE", help="The items that a request c
 def learn(
     logs: flags.Logs,
     candidates: Offered,
-    output: Annotated[Path, Option("-o", "--output", metavar="DIR", help="The folder to write.")],
+    output: flags.OutputFolder,
     context: flags.Context = None,
     features: flags.Features = None,
     method: Annotated[
@@ -29,11 +28,11 @@ def learn(
             help="regression (weighted), unweighted, or an estimate to maximise: ncis, pi or dr.",
         ),
     ] = "regression",
-    cap: Cap = None,
+    cap: flags.Cap = None,
     penalty: Annotated[
         float, Option(help="Standard errors to take off the estimate that is maximised.")
     ] = 1.0,
-    column: Column = "learned",
+    column: flags.Column = "learned",
     policy: Annotated[
         str | None,
         Option(metavar="SPEC", help="How the scores would be served. [default: top(learned)]"),
@@ -55,11 +54,11 @@ def learn(
     slate_reward: flags.SlateReward = None,
     combine: flags.Combine = None,
     reward_range: flags.RewardRange = None,
-    level: Annotated[float, Option(help="The confidence level.")] = 0.95,
+    level: flags.Level = 0.95,
     seed: flags.Seed = 0,
     file_format: flags.Format = None,
     json: flags.Json = None,
-    report: Report = None,
+    report: flags.Report = None,
     config: Config = None,
 ) -> None:
     """Train a scoring policy on the log, and value it on held-out users."""
@@ -68,13 +67,13 @@ def learn(
 
     for renamed in ("logs", "estimator", "file_format", "json", "report", "config"):
         given.pop(renamed, None)
-    if report and report.resolve() == (output / RESULT).resolve():
-        raise InputError("--report needs a file of its own.\nName one, such as report.html.")
+    if report:
+        check_report(report, output / RESULT)
     with progress_bar() as progress:
         result = slatecast.learn(
             logs, estimators=estimator or "auto", format=file_format, progress=progress, **given
         ).result
-    deliver(result, json, report)
+    deliver(result.resting_on(config) if config else result, json, report)
     if str(json) != "-":
         used = result.options
         again = given | {
@@ -104,7 +103,7 @@ def _evaluate_command(logs: list[str], options: dict[str, Any]) -> str:
 def score(
     model: Annotated[str, Argument(metavar="MODEL", help="The folder that `learn` wrote.")],
     candidates: Offered,
-    output: File,
+    output: flags.OutputTable,
     requests: Annotated[
         list[str] | None,
         Option(
@@ -113,7 +112,8 @@ def score(
             "[default: the candidates have it]",
         ),
     ] = None,
-    column: Column = "learned",
+    column: flags.Column = "learned",
 ) -> None:
     """Add a learned model's score to candidates, to serve them or to evaluate it on another log."""
     slatecast.score(model, candidates, output, requests=requests, column=column)
+    print(printable(f"Wrote the candidates to {output}, with their scores in {column!r}."))

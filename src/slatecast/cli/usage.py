@@ -6,7 +6,7 @@ from typing import Any
 
 from typer.core import TyperGroup
 
-from slatecast.errors import redacted
+from slatecast.urls import redacted
 
 
 class Commands(TyperGroup):

@@ -13,7 +13,6 @@ import polars as pl
 
 from slatecast.arrays import Ints, Keys
 from slatecast.data.spill import MOST_PARTS, Spill
-from slatecast.data.spill import coalesce as coalesce
 
 _MOST_EDGES = 8
 _HELD_KEYS = 2_000_000

@@ -6,11 +6,12 @@ from functools import cached_property
 
 from slatecast.data.candidates import CandidateTable
 from slatecast.data.fields import Field, Kind
-from slatecast.data.log import Log, Progress
-from slatecast.data.names import PLURALS
-from slatecast.data.roles import DEFAULTS, Roles, is_none
+from slatecast.data.log import Log
+from slatecast.data.names import DEFAULTS, PLURALS, fold
+from slatecast.data.roles import Roles, is_none
 from slatecast.data.selection import select
-from slatecast.data.table import Table, fold
+from slatecast.data.stream import Progress
+from slatecast.data.table import Table
 from slatecast.errors import InputError
 
 

@@ -9,13 +9,13 @@ import numpy as np
 from slatecast.data.batch import Batch, cut
 from slatecast.data.candidates import MOST_CANDIDATES, CandidateTable, Lookup
 from slatecast.data.checks import check
+from slatecast.data.chunks import coalesce
 from slatecast.data.fields import Field
-from slatecast.data.grouping import Runs, coalesce
+from slatecast.data.grouping import Runs
 from slatecast.data.ordering import Group, Ordering
 from slatecast.data.passes import count
 from slatecast.data.roles import Roles
-from slatecast.data.stream import Progress as Progress
-from slatecast.data.stream import Stream
+from slatecast.data.stream import Progress, Stream
 from slatecast.data.table import Table
 
 #: The most candidates in a batch whose requests each get a copy of the shared ones.

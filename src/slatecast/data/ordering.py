@@ -12,9 +12,10 @@ import polars as pl
 from slatecast.arrays import Ints, Mask
 from slatecast.data.batch import MOST_SLOTS, ROW_KEY
 from slatecast.data.candidates import MISSING, MOST_CANDIDATES
+from slatecast.data.chunks import coalesce
 from slatecast.data.grouping import Copies, Runs, Scattered, in_order
 from slatecast.data.keys import mix
-from slatecast.data.spill import Dealt, coalesce
+from slatecast.data.spill import Dealt
 from slatecast.data.stream import Progress, Stream
 from slatecast.data.table import ORIGIN
 from slatecast.errors import InputError

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from slatecast.data.fields import Field, Kind
-from slatecast.data.names import DEFAULTS as DEFAULTS
-from slatecast.data.names import PLURALS, fold
+from slatecast.data.names import DEFAULTS, PLURALS, fold
 from slatecast.data.table import Table
 from slatecast.errors import InputError, listed
 

@@ -11,7 +11,8 @@ from typing import Any, NoReturn
 import polars as pl
 
 from slatecast.data.names import fold
-from slatecast.errors import InputError, printable, redacted
+from slatecast.errors import InputError, printable
+from slatecast.urls import redacted
 
 #: A last column, beyond those asked for, in the chunks of a source that numbers its own rows.
 TRACE = "\x1forigin"

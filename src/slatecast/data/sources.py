@@ -18,11 +18,10 @@ from slatecast.data.readers import columnar
 from slatecast.data.readers.files import File, in_store, is_zipped, on_disk, path_of
 from slatecast.data.readers.held import Held
 from slatecast.data.readers.stores import Remote
-from slatecast.data.source import Source as Source
-from slatecast.data.source import reading as reading
-from slatecast.data.source import scanned
-from slatecast.errors import InputError, listed, printable, redacted
+from slatecast.data.source import Source, reading, scanned
+from slatecast.errors import InputError, listed, printable
 from slatecast.specs import one_of
+from slatecast.urls import as_url, is_url, redacted
 
 #: A path or URL of a file, folder or glob, a list of those, or a Polars, pandas or Arrow frame.
 Data: TypeAlias = Any
@@ -47,11 +46,6 @@ _ENDINGS = {
 _NAMES = {name: name for name in _ENDINGS.values()}
 #: How many remote files are opened at once, as each waits on the network.
 _REQUESTS = 16
-
-
-def is_url(path: object) -> bool:
-    """Whether it is text that starts with a scheme, such as `s3://`. A `Path` never is."""
-    return isinstance(path, str) and bool(re.match(r"[A-Za-z][A-Za-z\d+.-]+://", path))
 
 
 def open_sources(
@@ -92,7 +86,8 @@ def _expand(pattern: str) -> Sequence[File]:
             remote = Remote.parse(pattern)
             files = in_store(remote, named_format(remote) is not None)
     if not files:
-        hint = " Give a URL as text, not as a Path." * bool(re.match(r"\w\w+:/[^/]", pattern))
+        was_path = as_url(pattern) is not None and not is_url(pattern)
+        hint = " Give a URL as text, not as a Path." * was_path
         raise InputError(f"No file found at {pattern!r}.\nGive a file, a folder or a glob.{hint}")
     return files
 

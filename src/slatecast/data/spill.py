@@ -8,7 +8,7 @@ import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing
 from itertools import chain, groupby, pairwise
 from operator import itemgetter
 from typing import IO, Any
@@ -18,7 +18,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from slatecast.arrays import Ints, Keys
-from slatecast.errors import InputError
+from slatecast.data.chunks import coalesce
+from slatecast.scratch import discard, room
 
 #: Cells (rows × columns) in a part. A spill keeps twice as many in memory before it needs a file.
 PART_CELLS = 3_000_000
@@ -33,32 +34,6 @@ _NARROWER: dict[Any, list[type]] = {
 }
 #: The rows from one mark of `RowValues` to the next.
 WINDOW_ROWS = 1_000_000
-
-
-@contextmanager
-def room() -> Iterator[None]:
-    """Turn the failure of a temporary file into an error about the disk."""
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"This job needs room for temporary files in {tempfile.tempdir or 'TMPDIR'}: "
-            f"{error.strerror or error}.\nFree some, or set TMPDIR to a folder on a larger disk."
-        ) from None
-
-
-def coalesce(chunks: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
-    """Join chunks until each has at least `rows` rows."""
-    held: list[pl.DataFrame] = []
-    height = 0
-    for chunk in chunks:
-        held.append(chunk)
-        height += chunk.height
-        if height >= rows:
-            held, height = [pl.concat(held, rechunk=True)], 0
-            yield held.pop()
-    if held:
-        yield pl.concat(held, rechunk=True)
 
 
 class Spill:
@@ -166,11 +141,6 @@ def _narrowed(column: pl.Series) -> pl.Series:
                     if (narrow == values).all():
                         return pl.Series(column.name, narrow)
     return column
-
-
-def discard(file: IO[bytes]) -> None:
-    with suppress(OSError):  # on a full disk, closing fails to write what is buffered
-        file.close()
 
 
 class Dealt:

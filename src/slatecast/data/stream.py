@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from slatecast.data.batch import ROW_KEY
+from slatecast.data.chunks import coalesce
 from slatecast.data.fields import Field
-from slatecast.data.grouping import coalesce
 from slatecast.data.keys import content_hash
 from slatecast.data.table import ORIGIN, Table
 

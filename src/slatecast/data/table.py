@@ -13,8 +13,7 @@ import polars as pl
 from slatecast.data.cells import Cells
 from slatecast.data.expressions import dated, equated, fitting, has_time, parse_sql
 from slatecast.data.fields import Field, Kind
-from slatecast.data.names import DEFAULTS
-from slatecast.data.names import fold as fold
+from slatecast.data.names import DEFAULTS, fold
 from slatecast.data.readings import NUMBER, TEXT, TIME, common, is_padded, kinds
 from slatecast.data.source import TRACE, Source
 from slatecast.errors import InputError, listed, nearest

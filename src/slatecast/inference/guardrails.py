@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from slatecast.data.table import fold
+from slatecast.data.names import fold
 from slatecast.errors import InputError, listed
 from slatecast.inference.estimates import Answer
 from slatecast.specs import number, parse

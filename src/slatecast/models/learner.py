@@ -9,8 +9,8 @@ import polars as pl
 
 from slatecast.arrays import Floats
 from slatecast.data.batch import Batch
-from slatecast.data.log import Progress
 from slatecast.data.profile import Profile
+from slatecast.data.stream import Progress
 from slatecast.policies.distribution import Distribution
 
 Fitted = TypeVar("Fitted")
@@ -37,6 +37,11 @@ class Learner(Generic[Fitted]):
 
     #: The most rows of the log that it trains on, or 0 if it needs no training.
     rows: int
+
+    @property
+    def ready(self) -> Fitted | None:
+        """The model, if it owes nothing to the log. It is then never fitted, and costs no pass."""
+        return None
 
     @property
     def rests_on(self) -> Sequence["Learner[Any]"]:

@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 from slatecast.data.fields import Kind
 from slatecast.data.inputs import Inputs
+from slatecast.data.names import fold
 from slatecast.data.roles import find, is_none, require
-from slatecast.data.table import fold
 from slatecast.errors import InputError
 from slatecast.policies import mixture, rules, scored, stated
 from slatecast.policies.logger import verified

@@ -14,7 +14,7 @@ from typing import Any
 import polars as pl
 
 from slatecast import __version__
-from slatecast.data.log import Progress
+from slatecast.data.stream import Progress
 from slatecast.errors import InputError
 from slatecast.output import local, writing
 

@@ -11,7 +11,7 @@ import numpy as np
 from slatecast import __version__
 from slatecast.data.inputs import Inputs
 from slatecast.data.roles import Metric
-from slatecast.errors import listed, redacted
+from slatecast.errors import listed
 from slatecast.estimators.plan import Plan
 from slatecast.estimators.sizes import EDGES
 from slatecast.inference.comparisons import pairs
@@ -25,6 +25,8 @@ from slatecast.inference.scale import Scale
 from slatecast.inference.selection import select
 from slatecast.inference.slots import slot_sums
 from slatecast.inference.tally import Tally
+from slatecast.urls import redacted
+from slatecast.workflows.files import candidate_files, files_of
 from slatecast.workflows.result import (
     Caveat,
     Difference,
@@ -66,16 +68,10 @@ class Read:
     @classmethod
     def of(cls, inputs: Inputs) -> "Read":
         """Call this once they have been read."""
-        log, offered = ([*map(redacted, names)] for names in files(inputs))
+        log = [*map(redacted, files_of(inputs.table))]
+        offered = [*map(redacted, candidate_files(inputs))]
         notes = [(code, redacted(message)) for code, message in inputs.notes()]
         return cls(log, offered, inputs.table.left_out, notes)
-
-
-def files(inputs: Inputs) -> tuple[list[str], list[str]]:
-    """Those of the log and its rewards, and those of the candidates."""
-    events = inputs.table.joined.table.sources if inputs.table.joined else []
-    offered = inputs.candidates.table.sources if inputs.candidates else []
-    return [each.name for each in (*inputs.table.sources, *events)], [e.name for e in offered]
 
 
 @np.errstate(all="ignore")  # what cannot be computed becomes null, with a warning

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from slatecast.data.log import Progress
 from slatecast.data.readers import obp
 from slatecast.data.sources import Data
+from slatecast.data.stream import Progress
 from slatecast.inference.guardrails import Guardrails
-from slatecast.policies.resolve import MEANINGS, Policies
-from slatecast.specs import Spec, confidence, number, one_of
-from slatecast.workflows.evaluation import PER, Asked, Evaluation, is_estimated
+from slatecast.policies.resolve import Policies
+from slatecast.specs import Spec, confidence, one_of, random_seed
+from slatecast.workflows.evaluation import PER, Asked, Evaluation
+from slatecast.workflows.loggers import is_estimated, named_meaning
 from slatecast.workflows.opening import LogOptions, several
 from slatecast.workflows.result import Result
 
@@ -63,7 +64,7 @@ def evaluate(
 
     Raises `InputError` for bad input, with the cause and the remedy.
     """
-    meaning = None if propensities is None else one_of(propensities, "--propensities", MEANINGS)
+    meaning = named_meaning(propensities)
     if isinstance(log, dict) and "n_rounds" in log:
         converted = obp.convert(log, policies, meaning)
         log, policies, context = converted.log, converted.policies, context or converted.context
@@ -85,7 +86,6 @@ def evaluate(
         where=where,
     )
     given = [estimators] if isinstance(estimators, str | Spec) else estimators
-    rule = "a whole number from 0"
     asked = Asked(
         policies=[*policies] if isinstance(policies, Iterator) else policies,
         logger=logger,
@@ -96,7 +96,7 @@ def evaluate(
         by=several(by),
         by_slot=bool(by_slot),
         level=confidence(level),
-        seed=int(number(seed, "--seed", rule, lambda n: 0 <= n < 2**53 and n % 1 == 0)),
+        seed=random_seed(seed),
     )
     if save_tally is add_to is models_from is None:
         inputs = reading.open(log, candidates, rewards, engine)

@@ -8,19 +8,21 @@ from slatecast import engines
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
 from slatecast.data.inputs import Inputs
-from slatecast.data.log import Log, Progress
-from slatecast.data.roles import DEFAULTS
+from slatecast.data.log import Log
+from slatecast.data.names import DEFAULTS
+from slatecast.data.stream import Progress
 from slatecast.errors import InputError
 from slatecast.estimators.plan import Plan
 from slatecast.inference.guardrails import Guardrail, Guardrails, resolve_guardrails
 from slatecast.inference.tally import Tally
-from slatecast.policies.resolve import MEANINGS, Policies, resolve_logger, resolve_policies
+from slatecast.policies.resolve import Policies, resolve_logger, resolve_policies
 from slatecast.policies.stated import Meaning
 from slatecast.specs import Spec
 from slatecast.workflows.concluding import Read, conclude
 from slatecast.workflows.fingerprint import Fingerprint
 from slatecast.workflows.fitted import Fitted
 from slatecast.workflows.fitting import fit, reuse
+from slatecast.workflows.loggers import is_estimated, meaning_in
 from slatecast.workflows.opening import LogOptions
 from slatecast.workflows.result import Result
 from slatecast.workflows.thinning import tally_thinned
@@ -71,9 +73,7 @@ class Evaluation:
 
     @classmethod
     def planned(cls, inputs: Inputs, reading: LogOptions, asked: Asked) -> "Evaluation":
-        meaning, estimated = asked.meaning, None
-        if meaning is None and (implied := inputs.table.sources[0].meaning):
-            meaning = MEANINGS[implied]
+        meaning, estimated = meaning_in(inputs, asked.meaning), None
         if inputs.weight:
             inputs.weight = inputs.logged(inputs.weight.text, inputs.weight.kind, "pdrop")
         rules = resolve_guardrails(asked.guardrails, [each.name for each in inputs.roles.metrics])
@@ -129,10 +129,6 @@ class Evaluation:
         reads, seed = [Read.of(self.plan.inputs)], self.asked.seed
         logger = self.estimated.fitted if self.estimated else None
         return conclude(self.plan, tally, reads, self.options, seed, self.guardrails, logger)
-
-
-def is_estimated(logger: str | Spec | None) -> bool:
-    return str(logger).strip().lower() == "estimated"
 
 
 def holds_ids(inputs: Inputs, field: Field) -> bool:

@@ -10,6 +10,7 @@ from slatecast.data.candidates import CandidateTable
 from slatecast.data.expressions import parse_sql
 from slatecast.data.fields import Field, Kind
 from slatecast.data.inputs import Inputs
+from slatecast.data.names import fold
 from slatecast.data.passes import count
 from slatecast.data.profile import Profile
 from slatecast.data.rewards import Events
@@ -25,7 +26,7 @@ from slatecast.data.roles import (
 )
 from slatecast.data.shapes import spread_lists
 from slatecast.data.sources import Data, open_sources
-from slatecast.data.table import Table, fold
+from slatecast.data.table import Table
 from slatecast.engines.spark.reading import is_frame, spark_sources
 from slatecast.engines.spark.session import session
 from slatecast.errors import InputError, listed

@@ -2,117 +2,54 @@
 
 import gzip
 import os
-import tempfile
-import threading
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from polars.io.plugins import register_io_source
 
-from slatecast.arrays import Floats, Ints
-from slatecast.data.batch import Batch
+from slatecast.data.column import Column
+from slatecast.data.inputs import Inputs
+from slatecast.data.names import fold
 from slatecast.data.source import Source, reading, scanned
 from slatecast.data.sources import WRITABLE
-from slatecast.data.spill import discard, room
-from slatecast.data.table import COPY_MARK, ROW_BITS, Table, fold
+from slatecast.data.table import COPY_MARK, ROW_BITS, Table
 from slatecast.errors import InputError, listed
 
-_WINDOW_BITS = 18
+_Finish = Callable[[pl.Series], pl.Series]
+
 #: Text that would not survive as a float: 007, +1, or an integer of 16 digits.
 _NOT_A_QUANTITY = r"^(\+|-?0\d|-?\d{16,}$)"
 
 
-class Column:
-    """A value for each row of a table, put in any order and kept in a file that has no name."""
+def id_columns(inputs: Inputs) -> set[str]:
+    roles = inputs.roles
+    ids = [roles.request, roles.item, roles.user]
+    ids += [inputs.candidates.request, inputs.candidates.item] if inputs.candidates else []
+    return {column for field in ids if field for column in field.columns}
 
-    def __init__(self, name: str, table: Table, dtype: type[np.generic] = np.float64) -> None:
-        if not name.strip() or any(name in Table([source]) for source in table.sources):
-            raise InputError(
-                f"{table.name} has a column {name!r} already, or that is no name.\n"
-                "Name the new one with --column NAME."
-            )
-        self.name, self.table, self.dtype = name, table, dtype
-        with room():
-            self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
-        self._pieces: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        self._held: tuple[int, pl.Series] | None = None
 
-    def close(self) -> None:
-        discard(self._file)
+def added(column: Column, ids: Collection[str] | None, finish: _Finish) -> pl.LazyFrame:
+    """A column's table, with the column last. `ids` is as for `whole`."""
+    sources, scan = whole(column.table, ids)
+    schema, name = scan.collect_schema(), column.name
 
-    def put(self, origins: Ints, values: NDArray[Any]) -> None:
-        """A later value replaces an earlier one. Any thread may call this."""
-        if (origins[1:] < origins[:-1]).any():
-            order = origins.argsort()
-            origins, values = origins[order], values[order]
-        windows = origins >> _WINDOW_BITS
-        edges = [0, *np.flatnonzero(np.diff(windows)) + 1, len(origins)]
-        places = (origins & (1 << _WINDOW_BITS) - 1).astype(np.int32)
-        with self._lock, room():
-            for start, stop in pairwise(edges):
-                end = self._file.seek(0, os.SEEK_END)
-                self._pieces[int(windows[start])].append((end, stop - start))
-                self._file.write(places[start:stop].data)
-                self._file.write(np.ascontiguousarray(values[start:stop], self.dtype).data)
-            self._file.flush()
+    def chunks(*_: object) -> Iterator[pl.DataFrame]:
+        for number, source in enumerate(sources):
+            origin = number << ROW_BITS
+            for rows in source.chunks(range(len(source.columns))):
+                values = column.between(origin, origin + rows.height)
+                origin += rows.height
+                rows = _conformed(rows, schema).with_columns(finish(values).alias(name))
+                # Only a blank line of a text file has no value.
+                yield rows.drop_nulls(name) if values.null_count() else rows
 
-    def put_batch(self, batch: Batch, values: NDArray[Any]) -> None:
-        """Values by [request, slot], or by [request] for all of its rows."""
-        self.put(*batch.by_row(values))
-
-    def sums(self, cap: float) -> Floats:
-        """Of the capped values, and of their squares."""
-        sums = np.zeros(2)
-        for window in sorted(self._pieces):
-            kept = np.minimum(self._window(window).drop_nulls().to_numpy(), cap)
-            sums += kept.sum(), kept @ kept
-        return sums
-
-    def added(
-        self,
-        finish: Callable[[pl.Series], pl.Series] = lambda values: values,
-        ids: Collection[str] | None = None,
-    ) -> pl.LazyFrame:
-        """The table with the column last. `ids` is as for `whole`."""
-        sources, scan = whole(self.table, ids)
-        schema = scan.collect_schema()
-
-        def chunks(*_: object) -> Iterator[pl.DataFrame]:
-            for number, source in enumerate(sources):
-                origin = number << ROW_BITS
-                for rows in source.chunks(range(len(source.columns))):
-                    values = self._get(origin, origin := origin + rows.height)
-                    rows = _conformed(rows, schema).with_columns(finish(values).alias(self.name))
-                    # Only a blank line of a text file has no value.
-                    yield rows.drop_nulls(self.name) if values.null_count() else rows
-
-        dtype = pl.Series(np.empty(0, self.dtype)).dtype
-        return register_io_source(chunks, schema={**schema, self.name: dtype})
-
-    def _get(self, start: int, stop: int) -> pl.Series:
-        parts = []
-        for window in range(start >> _WINDOW_BITS, (max(stop - 1, start) >> _WINDOW_BITS) + 1):
-            if self._held is None or self._held[0] != window:
-                self._held = window, self._window(window)
-            first = window << _WINDOW_BITS
-            parts.append(self._held[1][max(start - first, 0) : stop - first])
-        return pl.concat(parts)
-
-    def _window(self, window: int) -> pl.Series:
-        values, blank = np.zeros(1 << _WINDOW_BITS, self.dtype), np.ones(1 << _WINDOW_BITS, bool)
-        for start, count in self._pieces[window]:
-            self._file.seek(start)
-            places = np.frombuffer(self._file.read(4 * count), np.int32)
-            values[places] = np.frombuffer(self._file.read(values.itemsize * count), self.dtype)
-            blank[places] = False
-        return pl.Series(values).set(pl.Series(blank), None) if blank.any() else pl.Series(values)
+    dtype = pl.Series(np.empty(0, column.dtype)).dtype
+    return register_io_source(chunks, schema={**schema, name: dtype})
 
 
 def whole(table: Table, ids: Collection[str] | None) -> tuple[list[Source], pl.LazyFrame]:
@@ -141,16 +78,13 @@ def format_of(path: str | os.PathLike[str]) -> str:
 
 
 def write(
-    column: Column,
-    draft: Path,
-    ids: Collection[str],
-    finish: Callable[[pl.Series], pl.Series] = lambda values: values,
+    column: Column, draft: Path, ids: Collection[str], finish: _Finish = lambda values: values
 ) -> None:
     """Write a column's table with it, in the format that the path's ending names."""
     form = format_of(draft)
     # One file has one decimal mark, so numbers that came with both must be parsed.
     mixed = len({source.decimal_comma for source in column.table.sources}) > 1
-    rows = column.added(finish, None if form in ("csv", "tsv") and not mixed else ids)
+    rows = added(column, None if form in ("csv", "tsv") and not mixed else ids, finish)
     first = column.table.sources[0]
     separator = "\t" if form == "tsv" else first.separator if first.separator in (";", "|") else ","
     try:

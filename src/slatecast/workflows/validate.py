@@ -17,6 +17,7 @@ from slatecast.inference.agreement import Agreement, agreement
 from slatecast.policies.resolve import MOST_POLICIES
 from slatecast.specs import confidence
 from slatecast.workflows.document import Document
+from slatecast.workflows.files import files_of
 from slatecast.workflows.result import SCHEMA, Result
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ def _values(data: Data, label: str, inputs: list[str]) -> dict[str, float]:
         values = pl.Series(list(data.values()), strict=False)
         data = pl.DataFrame({"policy": list(map(str, data)), "value": values})
     table = Table(open_sources(data, label))
-    inputs += [source.name for source in table.sources]
+    inputs += files_of(table)
     for column in ("policy", "value"):
         if column not in table:
             table.missing(

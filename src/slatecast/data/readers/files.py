@@ -3,7 +3,6 @@
 import glob
 import gzip
 import io
-import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,17 +13,17 @@ from typing import IO, Any, TypeAlias
 
 from slatecast.data.readers.stores import Remote
 from slatecast.errors import InputError
+from slatecast.paths import is_hidden, matching
 
 File: TypeAlias = Path | Remote
 
 
 def on_disk(pattern: str) -> list[Path]:
     path = Path(pattern).expanduser()
-    exists = os.path.exists(path)  # noqa: PTH110 (Path.exists raises on an overlong name)
-    matches = [path] if exists else map(Path, sorted(glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    typed = len(path.parts) if exists else len(_plain(path.parts))
+    matches = matching(path)
+    typed = len(path.parts if matches == [str(path)] else _plain(path.parts))
     files: dict[Path, None] = {}
-    for match in matches:
+    for match in map(Path, matches):
         for file in sorted(match.rglob("*")) if match.is_dir() else [match]:
             if file.is_file() and not _is_hidden(file.parts[typed:], path.parts):
                 files[file] = None
@@ -66,12 +65,8 @@ def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
 
 
 def _is_hidden(found: Iterable[str], typed: Sequence[str]) -> bool:
-    """Spark leaves _SUCCESS, _temporary and .crc beside the data, and Excel ~$ files."""
-    return any(
-        part.startswith((".", "~$")) or (part.startswith("_") and "=" not in part)
-        for part in found
-        if part not in typed
-    )
+    """A name that the user typed is never passed over."""
+    return any(is_hidden(part) for part in found if part not in typed)
 
 
 def path_of(file: File) -> PurePath:

@@ -11,7 +11,8 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from slatecast.errors import InputError, listed, printable, redacted
+from slatecast.errors import InputError, listed, printable
+from slatecast.urls import redacted
 
 _S3, _WEB = ("s3", "s3a"), ("http", "https")
 _AZURE = ("az", "azure", "adl", "abfs", "abfss")

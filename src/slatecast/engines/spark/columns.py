@@ -13,13 +13,13 @@ from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
 from slatecast.data.log import Log
 from slatecast.data.ordering import Group
-from slatecast.data.sources import is_url
 from slatecast.data.table import Table
 from slatecast.engines.local import BATCH_ROWS
 from slatecast.engines.spark.cluster import Spark, frame_of
 from slatecast.engines.spark.frames import Frame, fetched
 from slatecast.engines.spark.session import explained
-from slatecast.errors import InputError, redacted
+from slatecast.errors import InputError
+from slatecast.urls import is_url, redacted
 
 
 class Values:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 
-from slatecast.data.grouping import coalesce
+from slatecast.data.chunks import coalesce
 from slatecast.data.source import TRACE, Source, scanned
 from slatecast.data.stream import CHUNK_ROWS
 from slatecast.engines.spark.session import explained

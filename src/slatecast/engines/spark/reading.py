@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from slatecast.data.source import Source
-from slatecast.data.sources import Data, is_url, named_format
+from slatecast.data.sources import Data, named_format
 from slatecast.engines.spark.session import explained
-from slatecast.errors import printable, redacted
+from slatecast.errors import printable
+from slatecast.urls import is_url, redacted
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

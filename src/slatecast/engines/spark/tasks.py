@@ -17,7 +17,8 @@ import polars as pl
 import pyarrow as pa
 
 from slatecast.data.batch import MOST_SLOTS
-from slatecast.data.grouping import Runs, Scattered, Seen, coalesce
+from slatecast.data.chunks import coalesce
+from slatecast.data.grouping import Runs, Scattered, Seen
 from slatecast.data.keys import stable_hash
 from slatecast.data.ordering import Group, Ordering
 from slatecast.data.passes import each_row

@@ -13,7 +13,7 @@ from slatecast.data.batch import MOST_SLOTS, Batch
 from slatecast.data.fields import Field, Kind
 from slatecast.data.inputs import Inputs
 from slatecast.data.lists import Lists
-from slatecast.data.table import fold
+from slatecast.data.names import fold
 from slatecast.errors import InputError
 from slatecast.models.features import Features
 from slatecast.specs import Spec, count, number, parse

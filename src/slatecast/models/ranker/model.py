@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from slatecast.arrays import Floats, Ints, Keys
 from slatecast.data.keys import stable_hash
+from slatecast.data.names import fold
 from slatecast.data.parsing import parse_ids, parse_labels, parse_numbers
-from slatecast.data.table import fold
 from slatecast.errors import InputError
 from slatecast.models.archive import Archive, require
 from slatecast.models.features import SLOT, Vocabulary

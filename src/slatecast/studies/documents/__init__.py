@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slatecast.arrays import Floats
-from slatecast.data.log import Progress
+from slatecast.data.stream import Progress
 from slatecast.errors import InputError
 from slatecast.simulate.documents import DIMENSIONS, Documents
 from slatecast.simulate.slate_world import FREQUENT_LABELS

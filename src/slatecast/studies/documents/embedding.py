@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Floats
-from slatecast.data.log import Progress
+from slatecast.data.stream import Progress
 from slatecast.errors import InputError
 from slatecast.output import writing
 from slatecast.studies.documents.files import digest

@@ -11,22 +11,25 @@ import numpy as np
 
 from slatecast import engines
 from slatecast.data.batch import Batch
+from slatecast.data.column import Column, check_new
 from slatecast.data.inputs import Inputs
-from slatecast.data.log import Progress
-from slatecast.data.roles import DEFAULTS
+from slatecast.data.names import DEFAULTS
 from slatecast.data.sources import Data
-from slatecast.data.spill import room
+from slatecast.data.stream import Progress
 from slatecast.errors import InputError
 from slatecast.models.ranker.model import FILE, FOLDS, Model
-from slatecast.output import local, paths_among, private_folder, writing_all
-from slatecast.specs import Spec, confidence, number
+from slatecast.output import local, writing_all
+from slatecast.paths import paths_among
+from slatecast.scratch import private_folder, room
+from slatecast.specs import Spec, confidence, random_seed
 from slatecast.workflows.evaluate import evaluate
+from slatecast.workflows.files import files_read
 from slatecast.workflows.learn.scoring import contexts, write_scores
 from slatecast.workflows.learn.training import Recipe, cross_fit
+from slatecast.workflows.loggers import is_estimated, training_logger
 from slatecast.workflows.opening import LogOptions
 from slatecast.workflows.result import Caveat, Result
-from slatecast.workflows.rewriting import Column, write
-from slatecast.workflows.weights import files, id_columns, logger_of
+from slatecast.workflows.rewriting import id_columns, write
 
 CANDIDATES, LOG, RESULT = "candidates.parquet", "log.parquet", "result.json"
 
@@ -54,8 +57,8 @@ def train(
 ) -> Model:
     """Only the training of `learn`: it writes nothing, and does not value the model."""
     recipe, options = Recipe.of(method, cap, penalty), LogOptions(**roles)
-    seed = int(number(seed, "--seed", "a whole number from 0", lambda n: n >= 0 and n % 1 == 0))
-    if str(logger).strip().lower() == "estimated":
+    seed = random_seed(seed)
+    if is_estimated(logger):
         from slatecast.workflows.estimating import EstimatedLogger
 
         inputs = replace(options, propensity="none").open(log, candidates, rewards)
@@ -63,7 +66,7 @@ def train(
         estimated = EstimatedLogger(inputs)
         return cross_fit(inputs, options, estimated.policy, recipe, seed, progress, estimated.fit)
     inputs = options.open(log, candidates, rewards)
-    logging, _ = logger_of(inputs, options, logger, propensities)
+    logging, _ = training_logger(inputs, options, logger, propensities)
     return cross_fit(inputs, options, logging, recipe, seed, progress)
 
 
@@ -94,16 +97,17 @@ def learn(
     """
     options, level = LogOptions(**roles), confidence(level)
     inputs = options.open(log, candidates, rewards)
-    Column(column, inputs.need_candidates("Learning a policy").table).close()
+    check_new(column, inputs.need_candidates("Learning a policy").table)
     shared: dict[str, Any] = {
         "rewards": rewards,
         "logger": logger,
         "seed": seed,
         "progress": progress,
+        # A numbered copy of the log is Parquet, which does not say what its propensities mean.
+        "propensities": propensities or inputs.table.sources[0].meaning,
     }
-    shared["propensities"] = propensities or inputs.table.sources[0].meaning
     with ExitStack() as stack:
-        folder, read = _folder(output, stack), files(inputs)
+        folder, read = _folder(output, stack), files_read(inputs)
         numbered = inputs.roles.request is None
         names = [*[LOG] * numbered, CANDIDATES, FILE, RESULT]
         given = [*read, *paths_among(log, candidates, rewards)]

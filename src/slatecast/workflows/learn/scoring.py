@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from slatecast.data.batch import Batch
+from slatecast.data.column import Column
 from slatecast.data.fields import Field, Kind
 from slatecast.data.ordering import HELD_CELLS
 from slatecast.data.parsing import parse_labels
@@ -22,9 +23,11 @@ from slatecast.data.table import ORIGIN, Table
 from slatecast.errors import InputError
 from slatecast.models.features import SLOT
 from slatecast.models.ranker.model import FOLDS, Model
-from slatecast.output import paths_among, writing
+from slatecast.output import writing
+from slatecast.paths import paths_among
+from slatecast.workflows.files import files_of
 from slatecast.workflows.learn.training import folds_of
-from slatecast.workflows.rewriting import Column, format_of, whole, write
+from slatecast.workflows.rewriting import format_of, whole, write
 
 _REQUEST, _FOLD, _NUMBER = "request", "fold", "number"
 #: What joins the parts of an id that is in several columns.
@@ -44,11 +47,13 @@ def score(
     """Write the candidates with the model's score. `requests`, such as a log, gives the context."""
     format_of(output)
     read = paths_among(candidates, requests)
-    read += [] if isinstance(model, Model) else [os.fspath(model)] * Path(model).is_file()
-    model = model if isinstance(model, Model) else Model.load(model)
+    if not isinstance(model, Model):
+        if Path(model).is_file():  # a model's folder may take the output
+            read.append(os.fspath(model))
+        model = Model.load(model)
     table = Table(open_sources(candidates, "the candidates table"))
     log = None if requests is None else Table(open_sources(requests, "the requests"))
-    read += [source.name for each in (table, log) if each for source in each.sources]
+    read += files_of(table) + files_of(log)
     with writing(output, read) as draft:
         known = None
         if log:

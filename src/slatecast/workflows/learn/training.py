@@ -12,13 +12,15 @@ import polars as pl
 from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.batch import Batch
 from slatecast.data.inputs import Inputs
-from slatecast.data.log import Log, Progress
+from slatecast.data.log import Log
 from slatecast.data.roles import Level, Metric
+from slatecast.data.stream import Progress
 from slatecast.errors import InputError
 from slatecast.estimators.forms import Choice, mean
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.plan import Plan, Question
 from slatecast.estimators.terms import Term, View
+from slatecast.estimators.training import EXPLORED, STEP, no_exploration
 from slatecast.estimators.weights import SLATE, SLOT
 from slatecast.models import features as columns
 from slatecast.models.features import CLUSTER, KEY, PLACE, Features, training_frame
@@ -28,11 +30,10 @@ from slatecast.models.ranker.model import FOLDS, Model, fingerprint
 from slatecast.models.ranker.regression import Design, Fit, Rows, regress, usual_cap
 from slatecast.policies.policy import Gives, Policy
 from slatecast.policies.resolve import resolve_policies
-from slatecast.specs import number, one_of
+from slatecast.specs import number, one_of, optional_cap
 from slatecast.workflows.fitting import fit
 from slatecast.workflows.learn.objectives import Objective
 from slatecast.workflows.opening import LogOptions
-from slatecast.workflows.weights import EXPLORED, STEP, no_exploration
 
 #: Whether each method climbs an estimate.
 METHODS = {"regression": False, "unweighted": False, "ncis": True, "pi": True, "dr": True}
@@ -56,7 +57,7 @@ class Recipe:
     def of(cls, method: str, cap: object, penalty: object) -> "Recipe":
         return cls(
             one_of(method, "--method", {name: name for name in METHODS}),
-            None if cap is None else number(cap, "--cap", "above 0", lambda c: c > 0),
+            optional_cap(cap),
             number(penalty, "--penalty", "0 or more", lambda p: 0 <= p < math.inf),
         )
 

@@ -1,13 +1,12 @@
 """Saved tallies, and the result of several taken together."""
 
-import glob
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from slatecast import __version__
 from slatecast.errors import InputError
 from slatecast.inference.guardrails import Guardrails
+from slatecast.paths import matching
 from slatecast.specs import confidence, one_of
 from slatecast.workflows.evaluation import PER
 from slatecast.workflows.result import Result
@@ -32,7 +31,9 @@ def merge(
     Raises `InputError` if the tallies differ in settings or models, or hold a log twice.
     """
     given = tallies if isinstance(tallies, Iterable) and not isinstance(tallies, str) else [tallies]
-    names = [name for each in given for name in _expand(str(file_name(each)))]
+    patterns = [str(file_name(each)) for each in given]
+    # A pattern that matches nothing stays, to be named as missing.
+    names = [name for pattern in patterns for name in matching(pattern) or [pattern]]
     if not names:
         raise InputError("There is no tally to merge.\nSave one with --save-tally FILE.")
     per = None if per is None else one_of(per, "--per", PER)
@@ -51,9 +52,3 @@ def merge(
     logs = (name for part in whole.parts for name in (*part.read.log, *part.read.candidates))
     storage.save(replace(whole, version=__version__), target, [*names, *logs])
     return result.resting_on(target)
-
-
-def _expand(pattern: str) -> list[str]:
-    """A pattern that matches nothing stays, to be named as missing."""
-    found = [] if Path(pattern).exists() else glob.glob(pattern, recursive=True)  # noqa: PTH207
-    return sorted(found) or [pattern]

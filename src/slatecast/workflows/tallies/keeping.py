@@ -3,17 +3,18 @@
 import os
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 from slatecast import __version__
 from slatecast.data.fields import Kind
 from slatecast.data.inputs import Inputs
-from slatecast.data.log import Progress
+from slatecast.data.stream import Progress
 from slatecast.errors import InputError
-from slatecast.output import writing
-from slatecast.workflows.concluding import Read, files
+from slatecast.output import check_writable
+from slatecast.urls import is_url
+from slatecast.workflows.concluding import Read
 from slatecast.workflows.evaluation import Asked, Evaluation, holds_ids
+from slatecast.workflows.files import files_read
 from slatecast.workflows.fitted import Fitted
 from slatecast.workflows.result import Result
 from slatecast.workflows.tallies import storage
@@ -32,11 +33,12 @@ class Keeper:
     ) -> None:
         if add_to is not None and models_from is not None:
             raise InputError("--add-to uses its own tally's models.\nLeave out --models-from.")
-        for each in objects([asked.policies, asked.logger, asked.estimators]):
+        if found := [*objects([asked.policies, asked.logger, asked.estimators])]:
             raise InputError(
-                f"A tally cannot hold this {type(each).__name__}: only pickle could save it, or "
-                "show that a later run has the same one.\nAdd what it computes to the candidates "
-                "table, and name that column, as in softmax(COLUMN) or dr(predictions=COLUMN)."
+                f"A tally cannot hold this {type(found[0]).__name__}: only pickle could save it, "
+                "or show that a later run has the same one.\nAdd what it computes to the "
+                "candidates table, and name that column, as in softmax(COLUMN) or "
+                "dr(predictions=COLUMN)."
             )
         self._adds = add_to is not None
         self._source = file_name(add_to if self._adds else models_from)
@@ -61,10 +63,10 @@ class Keeper:
         if earlier:
             earlier.settings.check_same(settings, repr(self._source), _THIS)
         _check_no_ids(evaluation, settings)
-        protected = [*chain(*files(inputs)), *_abstractions(evaluation)]
+        protected = [*files_read(inputs), *_abstractions(evaluation)]
         protected += [self._source] if self._source and not self._adds else []
         if self._target is not None:
-            _check_writable(self._target, protected)
+            check_writable(self._target, protected)
 
         tallied = evaluation.tally(progress, earlier.fitted if earlier else None, fingerprint=True)
         assert tallied.fingerprint is not None
@@ -96,7 +98,7 @@ def file_name(given: File | None) -> str | None:
         return None
     if not isinstance(given, str | os.PathLike) or (name := os.fspath(given)) in ("", "-"):
         raise InputError(f"A tally is a file, and {str(given)[:40]!r} names none.")
-    if "://" in name:
+    if is_url(name):
         raise InputError(f"{name!r}: a tally is a local file.\nCopy it to and from the store.")
     return name
 
@@ -118,11 +120,6 @@ def _abstractions(evaluation: Evaluation) -> list[str]:
     """The files that lips loads or saves."""
     learners = evaluation.plan.learners
     return [name for each in learners for key in ("load", "save") if (name := vars(each).get(key))]
-
-
-def _check_writable(path: str, protected: list[str]) -> None:
-    with suppress(StopIteration), writing(path, protected):
-        raise StopIteration  # which leaves the file as it is
 
 
 def _stamp(path: str | None) -> tuple[int, int] | None:

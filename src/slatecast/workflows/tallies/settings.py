@@ -16,12 +16,13 @@ from slatecast.data.inputs import Inputs
 from slatecast.data.roles import Roles
 from slatecast.data.source import scanned
 from slatecast.data.table import Table
-from slatecast.errors import InputError, redacted
+from slatecast.errors import InputError
 from slatecast.estimators.plan import Plan
 from slatecast.inference.guardrails import Guardrail, Guardrails, resolve_guardrails
 from slatecast.models.reusing import Reusing
 from slatecast.policies.policy import Gives, Policy
 from slatecast.specs import Spec
+from slatecast.urls import redacted
 from slatecast.workflows.evaluation import Evaluation
 
 #: Those that only say how to read the sums.

@@ -1,6 +1,7 @@
 import pytest
 
-from slatecast.errors import InputError, listed, redacted
+from slatecast.errors import InputError, listed
+from slatecast.urls import redacted
 
 HIDDEN = {
     "s3://AKIA:secret@lake/log.parquet": "s3://***@lake/log.parquet",

@@ -1,0 +1,20 @@
+"""The files that a job reads, which its result names and its outputs must not replace."""
+
+from slatecast.data.inputs import Inputs
+from slatecast.data.table import Table
+
+
+def files_of(table: Table | None) -> list[str]:
+    """Its own, and then those of any rewards that are joined to it."""
+    if table is None:
+        return []
+    joined = table.joined.table if table.joined else None
+    return [source.name for source in table.sources] + files_of(joined)
+
+
+def candidate_files(inputs: Inputs) -> list[str]:
+    return files_of(inputs.candidates.table if inputs.candidates else None)
+
+
+def files_read(inputs: Inputs) -> list[str]:
+    return files_of(inputs.table) + candidate_files(inputs)
