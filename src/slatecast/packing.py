@@ -101,10 +101,20 @@ def unpooled(pools: Mapping[str, Any]) -> dict[str, Any]:
     return arrays
 
 
+def home_of(kind: type) -> str:
+    """Where a class is in the package, as in `data.profile:Spread`."""
+    return f"{kind.__module__.removeprefix('slatecast.')}:{kind.__qualname__}"
+
+
+def class_at(home: str) -> Any:
+    module, _, kind = home.partition(":")
+    return getattr(import_module(f"slatecast.{module}"), kind)
+
+
 def pack(value: Any) -> bytes:
     """For another process of the same job: classes go by where they are in this version."""
     arrays: dict[str, Any] = {}
-    text = json.dumps(flatten(value, arrays, lambda kind: f"{kind.__module__}:{kind.__name__}"))
+    text = json.dumps(flatten(value, arrays, home_of))
     file = io.BytesIO()
     described = np.frombuffer(text.encode(), np.uint8)
     np.savez(file, allow_pickle=False, text=described, **pooled(arrays))
@@ -112,9 +122,5 @@ def pack(value: Any) -> bytes:
 
 
 def unpack(packed: bytes) -> Any:
-    def named(name: str) -> Any:
-        module, _, kind = name.removeprefix("slatecast.").partition(":")
-        return getattr(import_module(f"slatecast.{module}"), kind)
-
     with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
-        return rebuild(json.loads(arrays["text"].tobytes()), unpooled(arrays), named)
+        return rebuild(json.loads(arrays["text"].tobytes()), unpooled(arrays), class_at)

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Ints, Keys
+from slatecast.data.keys import mix
 from slatecast.data.spill import MOST_PARTS, Spill
 
 _MOST_EDGES = 8
@@ -135,7 +136,7 @@ def _distinct(parts: list[Keys]) -> Keys:
 
 
 class Copies:
-    """Numbers the rows that share a key, from 0.
+    """Tells apart the rows that share a key, by counting them.
 
     It counts the first `most` keys or so, among which the common ones surely are. A later key
     that comes back in another chunk raises `Scattered`.
@@ -146,7 +147,11 @@ class Copies:
         self._keys, self._counts = np.zeros(1, np.uint64), np.zeros(1, np.int64)
         self.uncounted = Seen()
 
-    def number(self, keys: Keys) -> Keys:
+    def distinct(self, keys: Keys) -> Keys:
+        """A key of its own for each row."""
+        return mix(keys + self._numbers(keys))
+
+    def _numbers(self, keys: Keys) -> Keys:
         order = np.argsort(keys)
         runs = Runs.of(pl.DataFrame({"key": keys[order]}), "key")
         distinct, sizes = runs.ids("key").to_numpy(), runs.sizes

@@ -7,12 +7,13 @@ import polars as pl
 
 from slatecast.arrays import Floats, Keys
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+#: 2⁶⁴ over the golden ratio. It is odd, so multiplying by it loses no bit.
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def mix(values: Keys) -> Keys:
     """The SplitMix64 scrambler (Steele et al., 2014): one to one, and every bit moves."""
-    mixed = values + _GOLDEN
+    mixed = values + GOLDEN
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed ^= mixed >> np.uint64(shift)
         mixed *= np.uint64(factor)
@@ -39,7 +40,7 @@ def content_hash(rows: pl.DataFrame) -> Keys:
     """One hash of all the values in each row."""
     key = np.zeros(rows.height, np.uint64)
     for name in sorted(rows.columns):
-        key = key * _GOLDEN + stable_hash(rows.get_column(name))
+        key = key * GOLDEN + stable_hash(rows.get_column(name))
     return key
 
 

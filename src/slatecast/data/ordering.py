@@ -14,7 +14,6 @@ from slatecast.data.batch import MOST_SLOTS, ROW_KEY
 from slatecast.data.candidates import MISSING, MOST_CANDIDATES
 from slatecast.data.chunks import coalesce
 from slatecast.data.grouping import Copies, Runs, Scattered, in_order
-from slatecast.data.keys import mix
 from slatecast.data.spill import Dealt
 from slatecast.data.stream import Progress, Stream
 from slatecast.data.table import ORIGIN
@@ -193,6 +192,6 @@ def _lone_rows(chunks: Iterable[pl.DataFrame], counted: int) -> Iterator[Group]:
     copies = Copies(counted)
     for rows in coalesce(chunks, _COUNTED):
         keys = rows.get_column(ROW_KEY).to_numpy()
-        rows = rows.with_columns(pl.Series(ROW_KEY, mix(keys + copies.number(keys))))
+        rows = rows.with_columns(pl.Series(ROW_KEY, copies.distinct(keys)))
         yield Group(Runs(rows, np.arange(rows.height + 1)))
     copies.uncounted.check()

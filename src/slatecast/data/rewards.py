@@ -1,12 +1,11 @@
 """Rewards in a table of their own: events, joined to the log by key."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
-from types import SimpleNamespace
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -49,6 +48,18 @@ class Matches:
         self.origins = np.concatenate([self.origins, other.origins])
         self.slots = sorted({*self.slots, *other.slots})
         return self
+
+
+@dataclass(frozen=True)
+class _Hashing:
+    """Takes the place of `Events` in a log, and gives the hash of each row's keys as its field."""
+
+    keys: list[Field]
+    fields: dict[str, Field]
+    hashes: Callable[[pl.DataFrame], Keys]
+
+    def join(self, keys: pl.DataFrame, origins: pl.Series) -> dict[str, Keys]:
+        return dict.fromkeys(self.fields, self.hashes(keys))
 
 
 class Events:
@@ -190,9 +201,8 @@ class Events:
         def logged() -> Iterator[pl.DataFrame]:
             # The keys as `join` gets them: unchecked, as a condition may leave their rows out.
             log, field = copy(self._log), replace(self.keys[0], text=_ID, is_expression=True)
-            hashing = SimpleNamespace(keys=self.keys, fields={field.key: field})
-            hashing.join = lambda keys, _: {field.key: self._hashes(keys, self.keys, "log")}
-            log.joined = cast(Events, hashing)
+            hashes = partial(self._hashes, keys=self.keys, side="log")
+            log.joined = cast(Events, _Hashing(self.keys, {field.key: field}, hashes))
             done = 0
             for rows in log.chunks([field]):
                 marks.extend(rows[ORIGIN][-done % WINDOW_ROWS :: WINDOW_ROWS])

@@ -174,7 +174,7 @@ def _ids(sources: Sequence[Source]) -> list[_Ids]:
         copies = Copies(sys.maxsize)
         for rows in chunks:
             keys = rows["request"].to_numpy()
-            yield rows.with_columns(request=mix(keys + copies.number(keys)).view(np.int64))
+            yield rows.with_columns(request=copies.distinct(keys).view(np.int64))
 
     with closing(Dealt([hashed()], ["request"])) as dealt:
         chunks = (rows for (part,) in dealt for rows in numbered(part))

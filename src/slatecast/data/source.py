@@ -17,6 +17,10 @@ from slatecast.urls import redacted
 #: A last column, beyond those asked for, in the chunks of a source that numbers its own rows.
 TRACE = "\x1forigin"
 _SLICE_CELLS = 5_000_000
+#: How many values a list is taken to hold, in sizing a slice.
+_LIST_CELLS = 16
+#: How many of a row's first cells an error shows.
+_SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -67,30 +71,25 @@ class Source:
         if rows is None:
             yield from self.stream(places) if self.stream else self.select(places).collect_batches()
             return
-        step = _SLICE_CELLS // len(places) + 1
+        step = self.slice_rows(places)
         for start in rows[::step]:
             yield self.select(places).slice(start, min(step, rows.stop - start)).collect()
+
+    def slice_rows(self, places: Sequence[int]) -> int:
+        """The most rows of these columns to read at once."""
+        names = self.names
+        cells = sum(_LIST_CELLS if fold(names[place]) in self.lists else 1 for place in places)
+        return _SLICE_CELLS // cells + 1
 
     @cached_property
     def height(self) -> int:
         with self.reading():
-            return (
-                self.count()
-                if self.count
-                else int(self.select([0]).select(pl.len()).collect().item())
-            )
+            if self.count:
+                return self.count()
+            return int(self.select([0]).select(pl.len()).collect().item())
 
     def dtype(self, place: int) -> pl.DataType:
         return self.select([place]).collect_schema().dtypes()[0]
-
-    def cell(self, place: int, row: int) -> object:
-        if self.count is None:
-            return self.select([place]).slice(row, 1).collect().item()
-        for chunk in self.chunks([place]):
-            if row < chunk.height:
-                return chunk.item(row, 0)
-            row -= chunk.height
-        return None
 
     def place(self, row: int) -> str:
         """Where a user finds the row of this index."""
@@ -98,20 +97,36 @@ class Source:
 
     def reject(self, row: int, wanted: Sequence[str], problem: str, remedy: str) -> NoReturn:
         """Raise an error that shows the row's first cells, and those `wanted`."""
-        cells = []
-        for place, name in enumerate(self.names):
-            if place < min(8, len(self.columns)) or name in wanted:
-                try:
-                    with reading(self.name):
-                        value = self.cell(place, row)
-                except InputError:
-                    value = "?"  # a column that the job does not use may be unreadable
-                cells.append(f"{name.strip()}={'(blank)' if value is None else str(value)[:40]}")
+        names, first = self.names, min(_SHOWN, len(self.columns))
+        places = [place for place, name in enumerate(names) if place < first or name in wanted]
+        cells = (
+            f"{names[place].strip()}={'(blank)' if value is None else str(value)[:40]}"
+            for place, value in zip(places, self._cells(places, row), strict=True)
+        )
         sample = printable(", ".join(cells))
         raise InputError(f"{self.place(row)}{problem}.\nThe row: {sample}\n{remedy}")
 
     def reading(self) -> AbstractContextManager[None]:
         return reading(self.name, self.explain)
+
+    def _cells(self, places: Sequence[int], row: int) -> Sequence[object]:
+        """A column that the job does not use may be unreadable, and gives "?"."""
+        try:
+            with reading(self.name):
+                return self._row(places, row)
+        except InputError:
+            if len(places) == 1:
+                return ["?"]
+            return [self._cells([place], row)[0] for place in places]
+
+    def _row(self, places: Sequence[int], row: int) -> Sequence[object]:
+        if self.count is None:
+            return self.select(places).slice(row, 1).collect().row(0)
+        for chunk in self.chunks(places):
+            if row < chunk.height:
+                return chunk.row(row)[: len(places)]  # without any TRACE
+            row -= chunk.height
+        return [None] * len(places)
 
 
 @contextmanager

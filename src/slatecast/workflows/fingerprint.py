@@ -9,7 +9,7 @@ import polars as pl
 
 from slatecast.arrays import Keys
 from slatecast.data.batch import ROW_KEY, Batch
-from slatecast.data.keys import mix, stable_hash
+from slatecast.data.keys import GOLDEN, mix, stable_hash
 from slatecast.data.table import ORIGIN
 
 _SAMPLED = 512
@@ -17,7 +17,6 @@ _SAMPLED = 512
 _MOSTLY, _FEWEST = 0.9, 16
 #: Logs are compared only where one has any of the other's first few hashes.
 _HEADS = 4
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ def _content(batch: Batch) -> Keys:
     keys = {ORIGIN, ROW_KEY, roles.request and roles.request.key}
     for name in sorted(name for name in batch.rows.columns if name not in keys):
         column = batch.rows.get_column(name)
-        cells *= _ODD
+        cells *= GOLDEN
         if column.dtype.is_float():
             singles = batch.arranged(column.to_numpy()).astype(np.float32) + np.float32(0)
             cells += np.where(np.isnan(singles), np.uint32(1), singles.view(np.uint32))

@@ -77,47 +77,56 @@ class LogOptions:
         needs_reward: bool = True,
     ) -> Inputs:
         """Without an `engine`, it is Spark if any table is a Spark frame."""
-        frames: list[Data] = [data for data in (log, candidates, rewards) if is_frame(data)]
-        on_spark = bool(frames) if engine is None else one_of(engine, "--engine", _ENGINES)
-        spark = None if not on_spark else frames[0].sparkSession if frames else session()
-        request = ",".join(several(self.request)) or None
-        table = self._spread(self._table(log, "the log", spark, self.format), request)
-        offered = None
-        if candidates is not None:
-            offered = self._table(candidates, "the candidates table", spark)
-            if anchor := self._list(
-                offered, "item", self.item if str(self.item) in offered else None
-            ):
-                spread = spread_lists(offered.sources, anchor, slot=False, request=False)
-                offered = Table(spread, lists_spread=True)
+        spark = _session(engine, [log, candidates, rewards])
+        table = self._spread(self._table(log, "the log", spark, self.format))
+        offered = None if candidates is None else self._candidates(candidates, spark)
         if spark:
             from slatecast.engines.spark.cluster import attach
 
             attach(spark, [table, *filter(None, [offered])])
+        roles = self._roles(table, offered)
+        if rewards is not None:
+            table.joined = Events(self._table(rewards, "the rewards table", spark), table, roles)
+        roles = replace(roles, metrics=self._deciding_first(self._metrics(table, needs_reward)))
+        spec = None
+        if offered:
+            spec, roles = CandidateTable.beside(offered, table, roles)
+        context, features = several(self.context), several(self.features)
+        return Inputs(table, roles, spec, context, features, self._where(table), _weight(table))
+
+    @property
+    def _request(self) -> str | None:
+        return ",".join(several(self.request)) or None
+
+    def _candidates(self, data: Data, spark: Any) -> Table:
+        table = self._table(data, "the candidates table", spark)
+        anchor = self._list(table, "item", self.item if str(self.item) in table else None)
+        if not anchor:
+            return table
+        spread = spread_lists(table.sources, anchor, slot=False, request=False)
+        return Table(spread, lists_spread=True)
+
+    def _roles(self, table: Table, offered: Table | None) -> Roles:
+        """All but the metrics, which may come from a table that is joined by these."""
         slot = find(table, "slot", self.slot)
-        combine = one_of(self.combine or "sum", "--combine", {"sum": Level.SUM, "any": Level.ANY})
-        roles = Roles(
-            request=find_request(table, request, slot),
+        return Roles(
+            request=find_request(table, self._request, slot),
             slot=slot,
             item=find(table, "item", self.item),
             user=find(table, "user", self.user),
             propensity=find(table, "propensity", self._logged_propensity(table, offered)),
             metrics=(),
         )
-        wanted = several(self.reward), several(self.slate_reward), combine, self._bounds()
-        if rewards is None:
-            named = [*wanted[:2], *(default_names(table, r) for r in ("reward", "slate-reward"))]
-            wanted = wanted if needs_reward or any(named) else (["0"], *wanted[1:])
-            roles = replace(roles, metrics=find_metrics(table, *wanted))
-        else:
-            events = Events(self._table(rewards, "the rewards table", spark), table, roles)
-            roles, table.joined = replace(roles, metrics=events.metrics(*wanted)), events
-        roles = replace(roles, metrics=self._deciding_first(roles.metrics))
-        spec = None
-        if offered:
-            spec, roles = CandidateTable.beside(offered, table, roles)
-        context, features = several(self.context), several(self.features)
-        return Inputs(table, roles, spec, context, features, self._where(table), _weight(table))
+
+    def _metrics(self, table: Table, needs_reward: bool) -> tuple[Metric, ...]:
+        rewards, slate_rewards = several(self.reward), several(self.slate_reward)
+        combine = one_of(self.combine or "sum", "--combine", {"sum": Level.SUM, "any": Level.ANY})
+        if table.joined:
+            return table.joined.metrics(rewards, slate_rewards, combine, self._bounds())
+        has_default = default_names(table, "reward") or default_names(table, "slate-reward")
+        if not (needs_reward or rewards or slate_rewards or has_default):
+            rewards = ["0"]
+        return find_metrics(table, rewards, slate_rewards, combine, self._bounds())
 
     def _deciding_first(self, metrics: tuple[Metric, ...]) -> tuple[Metric, ...]:
         if self.decides is None:
@@ -138,7 +147,7 @@ class LogOptions:
         sources = spark_sources(data, label, file_format, spark)
         return Table(sources or open_sources(data, label, file_format, names))
 
-    def _spread(self, table: Table, request: str | None) -> Table:
+    def _spread(self, table: Table) -> Table:
         """A log that has a row for each request, with lists, as a row for each item."""
         if not table.lists:
             return table
@@ -147,12 +156,11 @@ class LogOptions:
         given = [("item", self.item), ("propensity", self.propensity), ("slot", self.slot)]
         given += [("reward", text) for text in rewards] or [("reward", None)]
         anchors = (self._list(table, role, text) for role, text in given)
-        if (
-            anchor := next((name for name in anchors if name and name not in searched), None)
-        ) is None:
+        anchor = next((name for name in anchors if name and name not in searched), None)
+        if anchor is None:
             return table
         slot = self.slot is None and not default_names(table, "slot")
-        unnamed = request is None and not default_names(table, "request")
+        unnamed = self._request is None and not default_names(table, "request")
         if unnamed and table.sources[0].traced:
             raise InputError(
                 f"{table.name} has lists but no request column, and Spark's rows have no order by "
@@ -213,6 +221,15 @@ class LogOptions:
         if len(ends) != 2 or ends[0] >= ends[1]:
             raise InputError("--reward-range takes LOW and HIGH, with LOW below HIGH.")
         return ends[0], ends[1]
+
+
+def _session(engine: str | None, tables: Sequence[Data]) -> Any:
+    """Spark's, if the job runs there."""
+    frames = [data for data in tables if is_frame(data)]
+    on_spark = bool(frames) if engine is None else one_of(engine, "--engine", _ENGINES)
+    if not on_spark:
+        return None
+    return frames[0].sparkSession if frames else session()
 
 
 def _weight(table: Table) -> Field | None:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import polars as pl
 
-from slatecast.data.names import fold
 from slatecast.data.readers.files import File, is_zipped, opened
 from slatecast.data.readers.held import ZIPPED, Held
 from slatecast.data.readers.parts import in_parts
@@ -17,9 +16,6 @@ from slatecast.data.readers.stores import Remote
 from slatecast.data.source import Source, scanned
 from slatecast.errors import InputError
 
-_SLICE_CELLS = 5_000_000
-#: How many values a list is taken to hold, in sizing a slice.
-_LIST_CELLS = 16
 _PART_BYTES = 8 << 20
 
 
@@ -60,17 +56,12 @@ def read_parquet(name: str, path: Path, keys: Mapping[str, str | None], held: He
 
     def stream(places: Sequence[int]) -> Iterator[pl.DataFrame]:
         # Left to stream, Polars reads several whole row groups ahead, however large they are.
-        scan, most, start = source.select(places), _most_rows(source, places), 0
+        scan, most, start = source.select(places), source.slice_rows(places), 0
         for rows in _slices(row_groups(), most) if source.height > most else [source.height]:
             yield scan.slice(start, rows).collect()
             start += rows
 
     return replace(source, stream=stream, seekable=isinstance(content, Path))
-
-
-def _most_rows(source: Source, places: Sequence[int]) -> int:
-    cells = sum(_LIST_CELLS if fold(source.names[p]) in source.lists else 1 for p in places)
-    return _SLICE_CELLS // cells + 1
 
 
 def _slices(row_groups: list[int], most: int) -> Iterator[int]:
@@ -97,7 +88,7 @@ def read_arrow(name: str, path: Path, keys: Mapping[str, str | None], held: Held
 
     def stream(places: Sequence[int]) -> Iterator[pl.DataFrame]:
         # One scan would keep all that it has read mapped. A slice decodes each batch it touches.
-        step = _most_rows(source, places)
+        step = source.slice_rows(places)
         if source.height > step:
             step = max(step, math.ceil(source.height / _batches(content)))
         scan = source.select(places)

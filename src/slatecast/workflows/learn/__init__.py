@@ -1,19 +1,13 @@
 """Train a scoring policy on a log, and value it on users that it never saw."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from slatecast import engines
-from slatecast.data.batch import Batch
-from slatecast.data.column import Column, check_new
-from slatecast.data.inputs import Inputs
-from slatecast.data.names import DEFAULTS
+from slatecast.data.column import check_new
 from slatecast.data.sources import Data
 from slatecast.data.stream import Progress
 from slatecast.errors import InputError
@@ -24,12 +18,14 @@ from slatecast.scratch import private_folder, room
 from slatecast.specs import Spec, confidence, random_seed
 from slatecast.workflows.evaluate import evaluate
 from slatecast.workflows.files import files_read
+from slatecast.workflows.learn.numbering import called, number_rows
+from slatecast.workflows.learn.recipe import Recipe
 from slatecast.workflows.learn.scoring import contexts, write_scores
-from slatecast.workflows.learn.training import Recipe, cross_fit
+from slatecast.workflows.learn.training import cross_fit
 from slatecast.workflows.loggers import is_estimated, training_logger
 from slatecast.workflows.opening import LogOptions
 from slatecast.workflows.result import Caveat, Result
-from slatecast.workflows.rewriting import id_columns, write
+from slatecast.workflows.rewriting import id_columns
 
 CANDIDATES, LOG, RESULT = "candidates.parquet", "log.parquet", "result.json"
 
@@ -115,8 +111,9 @@ def learn(
         paths = stack.enter_context(writing_all([folder / name for name in names], given))
         drafts = dict(zip(names, paths, strict=True))
         if numbered:
-            name = _number_rows(inputs, log := drafts[LOG], progress)
-            stack.enter_context(_called(drafts[LOG], inputs.table.name))
+            log = drafts[LOG]
+            name = number_rows(inputs, log, progress)
+            stack.enter_context(called(log, inputs.table.name))
             options = replace(options, request=name, format=None)
             inputs = options.open(log, candidates, rewards)
         assert inputs.candidates is not None
@@ -169,36 +166,6 @@ def _folder(output: str | os.PathLike[str] | None, stack: ExitStack) -> Path:
             if (folder / name).exists():
                 raise InputError(f"{str(folder / name)!r} exists already.\nChoose another folder.")
     return folder
-
-
-@contextmanager
-def _called(draft: Path, name: str) -> Iterator[None]:
-    """Errors name the user's file, not the copy of it, which is gone when they are read."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(str(error).replace(str(draft), name)) from None
-
-
-class _Nothing:
-    def merge(self, other: "_Nothing") -> "_Nothing":
-        return self
-
-
-def _number_rows(inputs: Inputs, draft: Path, progress: Progress | None) -> str:
-    """Write the log with an id for each row, by which candidates can join it. Returns its name."""
-    taken = any(name in inputs.table for name in DEFAULTS["request"])
-    with closing(Column("row_id" if taken else "request", inputs.table, np.int64)) as ids:
-
-        def put(batch: Batch) -> _Nothing:
-            ids.put_batch(batch, (batch.keys >> np.uint64(1)).astype(np.int64))
-            return _Nothing()
-
-        inputs.context  # noqa: B018 (a row's key is a hash of the fields that are read)
-        with closing(inputs.open(progress)) as opened:
-            engines.run(opened, put, "Numbering rows")
-        write(ids, draft, id_columns(inputs))
-    return ids.name
 
 
 def _caveats(model: Model, policy: str) -> list[Caveat]:

@@ -1,15 +1,13 @@
 """From a log to a model with a fit for each fold of its users."""
 
-import math
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from slatecast.arrays import Floats, Ints, Keys, Mask
+from slatecast.arrays import Ints, Keys
 from slatecast.data.batch import Batch
 from slatecast.data.inputs import Inputs
 from slatecast.data.log import Log
@@ -27,39 +25,19 @@ from slatecast.models.features import CLUSTER, KEY, PLACE, Features, training_fr
 from slatecast.models.learner import Learner, Sample
 from slatecast.models.ranker.basis import Basis, distinct
 from slatecast.models.ranker.model import FOLDS, Model, fingerprint
-from slatecast.models.ranker.regression import Design, Fit, Rows, regress, usual_cap
+from slatecast.models.ranker.regression import Rows, regress
 from slatecast.policies.policy import Gives, Policy
 from slatecast.policies.resolve import resolve_policies
-from slatecast.specs import number, one_of, optional_cap
 from slatecast.workflows.fitting import fit
-from slatecast.workflows.learn.objectives import Objective
+from slatecast.workflows.learn.climbing import MOST_OFFERED, Climb, sharpness
+from slatecast.workflows.learn.recipe import Recipe
 from slatecast.workflows.opening import LogOptions
 
-#: Whether each method climbs an estimate.
-METHODS = {"regression": False, "unweighted": False, "ncis": True, "pi": True, "dr": True}
-_MOST_ROWS, _MOST_CELLS, _MOST_OFFERED = 500_000, 30_000_000, 3_000_000
+_MOST_ROWS, _MOST_CELLS = 500_000, 30_000_000
 _FEWEST_REWARDS, _FEWEST_EXPLORED, _FEWEST_USERS = 30, 30, 25
 #: The log Bayes factor below which a fold's fit is taken for noise, and scores all items alike.
 #: Folds train on each other, so without this they would confirm each other's luck.
 _EVIDENCE = 3.0
-#: The standard deviation of scores, before any climb.
-_SPREAD = 2.0
-
-
-@dataclass(frozen=True)
-class Recipe:
-    method: str = "regression"
-    cap: float | None = None
-    #: Standard errors to take off an estimate that is climbed.
-    penalty: float = 1.0
-
-    @classmethod
-    def of(cls, method: str, cap: object, penalty: object) -> "Recipe":
-        return cls(
-            one_of(method, "--method", {name: name for name in METHODS}),
-            optional_cap(cap),
-            number(penalty, "--penalty", "0 or more", lambda p: 0 <= p < math.inf),
-        )
 
 
 def folds_of(clusters: Keys) -> Ints:
@@ -71,11 +49,11 @@ def cross_fit(
     options: LogOptions,
     logger: Policy,
     recipe: Recipe,
-    seed: int = 0,
-    progress: Progress | None = None,
+    seed: int,
+    progress: Progress | None,
     fit_logger: Callable[[Log, int], object] | None = None,
 ) -> Model:
-    offered, climbs = inputs.need_candidates("Learning a policy"), METHODS[recipe.method]
+    offered, climbs = inputs.need_candidates("Learning a policy"), recipe.climbs
     policies = resolve_policies(inputs, {"uniform": "uniform()"}, None)
     # A climb needs the policy's chances in closed form, which a ranking's marginals lack.
     sources = [(Gives.MARGINAL, SLOT), (Gives.PREFIX, STEP)]
@@ -87,7 +65,7 @@ def cross_fit(
             "\nUse regression, ncis or dr, or describe the logger in full with --logger."
         )
     width = offered.table.height / (inputs.table.height if offered.request else 1)
-    rows = min(_MOST_ROWS, int(_MOST_OFFERED / width) + 1) if climbs and width else _MOST_ROWS
+    rows = min(_MOST_ROWS, int(MOST_OFFERED / width) + 1) if climbs and width else _MOST_ROWS
     setting = Setting(inputs, logger, policies["uniform"], inputs.roles.metrics[0])
     trainer = _Trainer(setting, options, Features.of(inputs), weight, recipe, rows)
     needed = mean(replace(weight, needs=weight.needs | {trainer}))
@@ -131,7 +109,7 @@ class _Trainer(Learner[Model]):
             pl.Series(name, np.broadcast_to(value.reshape(batch.size, -1), shape).ravel())
             for name, value in values.items()
         )
-        return frame.with_columns(self._lists(batch)) if METHODS[self.recipe.method] else frame
+        return frame.with_columns(self._lists(batch)) if self.recipe.climbs else frame
 
     def _lists(self, batch: Batch) -> list[pl.Series]:
         """Each list of candidates, on the first row that picks from it, and each row's pick."""
@@ -164,7 +142,7 @@ class _Trainer(Learner[Model]):
         rows = Rows(basis, *bases, item, request, shown["reward"].to_numpy(), per_item, weight)
         clusters = requests[CLUSTER].to_numpy()
         folds, coefficients = folds_of(clusters), np.zeros((FOLDS, *basis.shape), np.float32)
-        climb = _Climb(self, shown, rows) if METHODS[recipe.method] else None
+        climb = Climb(recipe, self.weight, shown, rows) if recipe.climbs else None
         for fold in range(FOLDS):
             fitted = regress(training := rows.take(folds != fold), recipe.cap)
             if fitted.evidence > _EVIDENCE:
@@ -172,7 +150,7 @@ class _Trainer(Learner[Model]):
                 if climb:
                     checking = folds_of(clusters // np.uint64(FOLDS)) == 0
                     w = w + climb.change(folds != fold, checking, [sample.seed, fold])
-                coefficients[fold] = _sharpness(training, fitted) * w * basis.telling[:, None]
+                coefficients[fold] = sharpness(training, fitted) * w * basis.telling[:, None]
             if sample.progress:
                 sample.progress("Training", fold + 1, FOLDS)
         prints = fingerprint(requests[KEY].to_numpy())
@@ -207,70 +185,3 @@ def _check(inputs: Inputs, rewarded: pl.DataFrame, requests: pl.DataFrame) -> No
             f"{name} has too few users to hold some out: {users}, and it takes {_FEWEST_USERS}.\n"
             "Use more data, or --user none if the requests are independent."
         )
-
-
-def _sharpness(rows: Rows, fitted: Fit) -> float:
-    """The factor that gives the scores of the shown items a standard deviation of `_SPREAD`."""
-    telling = fitted.coefficients * rows.basis.telling[:, None]
-    scores = Design(rows, np.arange(len(rows.item))).forward(telling)
-    return _SPREAD / (float(scores.std()) or 1.0)
-
-
-class _Climb:
-    """The sample with all its candidates, padded for JAX."""
-
-    def __init__(self, trainer: _Trainer, shown: pl.DataFrame, rows: Rows) -> None:
-        from slatecast.models.ranker.ascent import Ascent, Slates
-
-        self.rows, self.place, self.recipe = rows, shown[PLACE].to_numpy(), trainer.recipe
-        heads = shown["offered"].is_not_null().to_numpy()
-        lists = shown.select(columns.SLOT, "offered").filter(heads)
-        sizes = lists["offered"].list.len().to_numpy().astype(np.int64)
-        shape = len(rows.contexts), int(self.place[heads].max()) + 1, int(sizes.max())
-        if math.prod(shape) > 10 * _MOST_OFFERED:
-            raise InputError(
-                f"--method {self.recipe.method} pads every list to the longest, of {shape[2]:,} "
-                "candidates, and that is too much for this log.\nUse --method regression."
-            )
-        items, item = distinct(lists.explode("offered").unnest("offered"))
-        offered = np.full(shape, -1, np.int32)
-        within = np.arange(len(item)) - np.repeat(sizes.cumsum() - sizes, sizes)
-        offered[rows.request[heads].repeat(sizes), self.place[heads].repeat(sizes), within] = item
-        encoded = rows.basis.item.encode(items)
-        self.items = encoded.codes, encoded.numbers
-
-        whole, weight = trainer.weight is SLATE, shown["weight"].to_numpy()
-        if whole:
-            weight = weight ** (1 / np.bincount(rows.request)[rows.request])
-        cap = self.recipe.cap or usual_cap(len(weight))
-        objective = Objective(self.recipe.method, cap, rows.per_item, whole)
-        ranking = shape[1] == 1 and trainer.weight is not SLOT
-        self.how = Ascent(objective, conditional=ranking)
-        choice = self._padded(shown["choice"].to_numpy() + 1).astype(np.int32) - 1
-        self.slates = Slates(rows.contexts, offered, choice, self._padded(weight), None, None)
-
-    def change(self, training: Mask, checking: Mask, seed: list[int]) -> Floats:
-        """What climbing adds to a regression. It stops where requests that it never saw say so."""
-        from slatecast.models.ranker.ascent import ascend
-
-        rows, split = self.rows, (training & ~checking, training & checking)
-        if not all(part.any() for part in split):
-            return np.zeros(rows.basis.shape)
-        fitted = regress(climbing := rows.take(split[0]), self.recipe.cap)
-        low, span = climbing.reward.min(), np.ptp(climbing.reward) or 1.0
-        starts = rows.starts
-        odds = Design(rows, starts).forward(fitted.coefficients)
-        odds = odds.repeat(np.diff(starts, append=len(rows.item)))
-        odds += (fitted.odds - odds[split[0][rows.request]]).mean()
-        slates = self.slates._replace(
-            reward=self._padded((rows.reward - low) / span), odds=self._padded(odds)
-        )
-        start = fitted.coefficients, fitted.deviations, _sharpness(climbing, fitted)
-        parts = np.flatnonzero(split[0]), np.flatnonzero(split[1])
-        rng = np.random.default_rng(seed)
-        return ascend(self.how, slates, self.items, start, parts, self.recipe.penalty, rng)
-
-    def _padded(self, values: Any) -> Floats:
-        padded = np.zeros((len(self.rows.contexts), self.place.max() + 1))
-        padded[self.rows.request, self.place] = values
-        return padded

@@ -4,13 +4,12 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping
-from importlib import import_module
 from typing import Any
 
 from slatecast import __version__
 from slatecast.errors import InputError
 from slatecast.models.archive import Archive, require
-from slatecast.packing import flatten, pooled, rebuild, unpooled
+from slatecast.packing import class_at, flatten, home_of, pooled, rebuild, unpooled
 from slatecast.workflows.tallies.record import Record
 
 _ARCHIVE = Archive(
@@ -75,7 +74,7 @@ _CLASSES = {
     "lips layout": "models.abstractions.layout:Layout",
     "lips network": "models.abstractions.networks:Network",
 }
-_NAMES = {f"slatecast.{home}": name for name, home in _CLASSES.items()}
+_NAMES = {home: name for name, home in _CLASSES.items()}
 
 
 def save(record: Record, path: str | os.PathLike[str], inputs: Iterable[str]) -> None:
@@ -109,9 +108,8 @@ def digest(value: object) -> str:
 
 
 def _name(kind: type) -> str:
-    return _NAMES[f"{kind.__module__}:{kind.__qualname__}"]
+    return _NAMES[home_of(kind)]
 
 
 def _named(name: str) -> Any:
-    module, _, kind = _CLASSES[name].partition(":")
-    return getattr(import_module(f"slatecast.{module}"), kind)
+    return class_at(_CLASSES[name])
