@@ -35,6 +35,10 @@ class Group:
     offered: tuple[Runs, Ints] | None = None
 
 
+def each_row(rows: pl.DataFrame) -> Group:
+    return Group(Runs(rows, np.arange(rows.height + 1)))
+
+
 class Ordering:
     """`streams` are the log, and then any candidates that are keyed by request."""
 
@@ -193,5 +197,5 @@ def _lone_rows(chunks: Iterable[pl.DataFrame], counted: int) -> Iterator[Group]:
     for rows in coalesce(chunks, _COUNTED):
         keys = rows.get_column(ROW_KEY).to_numpy()
         rows = rows.with_columns(pl.Series(ROW_KEY, copies.distinct(keys)))
-        yield Group(Runs(rows, np.arange(rows.height + 1)))
+        yield each_row(rows)
     copies.uncounted.check()

@@ -6,12 +6,9 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Protocol, Self, TypeVar
 
-import numpy as np
-import polars as pl
-
 from slatecast.data.fields import Field
 from slatecast.data.grouping import Runs
-from slatecast.data.ordering import Group, Ordering
+from slatecast.data.ordering import Group, Ordering, each_row
 from slatecast.data.stream import Stream
 from slatecast.data.table import Table
 
@@ -45,10 +42,6 @@ class _Counts:
 
 def total(parts: Iterable[M]) -> M:
     return reduce(lambda whole, part: whole.merge(part), parts)
-
-
-def each_row(rows: pl.DataFrame) -> Group:
-    return Group(Runs(rows, np.arange(rows.height + 1)))
 
 
 def count(

@@ -1,6 +1,5 @@
 """Rewards in a table of their own: events, joined to the log by key."""
 
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from copy import copy
@@ -12,19 +11,11 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Ints, Keys
+from slatecast.data.event_columns import EventColumns
 from slatecast.data.fields import Field, Kind
-from slatecast.data.roles import (
-    Level,
-    Metric,
-    Roles,
-    default_names,
-    find,
-    find_beside,
-    find_metrics,
-)
 from slatecast.data.spill import WINDOW_ROWS, Dealt, RowValues
 from slatecast.data.table import ORIGIN, Table
-from slatecast.errors import InputError, listed
+from slatecast.errors import InputError
 
 #: So many events, with none in the log's slot 0, are taken to count slots from 1.
 _TELLING = 20
@@ -65,93 +56,27 @@ class _Hashing:
 class Events:
     """Each key's rewards, summed. It fills the log's `Table.joined`."""
 
-    def __init__(self, table: Table, log: Table, roles: Roles) -> None:
-        self.table, self._log = table, log
-        request = _request(table, log, roles.request)
-        ours = {"request": request, "slot": roles.slot, "item": roles.item}
-        theirs = {role: find_beside(table, role, field) for role, field in ours.items()}
-        if not (ours["request"] and theirs["request"]):
-            (table if request else log).missing(
-                "no request column, by which --rewards are joined. Name it with --request."
-            )
-        self.keys: list[Field] = []
-        self._theirs: list[Field] = []
-        for role, own in ours.items():
-            if own and (other := theirs[role]):
-                whole = own.whole and other.whole
-                self.keys.append(replace(own, whole=whole))
-                self._theirs.append(replace(other, whole=whole))
-        if len(self.keys) == 1 and (unused := theirs["item"] or theirs["slot"]):
-            log.missing(f"no column to join {unused.text!r} of {table.name} to.")
-        self._per_slate = len(self.keys) == 1 and request is roles.request
-        self.fields: dict[str, Field] = {}
-        #: The fields that hold one value for a slate, on any number of its rows.
-        self._repeated: set[str] = set()
+    def __init__(self, table: Table, log: Table, columns: EventColumns) -> None:
+        self.table, self._log, self._columns = table, log, columns
+        self.keys, self.fields = columns.ours, columns.fields
         #: The lowest and highest slots that were seen in each table.
         self._slots: dict[str, set[float]] = {"events": set(), "log": set()}
         #: The rewards by the log's rows, where the events are too many to hold.
         self._ahead: RowValues | None = None
         #: How many events there are, and how many that are no longer held matched nothing.
         self._total = self._passed = 0
-
-    def metrics(
-        self,
-        rewards: Sequence[str],
-        slate_rewards: Sequence[str],
-        combine: Level,
-        bounds: tuple[float, float] | None,
-    ) -> tuple[Metric, ...]:
-        """As `find_metrics`. A reward whose columns the log alone has is read from the log."""
-        table, log = self.table, self._log
-        if not (rewards or slate_rewards):
-            rewards = default_names(table, "reward")
-            slate_rewards = [] if rewards else default_names(table, "slate-reward")
-            if not (rewards or slate_rewards):
-                self._check_rows_are_events()
-        by_item = len(self.keys) > 1
-        if slate_rewards and by_item:
-            self.keys, self._theirs, self._per_slate = self.keys[:1], self._theirs[:1], True
-            if rewards:
-                raise InputError(f"Give the rewards of {table.name} all by item or all by slate.")
-        metrics: list[Metric] = []
-        for text in [*rewards, *slate_rewards] or [""]:
-            columns = table.reads(text) if text else ()
-            if text and any(c not in table for c in columns) and all(c in log for c in columns):
-                both = ([], [text]) if text in slate_rewards else ([text], [])
-                metrics += find_metrics(log, *both, combine, None)
-                continue
-            # In a table that has no reward column, each row is worth 1.
-            repeats = bool(by_item and slate_rewards and columns)
-            own = table.field(text or "1", Kind.MEASURE if repeats else Kind.REWARD, "--reward")
-            field = replace(own, text=own.text if text else "events", is_expression=True)
-            self.fields[field.key] = own
-            self._repeated |= {field.key} if repeats else set()
-            metrics.append(Metric(field, Level.SLATE if self._per_slate else combine))
-        if not self.fields:
-            raise InputError(f"No reward is read from {table.name}.\nName one of its columns.")
-        self._any_only = self._per_slate and combine is Level.ANY
         self._read()
-        return (replace(metrics[0], bounds=bounds), *metrics[1:])
-
-    def _check_rows_are_events(self) -> None:
-        keys = {column for key in self._theirs for column in key.columns}
-        others = [name for key, name in self.table.columns.items() if key and key not in keys]
-        if found := [name for name in others if _may_say_no_event(self.table, name)]:
-            raise InputError(
-                f"{self.table.name} has no reward column, so each row would count as an event, "
-                f"even with a 0 in {listed(found)}.\nName the reward, as in "
-                f"--reward {shlex.quote(found[0])}, or count every row with --reward 1."
-            )
 
     def _read(self) -> None:
         def keyed(rows: pl.DataFrame) -> pl.DataFrame:
-            return pl.DataFrame({_ID: self._hashes(rows, self._theirs, "events")}).with_columns(
+            ids = self._hashes(rows, self._columns.theirs, "events")
+            return pl.DataFrame({_ID: ids}).with_columns(
                 rows.get_column(ORIGIN),
                 pl.lit(1, pl.Int64).alias(_COUNT),
                 *(rows.get_column(own.key).alias(key) for key, own in self.fields.items()),
             )
 
-        chunks = map(keyed, self.table.chunks([*self._theirs, *self.fields.values()]))
+        chunks = map(keyed, self.table.chunks([*self._columns.theirs, *self.fields.values()]))
         height = self.table.height
         if self._log.cluster and height > _MOST_SHIPPED:
             raise InputError(
@@ -167,14 +92,13 @@ class Events:
         """A row for each key, in order. Such rows can be summed again."""
         rows = rows.sort(_ID, *self.fields)  # in one order, so sums round alike
         ids, origins = rows[_ID].to_numpy(), rows[ORIGIN].to_numpy()
+        repeated = self._columns.repeated
         starts = np.flatnonzero(np.r_[True, ids[1:] != ids[:-1]])
         sums = {
-            key: (np.fmax if key in self._repeated else np.add).reduceat(
-                rows[key].to_numpy(), starts
-            )
+            key: (np.fmax if key in repeated else np.add).reduceat(rows[key].to_numpy(), starts)
             for key in (_COUNT, *self.fields)
         }
-        for key in self._repeated:
+        for key in repeated:
             highest = sums[key].repeat(np.diff(starts, append=len(ids)))
             if (lower := rows[key].to_numpy() < highest).any():
                 self.table.reject(
@@ -190,7 +114,7 @@ class Events:
         self._ids, self._counts = summed[_ID].to_numpy(), summed[_COUNT].to_numpy()
         self._total += int(self._counts.sum())
         self._sums = {key: np.nan_to_num(summed[key].to_numpy()) for key in self.fields}
-        if self._any_only:
+        if self._columns.any_only:
             self._sums = {key: (sums > 0) * 1.0 for key, sums in self._sums.items()}
         vars(self).pop("_owners", None)
 
@@ -276,7 +200,7 @@ class Events:
 
     def _claim(self, hit: Ints, rows: Ints) -> None:
         self._owners[hit] = np.where(self._owners[hit] < 0, rows, self._owners[hit])
-        if not self._per_slate and (twice := self._owners[hit] != rows).any():
+        if not self._columns.per_slate and (twice := self._owners[hit] != rows).any():
             self._log.reject(
                 int(rows[twice][0]),
                 self.keys[-1],
@@ -328,27 +252,3 @@ class Events:
         for slots in (rows.get_column(key.key).to_numpy() for key in keys if key.kind is Kind.SLOT):
             self._slots[side] |= {float(slots.min()), float(slots.max())}
         return pl.DataFrame([rows.get_column(key.key) for key in keys]).hash_rows().to_numpy()
-
-
-def _request(events: Table, log: Table, request: Field | None) -> Field | None:
-    """The log's key. If the events lack the request's column, they name a default one."""
-    if request is None:
-        return find(log, "request")
-    names = default_names(log, "request")
-    names = [name for name in names if name in events] or names
-    if all(c in events for c in request.columns) or len(names) != 1 or (*names,) == request.columns:
-        return request
-    return find(log, "request", names[0])
-
-
-def _may_say_no_event(table: Table, column: str) -> bool:
-    """Whether it holds zeros, and either they are most of it or the rest are ones."""
-    zeros = ones = filled = 0
-    try:
-        for rows in table.chunks([table.field(column, Kind.MEASURE, "--reward")]):
-            values = rows.to_series().to_numpy()
-            zeros, ones = zeros + (values == 0).sum(), ones + (values == 1).sum()
-            filled += (~np.isnan(values)).sum()
-    except InputError:  # it is not numbers
-        return False
-    return bool(zeros and (zeros + ones == filled or 2 * zeros > filled))

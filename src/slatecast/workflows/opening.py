@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from slatecast.data.candidates import CandidateTable
+from slatecast.data.event_columns import find_event_columns
 from slatecast.data.expressions import parse_sql
 from slatecast.data.fields import Field, Kind
 from slatecast.data.inputs import Inputs
@@ -85,9 +86,9 @@ class LogOptions:
 
             attach(spark, [table, *filter(None, [offered])])
         roles = self._roles(table, offered)
-        if rewards is not None:
-            table.joined = Events(self._table(rewards, "the rewards table", spark), table, roles)
-        roles = replace(roles, metrics=self._deciding_first(self._metrics(table, needs_reward)))
+        events = None if rewards is None else self._table(rewards, "the rewards table", spark)
+        metrics = self._metrics(table, events, roles, needs_reward)
+        roles = replace(roles, metrics=self._deciding_first(metrics))
         spec = None
         if offered:
             spec, roles = CandidateTable.beside(offered, table, roles)
@@ -118,11 +119,18 @@ class LogOptions:
             metrics=(),
         )
 
-    def _metrics(self, table: Table, needs_reward: bool) -> tuple[Metric, ...]:
+    def _metrics(
+        self, table: Table, events: Table | None, roles: Roles, needs_reward: bool
+    ) -> tuple[Metric, ...]:
+        """It joins any events to the table."""
         rewards, slate_rewards = several(self.reward), several(self.slate_reward)
         combine = one_of(self.combine or "sum", "--combine", {"sum": Level.SUM, "any": Level.ANY})
-        if table.joined:
-            return table.joined.metrics(rewards, slate_rewards, combine, self._bounds())
+        if events:
+            columns, metrics = find_event_columns(
+                events, table, roles, rewards, slate_rewards, combine, self._bounds()
+            )
+            table.joined = Events(events, table, columns)
+            return metrics
         has_default = default_names(table, "reward") or default_names(table, "slate-reward")
         if not (needs_reward or rewards or slate_rewards or has_default):
             rewards = ["0"]
