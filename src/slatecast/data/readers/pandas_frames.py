@@ -1,7 +1,6 @@
 """pandas frames. Only the columns in use are converted: others may hold what Arrow cannot."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 from uuid import UUID
 
@@ -21,7 +20,9 @@ def read(label: str, frame: Any) -> Source:
         frame = frame.reset_index(allow_duplicates=True)
     names = [str(column) for column in frame.columns]
 
-    @cache
+    # Not `functools.cache`, whose local functions cannot be sent to a cluster.
+    converted: dict[int, pl.Series] = {}
+
     def column(place: int) -> pl.Series:
         values = frame.iloc[:, place]
         if isinstance(values.dtype, pd.SparseDtype):
@@ -38,7 +39,8 @@ def read(label: str, frame: Any) -> Source:
             ) from None
 
     def select(places: Sequence[int]) -> pl.LazyFrame:
-        return pl.DataFrame([column(place) for place in places]).lazy()
+        converted.update({place: column(place) for place in places if place not in converted})
+        return pl.DataFrame([converted[place] for place in places]).lazy()
 
     firsts = zip(names, frame.iloc[0], strict=True) if len(frame) else ()
     lists = frozenset(fold(name) for name, value in firsts if isinstance(value, _LISTS))
