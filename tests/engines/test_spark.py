@@ -42,6 +42,7 @@ def changed(column, row, value):
 @pytest.fixture
 def many_tasks(spark, monkeypatch):
     monkeypatch.setattr("slatecast.engines.spark.cluster.TASK_CELLS", 1_500)
+    monkeypatch.setattr("slatecast.engines.spark.cluster.PART_CELLS", 400)
     monkeypatch.setattr("slatecast.engines.spark.cluster.FAN_IN", 2)
 
 

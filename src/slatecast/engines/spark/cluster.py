@@ -9,7 +9,6 @@ from typing import Any
 import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as sql
 
 from slatecast.data.ordering import Group
 from slatecast.data.passes import M, count
@@ -21,8 +20,8 @@ from slatecast.engines.spark.tasks import PARCELS, Blame, Done, Job, Parcels
 from slatecast.errors import InputError
 from slatecast.packing import unpack
 
-#: Cells (rows × fields) for one task, until there are so many parts.
-TASK_CELLS = 16_000_000
+#: Cells (rows × fields) for one task and for one part, until there are so many parts.
+TASK_CELLS, PART_CELLS = 16_000_000, 2_500_000
 _MOST_PARTS = 4_096
 #: The most results that one task, or the driver, adds up.
 FAN_IN = 16
@@ -40,7 +39,7 @@ class Spark:
         return type(None), ()
 
     def over_rows(self, stream: Stream, work: Callable[[Group], M]) -> M:
-        job = Job([stream], work, parts=1, heights=[0], in_place=True, grouped=False)
+        job = Job([stream], work, parts=1, tasks=1, heights=[0], in_place=True, grouped=False)
         result: M = self._result(job, self._run(job))
         return result
 
@@ -48,8 +47,8 @@ class Spark:
         """Optimistic, like the local engine: rows are shuffled only once they prove to need it."""
         job, done = _shuffling(streams, work), None
         if len(streams) == 1 and streams[0].request and not self._scattered:
-            parts = math.ceil(job.parts / FAN_IN)
-            done = self._run(replace(job, parts=parts, heights=[0], in_place=True))
+            few = math.ceil(job.tasks / FAN_IN)
+            done = self._run(replace(job, parts=few, tasks=few, heights=[0], in_place=True))
             self._scattered = done.fault is not None and done.fault[0] == Blame.ORDER
         result: M = self._result(job, self._run(job) if not done or self._scattered else done)
         return result
@@ -70,11 +69,10 @@ class Spark:
             return job.finish(_task(), parcels)
 
         with explained():
-            finished, parts = self._parcels(job).mapInArrow(finish, PARCELS), job.parts
-            while parts > FAN_IN:
-                parts = math.ceil(parts / FAN_IN)
-                fewer = finished.withColumn("part", sql.col("part") % parts)
-                finished = _delivered(fewer, parts).mapInArrow(finish, PARCELS)
+            finished, tasks = self._parcels(job).mapInArrow(finish, PARCELS), job.tasks
+            while tasks > FAN_IN:
+                tasks = math.ceil(tasks / FAN_IN)
+                finished = _delivered(finished, tasks).mapInArrow(finish, PARCELS)
             returned = finished.select("content").collect()
         done = Done()
         for (content,) in returned:
@@ -96,7 +94,7 @@ class Spark:
 
     def _parcels(self, job: Job) -> DataFrame:
         first, *others = (self._read(job, side) for side in range(len(job.streams)))
-        return _delivered(first.union(others[0]) if others else first, job.parts)
+        return _delivered(first.union(others[0]) if others else first, job.tasks)
 
     def _read(self, job: Job, side: int) -> DataFrame:
         """A frame's rows come from Spark. Files are read on the executors, as they are locally."""
@@ -133,13 +131,14 @@ def frame_of(table: Table) -> Frame | None:
 
 
 def _shuffling(streams: Sequence[Stream], work: Callable[[Group], Any]) -> Job:
-    parts = min(sum(stream.cells for stream in streams) // TASK_CELLS + 1, _MOST_PARTS)
-    return Job(streams, work, parts, [s.height // parts for s in streams], in_place=False)
+    cells = sum(stream.cells for stream in streams)
+    parts, tasks = (min(cells // each + 1, _MOST_PARTS) for each in (PART_CELLS, TASK_CELLS))
+    return Job(streams, work, parts, tasks, [s.height // parts for s in streams], in_place=False)
 
 
-def _delivered(parcels: DataFrame, parts: int) -> DataFrame:
+def _delivered(parcels: DataFrame, tasks: int) -> DataFrame:
     """Sorted, so that sums are added in one order however tasks are timed or retried."""
-    return parcels.repartition(parts, "part").sortWithinPartitions("kind", "place", "part")
+    return parcels.repartition(tasks, "part").sortWithinPartitions("part", "kind", "place")
 
 
 def _shares(table: Table, most: int) -> list[list[Share]]:

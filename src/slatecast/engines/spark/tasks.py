@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from itertools import count
+from functools import partial
+from itertools import count, groupby
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,7 @@ from slatecast.data.batch import MOST_SLOTS
 from slatecast.data.chunks import coalesce
 from slatecast.data.grouping import Runs, Scattered, Seen
 from slatecast.data.keys import stable_hash
-from slatecast.data.ordering import Group, Ordering
-from slatecast.data.passes import each_row
+from slatecast.data.ordering import Group, Ordering, each_row
 from slatecast.data.stream import Stream
 from slatecast.engines.spark.frames import Rejected
 from slatecast.errors import InputError
@@ -88,7 +88,9 @@ class Job:
 
     streams: Sequence[Stream]
     work: Callable[[Group], Any]
+    #: Parts are sized to fit in memory. A task takes several.
     parts: int
+    tasks: int
     #: About how many rows of each stream a part gets.
     heights: Sequence[int]
     #: Whether tasks take a request's rows to be adjacent, and whether the work needs them whole.
@@ -99,10 +101,7 @@ class Job:
         """`chunks` are one task's checked rows of the stream numbered `side`."""
         stream, done, places = self.streams[side], Done(), count(task << 32)
 
-        def work(group: Group) -> None:
-            # After a fault only the ids matter: they show whether the request was cut.
-            with done.noting(Blame.REQUEST, task):
-                done.add(None if done.fault else self.work(group))
+        work = partial(self._work, done=done, task=task)
 
         def deal(kind: int, chunks: Iterable[pl.DataFrame]) -> Parcels:
             cells = min(_PARCEL_CELLS * self.parts, _DEALT_CELLS)
@@ -125,22 +124,35 @@ class Job:
         yield _parcel(task % self.parts, Kind.DONE, next(places), pack(done))
 
     def finish(self, task: int, parcels: Iterable[pa.RecordBatch]) -> Parcels:
-        """One part's parcels, by kind and place, as a single `Done`."""
-        done, seen, inbox = Done(), Seen(), _Inbox(parcels)
-        for other in inbox.of(Kind.DONE):
-            done.merge(unpack(other))
-        with done.noting(Blame.REQUEST, task):
-            for ids in inbox.of(Kind.IDS):
-                seen.add(pl.read_ipc(ids).to_series())
-            for group in self.groups(inbox):
-                if self.in_place:
-                    seen.add(group.runs.ids(self.streams[0].key))
-                with done.noting(Blame.REQUEST, task):
-                    done.add(None if done.fault else self.work(group))
-            seen.check()
+        """Some parts' parcels, in order of part, kind and place, as a single `Done`."""
+        done = Done()
+        for inbox in _inboxes(parcels):
+            for other in inbox.of(Kind.DONE):
+                done.merge(unpack(other))
+            with done.noting(Blame.REQUEST, task):
+                seen = Seen()
+                for ids in inbox.of(Kind.IDS):
+                    seen.add(pl.read_ipc(ids).to_series())
+                for group in self._groups(inbox):
+                    if self.in_place:
+                        seen.add(group.runs.ids(self.streams[0].key))
+                    self._work(group, done, task)
+                seen.check()
         yield _parcel(task, Kind.DONE, task, pack(done))
 
-    def groups(self, inbox: "_Inbox") -> Iterator[Group]:
+    def results(self, parcels: Iterable[pa.RecordBatch]) -> Iterator[Any]:
+        """In place of `finish`: the work's results one by one, for input that has been checked."""
+        for inbox in _inboxes(parcels):
+            list(inbox.of(Kind.DONE))
+            yield from map(self.work, self._groups(inbox))
+
+    def _work(self, group: Group, done: Done, task: int) -> None:
+        # After a fault only the ids matter: they show whether the request was cut.
+        if not done.fault:
+            with done.noting(Blame.REQUEST, task):
+                done.add(self.work(group))
+
+    def _groups(self, inbox: "_Inbox") -> Iterator[Group]:
         dealt = [
             replace(stream, dealt=(map(pl.read_ipc, inbox.of(Kind.LOG + side)), height))
             for side, (stream, height) in enumerate(zip(self.streams, self.heights, strict=True))
@@ -149,28 +161,27 @@ class Job:
             ordering.sort()
             yield from ordering.read(iter)
 
-    def results(self, parcels: Iterable[pa.RecordBatch]) -> Iterator[Any]:
-        """In place of `finish`: the work's results one by one, for input that has been checked."""
-        inbox = _Inbox(parcels)
-        list(inbox.of(Kind.DONE))
-        return map(self.work, self.groups(inbox))
-
 
 class _Inbox:
-    """Parcels in order of kind, to be taken a kind at a time."""
+    """One part's parcels in order of kind, to be taken a kind at a time."""
 
-    def __init__(self, parcels: Iterable[pa.RecordBatch]) -> None:
-        self._rest = (
-            (kind.as_py(), content.as_py())
-            for batch in parcels
-            for kind, content in zip(batch["kind"], batch["content"], strict=True)
-        )
-        self._next = next(self._rest, None)
+    def __init__(self, parcels: Iterator[tuple[int, int, bytes]]) -> None:
+        self._rest = parcels
+        self._next = next(parcels, None)
 
     def of(self, kind: int) -> Iterator[bytes]:
-        while self._next and self._next[0] == kind:
-            yield self._next[1]
+        while self._next and self._next[1] == kind:
+            yield self._next[2]
             self._next = next(self._rest, None)
+
+
+def _inboxes(parcels: Iterable[pa.RecordBatch]) -> Iterator[_Inbox]:
+    each = (
+        (part.as_py(), kind.as_py(), content.as_py())
+        for batch in parcels
+        for part, kind, content in zip(batch["part"], batch["kind"], batch["content"], strict=True)
+    )
+    return (_Inbox(own) for _, own in groupby(each, lambda parcel: parcel[0]))
 
 
 def _inner(
