@@ -1,5 +1,6 @@
 """Options from a TOML file."""
 
+import polars as pl
 import pytest
 from logs import random_log
 
@@ -59,3 +60,11 @@ def test_a_bad_file(run, text, words):
 def test_the_file_is_never_replaced(run, tmp_path, flag):
     assert "one of the inputs" in run(CONFIG, flag, "job.toml").err
     assert (tmp_path / "job.toml").read_text() == CONFIG
+
+
+def test_weights_takes_a_file_too(run, cli, tmp_path):
+    options = 'log = "log.csv"\npropensities = "independent"\npolicy = "new"\noutput = "a.csv"\n'
+    (tmp_path / "weights.toml").write_text(options)
+    assert cli("weights", "--config", "weights.toml").status == 0
+    cli("weights", "log.csv", "--propensities", "independent", "--policy", "new", "-o", "b.csv")
+    assert pl.read_csv("a.csv")["weight"].equals(pl.read_csv("b.csv")["weight"])

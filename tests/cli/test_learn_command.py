@@ -89,3 +89,16 @@ def test_the_model_is_not_written_among_its_logs(cli, log):
     run = cli("learn", "logs", "--candidates", "items.csv", "-o", "logs/model")
     assert "would be read as part of the input 'logs'" in run.err
     assert [path.name for path in Path("logs").iterdir()] == ["day.csv"]
+
+
+def test_the_config_file_is_never_replaced(cli):
+    Path("learn.toml").write_text("seed = 1")
+    assert "one of the inputs" in cli(*LEARN, "--config", "learn.toml", "--json", "learn.toml").err
+    assert Path("learn.toml").read_text() == "seed = 1"
+
+
+def test_score_says_what_it_wrote(cli):
+    assert cli(*LEARN).status == 0
+    run = cli("score", "m", "--candidates", "items.csv", "-o", "scored.csv", "--column", "v2")
+    assert run.out == "Wrote the candidates to scored.csv, with their scores in 'v2'.\n"
+    assert pl.read_csv("scored.csv").columns == ["item", "price", "v2"]

@@ -17,7 +17,7 @@ def _load(context: Context, path: Path | None) -> Path | None:
         given = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"--config {str(path)!r} cannot be read: {error}.") from None
-    flags = {flag.opts[-1].lstrip("-"): flag for flag in context.command.params}
+    flags = {max(flag.opts, key=len).lstrip("-"): flag for flag in context.command.params}
     flags["log"] = flags.pop("logs")
     del flags["config"]
     context.default_map = {}

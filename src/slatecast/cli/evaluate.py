@@ -7,12 +7,7 @@ from typer import Option
 import slatecast
 from slatecast.cli import flags
 from slatecast.cli.config import Config
-from slatecast.cli.console import Report, deliver, progress_bar
-
-SaveTally = Annotated[
-    str | None,
-    Option(metavar="FILE", help="Write the sums and fitted models, to add later logs to."),
-]
+from slatecast.cli.console import deliver, progress_bar
 
 
 def evaluate(
@@ -64,13 +59,11 @@ def evaluate(
         Option(metavar="COLUMN", help="Also give results for each of its values. Repeatable."),
     ] = None,
     by_slot: Annotated[bool, Option("--by-slot", help="Also give results for each slot.")] = False,
-    level: Annotated[float, Option(help="The confidence level.")] = 0.95,
+    level: flags.Level = 0.95,
     seed: flags.Seed = 0,
     file_format: flags.Format = None,
-    engine: Annotated[
-        str | None, Option(metavar="local|spark", help="Where the work runs. [default: local]")
-    ] = None,
-    save_tally: SaveTally = None,
+    engine: flags.Engine = None,
+    save_tally: flags.SaveTally = None,
     add_to: Annotated[
         str | None,
         Option(
@@ -87,7 +80,7 @@ def evaluate(
         ),
     ] = None,
     json: flags.Json = None,
-    report: Report = None,
+    report: flags.Report = None,
     config: Config = None,
 ) -> None:
     """Rank candidate recommenders from production's log."""

@@ -112,3 +112,21 @@ Json = Annotated[
     Path | None,
     Option("--json", metavar="FILE", help="Write the result as JSON. '-': standard output."),
 ]
+Report = Annotated[
+    Path | None, Option(metavar="FILE", help="Write the result as one HTML page, with charts.")
+]
+SaveTally = Annotated[
+    str | None,
+    Option(metavar="FILE", help="Write the sums and fitted models, to add later logs to."),
+]
+#: Text, as a `Path` would spoil the URL of a folder that Spark is to write.
+OutputTable = Annotated[
+    str, Option("--output", "-o", metavar="FILE", help="Its ending says in which format.")
+]
+OutputFolder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
+Column = Annotated[str, Option(metavar="NAME", help="The name of the new column.")]
+Cap = Annotated[float | None, Option(help="The largest weight. [default: chosen from the log]")]
+Level = Annotated[float, Option(help="The confidence level.")]
+Engine = Annotated[
+    str | None, Option(metavar="local|spark", help="Where the work runs. [default: local]")
+]

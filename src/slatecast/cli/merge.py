@@ -6,8 +6,7 @@ from typer import Argument, Option
 
 import slatecast
 from slatecast.cli import flags
-from slatecast.cli.console import Report, deliver
-from slatecast.cli.evaluate import SaveTally
+from slatecast.cli.console import deliver
 
 
 def merge(
@@ -26,8 +25,8 @@ def merge(
         float | None, Option(help="The confidence level. [default: the tallies']")
     ] = None,
     json: flags.Json = None,
-    report: Report = None,
-    save_tally: SaveTally = None,
+    report: flags.Report = None,
+    save_tally: flags.SaveTally = None,
 ) -> None:
     """Give the result for all the logs in some saved tallies, without reading those logs."""
     result = slatecast.merge(

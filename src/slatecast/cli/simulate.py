@@ -18,7 +18,7 @@ _MARK = "slatecast simulation"
 
 def simulate(
     world: Annotated[str, Argument(metavar="WORLD", help="shop, slates or playlists.")],
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
+    output: flags.OutputFolder,
     requests: Annotated[int | None, Option(help="The size of the log.")] = None,
     slots: Annotated[int | None, Option(help="slates and playlists: a slate's length.")] = None,
     reward: Annotated[int | None, Option(help="slates: reward 1, 2 or 3.")] = None,

@@ -11,14 +11,13 @@ from slatecast.cli.plain import empty_table, terminal
 from slatecast.errors import printable
 from slatecast.report.methods import assumed_in
 from slatecast.report.numbers import Digits, chance
+from slatecast.report.wording import ESS, LEADERS, guardrail_rule, winner_first
 from slatecast.workflows.result import Estimate, Interval, Result
 
 _COLOURS = {"better": "green", "worse": "red", "unclear": "yellow", "unsupported": "dim"}
 _COLOURS |= {"holds": "green", "broken": "red"}
 _WORDS = ("Policy", "Method", "Verdict", "Guardrail", "Segment")
 _PROSE_WIDTH = 80
-#: Segments and slots are shown for so many of the leading policies.
-_LEADERS = 3
 
 Row = dict[str, str]
 
@@ -57,8 +56,7 @@ class _Sections:
     def __init__(self, result: Result, truth: Mapping[str, float]) -> None:
         self.result, self.truth = result, truth
         self.places = {policy: place for place, policy in enumerate(result.decision.ranking)}
-        winner = result.decision.winner  # shown even where guardrails veto many above it
-        self.leaders = sorted(self.places, key=lambda policy: policy != winner)[:_LEADERS]
+        self.leaders = winner_first(self.places, result.decision.winner)[:LEADERS]
         self.logged = {metric.name: metric.logged for metric in result.metrics}
         self.interval = f"({100 * result.options['level']:g}% interval)"
         self.groups = [
@@ -72,8 +70,7 @@ class _Sections:
         deciding, result = self.groups[0], self.result
         for group in self.groups:
             if group[0].metric == deciding[0].metric:
-                notes = ["ESS is how many requests the weighted log is worth."]
-                notes *= group is deciding
+                notes = [ESS] if group is deciding else []
                 notes += assumed_in(each.method for each in group if each.method != each.estimator)
                 yield self._title(group), self._values(group), " ".join(notes)
         segments = [
@@ -83,8 +80,8 @@ class _Sections:
         slots = [({"Slot": str(s.slot)}, s.estimates) for s in result.slots]
         for name, parts in (("segment", segments), ("slot", slots)):
             if parts:
-                note = f"Only the {_LEADERS} leading policies are shown; --json has them all."
-                yield f"Lift by {name}", self._parts(parts), note * (len(deciding) > _LEADERS)
+                note = f"Only the {LEADERS} leading policies are shown; --json has them all."
+                yield f"Lift by {name}", self._parts(parts), note * (len(deciding) > LEADERS)
         for group in self.groups[1:]:
             if group[0].estimator == deciding[0].estimator:
                 yield self._guardrail(group)
@@ -137,9 +134,7 @@ class _Sections:
         metric = group[0].metric
         checks = {c.policy: c for c in self.result.decision.guardrails if c.metric == metric}
         rule = checks[group[0].policy]
-        title = (
-            f"Guardrail {metric}: {rule.direction} is better, with a margin of {rule.margin:.3g}"
-        )
+        title = f"Guardrail {guardrail_rule(metric, rule.direction, rule.margin)}"
         return title, [self._lift(e) | {"Guardrail": checks[e.policy].state} for e in group], ""
 
     def _parts(self, parts: Sequence[tuple[Row, Sequence[Estimate]]]) -> list[Row]:

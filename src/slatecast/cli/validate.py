@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from slatecast.cli import flags
-from slatecast.cli.console import Report, deliver
+from slatecast.cli.console import deliver
 from slatecast.errors import listed, printable
 
 if TYPE_CHECKING:
@@ -23,9 +23,9 @@ def validate(
     online: Annotated[
         str, Option(metavar="FILE", help="A table of policy and value, from A/B tests.")
     ],
-    level: Annotated[float, Option(help="The confidence level.")] = 0.95,
+    level: flags.Level = 0.95,
     json: flags.Json = None,
-    report: Report = None,
+    report: flags.Report = None,
 ) -> None:
     """Check an offline ranking against the one that A/B tests gave."""
     from slatecast.workflows.validate import validate
@@ -36,13 +36,12 @@ def validate(
 
 def _show(validation: Validation) -> None:
     from slatecast.cli.plain import print_table
-    from slatecast.report.numbers import agreements, reservations
+    from slatecast.report.wording import TAU_AND_REGRET, agreements, reservations
 
     print(f"{len(validation.online)} policies, ranked offline and online.\n")
     print_table(agreements(validation.to_dict()))
     first = validation.estimators[0]
-    lines = ["τ is 1 for the same order, and about 0 for an unrelated one."]
-    lines.append("Regret is what the top pick lost online, against the best.")
+    lines = list(TAU_AND_REGRET)
     if first.wrong_pairs:
         pairs = (f"{ahead} above {behind}" for ahead, behind in first.wrong_pairs)
         lines.append(f"Wrongly ordered by {first.estimator}: {listed(pairs, _MOST_PAIRS)}.")

@@ -1,33 +1,25 @@
 """`slatecast weights`."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 import slatecast
 from slatecast.cli import flags
+from slatecast.cli.config import Config
 from slatecast.cli.console import progress_bar
 from slatecast.errors import printable
-
-Cap = Annotated[float | None, Option(help="The largest weight. [default: chosen from the log]")]
-File = Annotated[
-    Path, Option("--output", "-o", metavar="FILE", help="Its ending says in which format.")
-]
-Column = Annotated[str, Option(metavar="NAME", help="The name of the new column.")]
 
 
 def weights(
     logs: flags.Logs,
-    output: Annotated[
-        str, Option("--output", "-o", metavar="FILE", help="Its ending says in which format.")
-    ],
+    output: flags.OutputTable,
     policy: Annotated[
         str, Option(metavar="SPEC", help="The policy whose log the weighted one should resemble.")
     ] = "uniform",
-    cap: Cap = None,
-    column: Column = "weight",
+    cap: flags.Cap = None,
+    column: flags.Column = "weight",
     propensities: flags.Propensities = None,
     candidates: flags.Candidates = None,
     rewards: flags.Rewards = None,
@@ -41,10 +33,12 @@ def weights(
     slate_reward: flags.SlateReward = None,
     combine: flags.Combine = None,
     file_format: flags.Format = None,
-    engine: Annotated[str, Option(metavar="local|spark", help="Where the work runs.")] = "local",
+    engine: flags.Engine = None,
+    config: Config = None,
 ) -> None:
     """Add a weight to each row, to train any model without the logger's bias."""
     given = dict(locals())
+    del given["config"]
     with progress_bar() as progress:
         done = slatecast.write_weights(
             given.pop("logs"), format=given.pop("file_format"), progress=progress, **given

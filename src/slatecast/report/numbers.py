@@ -1,11 +1,8 @@
 """Numbers as people read them, on a page or in a terminal."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
-
-from slatecast.errors import listed
 
 Number = float | None
 
@@ -43,38 +40,3 @@ def brief(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.3g}"
     return "" if value is None else str(value)
-
-
-def agreements(validation: Mapping[str, Any]) -> list[dict[str, str]]:
-    """A row for each estimator of a validation."""
-    digits, pairs = Digits(2), math.comb(len(validation["online"]), 2)
-    return [
-        {
-            "Estimator": each["estimator"],
-            f"Kendall's τ ({100 * validation['level']:g}%)": digits.number(each["kendall_tau"])
-            if each["tau_low"] is None
-            else digits.ranged(each["kendall_tau"], each["tau_low"], each["tau_high"]),
-            "Spearman": digits.number(each["spearman"]),
-            "Top pick": each["top_pick"],
-            "Regret": f"{each['regret']:.3g}",
-            "Wrong pairs": f"{len(each['wrong_pairs'])} of {pairs}",
-        }
-        for each in validation["estimators"]
-    ]
-
-
-def reservations(validation: Mapping[str, Any]) -> list[str]:
-    """What limits a validation, in sentences."""
-    said, tau, p = [], validation["kendall_tau"], validation["p_value"]
-    if tau and p and p > 1 - validation["level"]:
-        said.append(
-            f"Unrelated orders of {len(validation['online'])} policies give so strong a τ "
-            f"{chance(p)} of the time, so it shows little."
-        )
-    for side in ("offline", "online"):
-        if names := validation[f"{side}_only"]:
-            said.append(f"Left out, as they are only {side}: {listed(names)}.")
-    is_result = validation["estimator"] != "offline"
-    if is_result and validation["online_only"] and "production" not in validation["online"]:
-        said.append("If one of them is the logger, call it 'production' to compare it too.")
-    return said

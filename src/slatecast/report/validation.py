@@ -1,20 +1,22 @@
 """The page of a validation: did the offline order agree with the A/B tests?"""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 
 from slatecast.errors import printable
 from slatecast.report import charts
-from slatecast.report.assumptions import provenance
 from slatecast.report.blocks import Note, Page, Panel, Panels, Plain, Section, Table
-from slatecast.report.numbers import Digits, Number, agreements, brief, reservations
+from slatecast.report.numbers import Digits, Number, brief
+from slatecast.report.provenance import provenance
+from slatecast.report.wording import TAU_AND_REGRET, agreements, reservations
 
 _TAU = Digits(2)
 
 
 def page(validation: Plain) -> Page:
     estimators, online = validation["estimators"], validation["online"]
-    first, pairs = estimators[0], len(online) * (len(online) - 1) // 2
+    first, pairs = estimators[0], math.comb(len(online), 2)
     compared = {each["estimator"]: _compared(each["offline"], online) for each in estimators}
     panels = [
         Panel(
@@ -41,8 +43,7 @@ def page(validation: Plain) -> Page:
         Section(
             "estimators",
             "Agreement of each estimator",
-            "τ is 1 for the same order, and about 0 for an unrelated one. Regret is what the top "
-            "pick lost online, against the best. The online values are taken as exact.",
+            " ".join([*TAU_AND_REGRET, "The online values are taken as exact."]),
             [Table(agreements(validation), words=["Top pick"])],
         ),
         provenance({key: validation[key] for key in ("version", "inputs", "level")}),

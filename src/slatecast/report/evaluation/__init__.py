@@ -2,10 +2,11 @@
 
 from collections import Counter
 
-from slatecast.report.assumptions import assumptions, provenance
 from slatecast.report.blocks import Page, Plain
 from slatecast.report.evaluation import decision, diagnostics, parts
+from slatecast.report.evaluation.assumptions import assumptions
 from slatecast.report.evaluation.view import View
+from slatecast.report.provenance import provenance
 
 
 def page(result: Plain) -> Page:

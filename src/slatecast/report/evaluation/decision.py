@@ -4,16 +4,10 @@ from collections import defaultdict
 from functools import partial
 
 from slatecast.report import charts
-from slatecast.report.blocks import (
-    Forest,
-    Note,
-    Row,
-    Section,
-    Share,
-    Table,
-)
+from slatecast.report.blocks import Forest, Note, Row, Section, Share, Table
 from slatecast.report.evaluation.view import View
 from slatecast.report.numbers import chance
+from slatecast.report.wording import guardrail_rule
 
 
 def lifts(view: View) -> Section:
@@ -96,7 +90,7 @@ def guardrails(view: View) -> Section:
             for state in [view.doubt(each["policy"]) or checks[metric, each["policy"]]["state"]]
         ]
         limit = rule["margin"] * (-1 if rule["direction"] == "higher" else 1)
-        title = f"{metric}: {rule['direction']} is better, with a margin of {rule['margin']:.3g}"
+        title = guardrail_rule(metric, rule["direction"], rule["margin"])
         name = f"guardrail/{metric}"
         forests.append(Forest(name, view.measure(metric), rows, "limit", limit, title))
     lead = (

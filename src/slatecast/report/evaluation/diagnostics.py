@@ -4,8 +4,9 @@ from functools import partial
 
 from slatecast.report import charts
 from slatecast.report.blocks import Block, Forest, Panel, Panels, Plain, Section, Share, Table
-from slatecast.report.evaluation.view import ESS, LEADERS, View
+from slatecast.report.evaluation.view import View
 from slatecast.report.numbers import Number, brief
+from slatecast.report.wording import ESS, LEADERS
 
 
 def agreement(view: View) -> Section:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from slatecast.report.blocks import Forest, Plain, Section
-from slatecast.report.evaluation.view import ESS, LEADERS, View
+from slatecast.report.evaluation.view import View
+from slatecast.report.wording import ESS, LEADERS
 
 
 def segments(view: View) -> Section:

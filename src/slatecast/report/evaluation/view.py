@@ -7,18 +7,14 @@ from typing import Any
 
 from slatecast.report.blocks import Note, Plain, Row
 from slatecast.report.numbers import Digits, Number
-
-#: Segments, slots and classes are shown for so many of the leading candidates.
-LEADERS = 3
-ESS = "ESS is how many requests the weighted log is worth."
+from slatecast.report.wording import LEADERS, winner_first
 
 
 class View:
     def __init__(self, result: Plain) -> None:
         self.result, self.decision = result, result["decision"]
         self.ranking: list[str] = self.decision["ranking"]
-        # The winner leads even where guardrails veto many above it.
-        ahead = sorted(self.ranking, key=lambda policy: policy != self.decision["winner"])
+        ahead = winner_first(self.ranking, self.decision["winner"])
         self.places = {policy: place for place, policy in enumerate(ahead)}
         self.leaders = ahead[:LEADERS]
         self.metric, self.estimator = (result["estimates"][0][k] for k in ("metric", "estimator"))
