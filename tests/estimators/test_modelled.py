@@ -77,3 +77,18 @@ def test_a_wrong_model_is_corrected_exactly_where_the_assumption_holds(
 def test_dm_is_unbiased_with_the_right_model(ranking):
     value, truth = expectation_and_truth("dm", lambda a, b: (VALUE[a], VALUE[b]), ranking, VALUE)
     assert value == pytest.approx(truth, abs=1e-6)
+
+
+@pytest.mark.parametrize(("spec", "samples"), [("dr(predictions=guess)", False), ("dr", True)])
+def test_the_log_is_sampled_only_for_a_model_that_has_to_be_fitted(spec, samples):
+    log, stages = pl.DataFrame({"item": [0, 1, 2] * 20, "reward": range(60)}), set()
+    sc.evaluate(
+        log,
+        "top(guess)",
+        candidates=pl.DataFrame({"item": range(3), "guess": VALUE}),
+        logger="uniform",
+        estimators=spec,
+        progress=lambda stage, done, total: stages.add(stage),
+    )
+    assert "Evaluating" in stages
+    assert ("Sampling" in stages) == samples

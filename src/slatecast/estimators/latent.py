@@ -10,10 +10,7 @@ import numpy as np
 
 from slatecast.arrays import Floats
 from slatecast.errors import InputError
-from slatecast.estimators.forms import (
-    Exhibit,
-    Rule,
-)
+from slatecast.estimators.forms import Exhibit, Rule
 from slatecast.estimators.needs import Need, Setting
 from slatecast.estimators.rewards import Reward, logged
 from slatecast.estimators.terms import Layout, Term, View
@@ -24,7 +21,7 @@ from slatecast.models.features import Features
 from slatecast.models.reusing import Reusing
 from slatecast.policies.distribution import Distribution
 from slatecast.policies.policy import Chances, Gives
-from slatecast.specs import number, one_of
+from slatecast.specs import count, number, one_of
 
 if TYPE_CHECKING:
     from slatecast.models.abstractions.abstraction import Classified, Weights
@@ -59,7 +56,7 @@ class Latent:
 
 
 def latent_weights(on: Setting, by: object, draws: object, **learning: object) -> Latent:
-    on.inputs.need_candidates("lips")
+    offered = on.inputs.need_candidates("lips")
     if Gives.FULL not in on.logger.gives:
         raise InputError(
             f"lips needs the logger's chance of every candidate, and has only {on.logger.source}.\n"
@@ -67,15 +64,12 @@ def latent_weights(on: Setting, by: object, draws: object, **learning: object) -
         )
     if draws is None:
         draws = _LEARNED_DRAWS if by is None else _GIVEN_DRAWS
-    rule = f"a whole number from {FEWEST_DRAWS} to {MOST_DRAWS:,}"
-    draws = int(
-        number(draws, "draws", rule, lambda n: FEWEST_DRAWS <= n <= MOST_DRAWS and n % 1 == 0)
-    )
+    draws = count(draws, "draws", FEWEST_DRAWS, MOST_DRAWS)
     if by is None:
         return _learned(on, draws, **learning)
     if unused := [name for name, value in learning.items() if value is not None]:
         raise InputError(f"lips(by=…) learns nothing, so it takes no {unused[0]}. Leave one out.")
-    ids = Features((), (on.inputs.need_candidates("lips").item,))
+    ids = Features((), (offered.item,))
     return _given(on, Given(parts.read(on.inputs, by), ids, draws))
 
 

@@ -4,12 +4,7 @@ from dataclasses import replace
 
 from slatecast.data.roles import Level
 from slatecast.estimators import rewards
-from slatecast.estimators.forms import (
-    Choice,
-    Estimator,
-    doubly_robust,
-    mean,
-)
+from slatecast.estimators.forms import Choice, Estimator, doubly_robust, mean
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.registry import estimator
 from slatecast.estimators.rewards import Reward, logged

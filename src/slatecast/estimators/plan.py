@@ -87,6 +87,11 @@ def slot_terms(estimator: Estimator) -> list[Term]:
     return [term for term in estimator.all_terms if term.per_item]
 
 
+def _learners(questions: Sequence[Question]) -> list[Learner[Any]]:
+    needs = (n for q in questions for option in q.choice.options for n in option.needs)
+    return sorted({need for need in needs if isinstance(need, Learner)}, key=str)
+
+
 @dataclass
 class Plan:
     inputs: Inputs
@@ -114,18 +119,19 @@ class Plan:
             for metric in inputs.roles.metrics
             for spec in specs
             for name, policy in policies.items()
-            if (setting := Setting(inputs, logger, policy, metric))
+            for setting in [Setting(inputs, logger, policy, metric)]
         ]
+        deciding = questions[: len(policies)] if slots else []
         slot_questions = [
-            Question(q.policy, "--by-slot", q.setting, by_place(q.setting))
-            for q in questions[: len(policies) * slots]
+            Question(q.policy, "--by-slot", q.setting, by_place(q.setting)) for q in deciding
         ]
-        return cls(inputs, logger, policies, questions, {}, segments, slot_questions)
+        ready = {each: each.ready for each in _learners(questions) if each.ready is not None}
+        return cls(inputs, logger, policies, questions, ready, segments, slot_questions)
 
     @property
     def learners(self) -> list[Learner[Any]]:
-        needs = (n for q in self.questions for option in q.choice.options for n in option.needs)
-        return sorted({need for need in needs if isinstance(need, Learner)}, key=str)
+        """Those that have to be fitted."""
+        return [each for each in _learners(self.questions) if each.ready is None]
 
     def knows_overlap(self, policy: str) -> bool:
         return Gives.FULL in self.logger.gives & self.policies[policy].gives

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from slatecast.arrays import Floats, Ints, Mask
+from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field, Kind
 from slatecast.data.inputs import Inputs
 from slatecast.data.lists import Lists
-from slatecast.data.roles import require
+from slatecast.data.roles import Level, Metric, require
 
 #: Columns of a training frame: the request's hash, its user's, the slot as the log numbers it,
 #: and the row's place among its request's rows, from 0.
@@ -77,12 +77,44 @@ class Features:
         )
 
 
+def row_rewards(batch: Batch, metric: Metric) -> Floats:
+    """For the rows of `Features.frame`: each item's own reward if they add up, else its slate's."""
+    if metric.level is Level.SUM:
+        return batch.numbers(metric.field).ravel()
+    return batch.reward(metric).repeat(batch.length)
+
+
 def training_frame(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """Frames as one, in an order that depends on neither the log's nor the batches'.
 
     A request's rows are adjacent, and start where `PLACE` is 0.
     """
     return pl.concat(frames).sort(ORDER).drop(_REQUEST)
+
+
+def first_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    """One row for each request."""
+    return frame.filter(pl.col(PLACE) == 0)
+
+
+def request_numbers(frame: pl.DataFrame) -> Ints:
+    """For each row of a training frame, the place of its request among the `first_rows`."""
+    return np.cumsum(frame[PLACE].to_numpy() == 0) - 1
+
+
+def user_folds(clusters: Keys, folds: int) -> Ints:
+    return (clusters % np.uint64(folds)).astype(np.int64)
+
+
+def commonest(values: pl.Series, most: int) -> list[str]:
+    """As text. Ties go by the text, so that the order of the rows does not matter."""
+    counts = values.drop_nulls().cast(pl.String).alias("level").value_counts()
+    return counts.sort("count", "level", descending=[True, False])["level"].head(most).to_list()
+
+
+def places_among(values: pl.Series, levels: list[str]) -> pl.Series:
+    """Null for a value that is not among them."""
+    return values.cast(pl.String).cast(pl.Enum(levels), strict=False).to_physical().cast(pl.Int64)
 
 
 @dataclass(frozen=True)
@@ -120,9 +152,7 @@ class Vocabulary:
         levels, scales = {}, {}
         for name in columns:
             if not frame[name].dtype.is_float():
-                counts = frame[name].drop_nulls().cast(pl.String).alias("level").value_counts()
-                ranked = counts.sort("count", "level", descending=[True, False])
-                levels[name] = ranked["level"].head(most_levels).to_list()
+                levels[name] = commonest(frame[name], most_levels)
                 continue
             values = frame[name].to_numpy()
             known = values[~np.isnan(values)]
@@ -146,9 +176,8 @@ class Vocabulary:
         """Numbers are held to the range that was seen. A blank one is the mean, with a flag."""
         codes = np.empty((frame.height, len(self.levels)), dtype=np.int64)
         for column, (name, levels) in enumerate(self.levels.items()):
-            values = frame[name].cast(pl.String)
-            places = values.cast(pl.Enum(levels), strict=False).to_physical().cast(pl.Int64)
-            known = (places + BLANK + 1).fill_null(UNSEEN).to_numpy()
+            values = frame[name]
+            known = (places_among(values, levels) + BLANK + 1).fill_null(UNSEEN).to_numpy()
             codes[:, column] = np.where(values.is_null().to_numpy(), BLANK, known)
         numbers = [np.empty((frame.height, 0))]
         for name, scale in self.scales.items():

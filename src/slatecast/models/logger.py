@@ -16,7 +16,7 @@ from slatecast.arrays import Floats, Ints, Mask
 from slatecast.data.batch import Batch
 from slatecast.data.grouping import offsets_of, spans
 from slatecast.data.lists import Ragged
-from slatecast.models.features import BLANK, CLUSTER, ORDER, SLOT, Features, Vocabulary
+from slatecast.models.features import BLANK, CLUSTER, ORDER, SLOT, Features, Vocabulary, user_folds
 
 FOLDS = 4
 #: Items with an effect of their own. Without candidates, that is the most that a log may show.
@@ -208,7 +208,7 @@ class _Encoding:
             shown, features = options[_SHOWN].to_numpy(), _dense(self.features, options)
         plain = np.c_[np.ones(slots.height), _dense(self.slots, slots)]
         context = np.c_[plain, _dense(self.context, slots)]
-        folds = (slots[CLUSTER].to_numpy() % np.uint64(FOLDS)).astype(np.int64)
+        folds = user_folds(slots[CLUSTER].to_numpy(), FOLDS)
         lists = Ragged(offsets_of(sizes), shared=False)
         return _Design(lists, context, plain.shape[1], features, items, width, shown, folds)
 

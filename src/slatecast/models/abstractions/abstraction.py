@@ -12,14 +12,14 @@ from slatecast.data.batch import Batch
 from slatecast.models.abstractions import pool
 from slatecast.models.abstractions.layout import Layout, Singles, Slates
 from slatecast.models.abstractions.networks import Network, class_rewards, classify
-from slatecast.models.features import Features
+from slatecast.models.features import Features, user_folds
 from slatecast.policies.distribution import Distribution
 
 FOLDS = 4
 
 
 def folds_of(clusters: Keys) -> Ints:
-    return (clusters % np.uint64(FOLDS)).astype(np.int64)
+    return user_folds(clusters, FOLDS)
 
 
 @dataclass(frozen=True, eq=False)

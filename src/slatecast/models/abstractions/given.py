@@ -10,7 +10,13 @@ from slatecast.data.batch import Batch
 from slatecast.models.abstractions import pool
 from slatecast.models.abstractions.parts import Function, Parts
 from slatecast.models.abstractions.typical import typical_items
-from slatecast.models.features import PLACE, Features, training_frame
+from slatecast.models.features import (
+    Features,
+    commonest,
+    first_rows,
+    places_among,
+    training_frame,
+)
 from slatecast.models.learner import Learner, Sample
 from slatecast.policies.distribution import Distribution, Independent
 
@@ -34,7 +40,7 @@ class Given(Learner[Listing]):
     #: The item's id alone, to name typical items.
     features: Features
     draws: int
-    rows: int = 100_000
+    rows = 100_000
 
     def __str__(self) -> str:
         return f"classes by {self.by}, {self.draws} draws"
@@ -45,9 +51,8 @@ class Given(Learner[Listing]):
 
     def fit(self, sample: Sample) -> Listing:
         frame = training_frame(sample.frames)
-        names = frame.filter(pl.col(PLACE) == 0)["name"]
-        counts = names.value_counts().sort("count", "name", descending=[True, False])
-        listed = counts["name"].head(_LISTED).to_list()
+        names = first_rows(frame)["name"]
+        listed = commonest(names, _LISTED)
         return Listing(listed, typical_items(frame, _members(names, listed)), sample.seed)
 
     def batch_rows(self, fitted: Listing) -> int:
@@ -77,7 +82,7 @@ class Given(Learner[Listing]):
 
 
 def _members(names: pl.Series, listed: list[str]) -> Floats:
-    codes = names.cast(pl.Enum(listed), strict=False).to_physical().cast(pl.Int64).fill_null(-1)
+    codes = places_among(names, listed).fill_null(-1)
     return np.asarray(codes.to_numpy()[:, None] == np.arange(len(listed)), dtype=np.float64)
 
 

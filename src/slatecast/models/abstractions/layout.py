@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 
 from slatecast.arrays import Ints
 from slatecast.errors import InputError
-from slatecast.models.features import BLANK, PLACE, Features, Vocabulary
+from slatecast.models.features import (
+    BLANK,
+    PLACE,
+    Features,
+    Vocabulary,
+    first_rows,
+    request_numbers,
+)
 
 Singles = NDArray[np.float32]
 
@@ -49,7 +56,7 @@ class Layout:
         slots = frame.select(PLACE, "item").filter(pl.col(PLACE) < DEEPEST).partition_by(PLACE)
         most = MOST_IDS // len(slots)
         layout = cls(
-            Vocabulary.of(frame.filter(pl.col(PLACE) == 0), features.context_columns, _LEVELS),
+            Vocabulary.of(first_rows(frame), features.context_columns, _LEVELS),
             Vocabulary.of(frame, features.item_columns[1:], _LEVELS),
             [Vocabulary.of(slot, ["item"], most).levels["item"] for slot in slots],
         )
@@ -120,7 +127,7 @@ class Items:
 def cells(frame: pl.DataFrame) -> Ints:
     """A training frame's rows by [request, slot], with -1 past the end of a slate."""
     places = frame[PLACE].to_numpy()
-    owners, read = np.cumsum(places == 0) - 1, np.flatnonzero(places < DEEPEST)
+    owners, read = request_numbers(frame), np.flatnonzero(places < DEEPEST)
     rows = np.full((owners[-1] + 1, places[read].max() + 1), -1)
     rows[owners[read], places[read]] = read
     return rows

@@ -10,7 +10,14 @@ from slatecast.data.batch import Batch
 from slatecast.data.profile import Profile
 from slatecast.data.roles import Level, Metric
 from slatecast.errors import InputError
-from slatecast.models.features import CLUSTER, PLACE, Features, training_frame
+from slatecast.models.features import (
+    CLUSTER,
+    Features,
+    first_rows,
+    request_numbers,
+    row_rewards,
+    training_frame,
+)
 from slatecast.models.learner import Learner, Sample
 
 if TYPE_CHECKING:
@@ -34,7 +41,7 @@ class Learned(Learner[Ready]):
     features: Features = field(repr=False)
     metrics: tuple[Metric, ...] = field(repr=False)
     betas: tuple[float, ...]
-    #: The name of a function in `training`.
+    #: One of `training.SCHEDULES`.
     schedule: str
     draws: int
     save: str | None = None
@@ -53,9 +60,9 @@ class Learned(Learner[Ready]):
     def extract(self, batch: Batch) -> pl.DataFrame:
         columns = {}
         for metric in self.metrics:
-            columns[f"reward:{metric.name}"] = batch.reward(metric).repeat(batch.length)
+            columns[reward_column(metric)] = batch.reward(metric).repeat(batch.length)
             if metric.level is Level.SUM:
-                columns[f"item reward:{metric.name}"] = batch.numbers(metric.field).ravel()
+                columns[f"item {reward_column(metric)}"] = row_rewards(batch, metric)
         return self.features.frame(batch).with_columns(pl.DataFrame(columns))
 
     def fit(self, sample: Sample) -> Ready:
@@ -80,7 +87,7 @@ class Learned(Learner[Ready]):
         from slatecast.models.abstractions.typical import typical_items
 
         frame = first_requests(training_frame(sample.frames), MOST_REQUESTS)
-        requests = frame.filter(pl.col(PLACE) == 0)
+        requests = first_rows(frame)
         folds = folds_of(requests[CLUSTER].to_numpy())
         seen = [np.flatnonzero(folds != fold) for fold in range(FOLDS)]
         if min(map(len, seen)) < FEWEST_REQUESTS:
@@ -100,16 +107,16 @@ class Learned(Learner[Ready]):
         trained = {}
         for metric in self.metrics:
             report(0, 1)
-            rewards = requests[f"reward:{metric.name}"].to_numpy()
+            rewards = requests[reward_column(metric)].to_numpy()
             mean, deviation = rewards.mean(), rewards.std() if np.ptp(rewards) else 0.0
             parts = rewards[:, None]
             if metric.level is Level.SUM:
-                parts = frame[f"item reward:{metric.name}"].to_numpy()[rows] * (rows >= 0)
+                parts = frame[f"item {reward_column(metric)}"].to_numpy()[rows] * (rows >= 0)
                 parts[:, -1] += rewards - parts.sum(axis=1)  # the slots below the deepest
             # Rounded, so that the reward's unit leaves no trace in the last bits.
             standard = ((parts - parts.mean(axis=0)) / (deviation or np.inf)).round(4)
             examples = training.Examples(slates, standard, seen, layout.groups)
-            path = getattr(training, self.schedule)(examples, self.betas, sample.seed, report)
+            path = training.SCHEDULES[self.schedule](examples, self.betas, sample.seed, report)
             both = jax.tree.map(
                 lambda *a: np.stack(a, axis=1), *((n.encoder, n.head) for n in path)
             )
@@ -119,6 +126,11 @@ class Learned(Learner[Ready]):
         return Abstraction(layout, self.betas, trained)
 
 
+def reward_column(metric: Metric) -> str:
+    """Of what `Learned` extracts: the slate's reward, on each of its rows."""
+    return f"reward:{metric.name}"
+
+
 def first_requests(frame: pl.DataFrame, most: int) -> pl.DataFrame:
     """Of a training frame, whose order is random."""
-    return frame.filter((pl.col(PLACE) == 0).cum_sum() <= most)
+    return frame.filter(request_numbers(frame) < most)

@@ -16,8 +16,8 @@ from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
 from slatecast.data.roles import Metric
 from slatecast.models.abstractions import pool
-from slatecast.models.abstractions.learned import Learned, Ready, first_requests
-from slatecast.models.features import CLUSTER, PLACE, training_frame
+from slatecast.models.abstractions.learned import Learned, Ready, first_requests, reward_column
+from slatecast.models.features import CLUSTER, first_rows, training_frame
 from slatecast.models.learner import Learner, Sample
 from slatecast.policies.distribution import Distribution
 from slatecast.policies.policy import Policy
@@ -33,7 +33,7 @@ class Alternatives(Learner[pl.DataFrame]):
 
     of: Learned
     logger: Policy = field(compare=False, repr=False)
-    rows: int = _ROWS
+    rows = _ROWS
 
     def extract(self, batch: Batch) -> pl.DataFrame:
         assert batch.candidates is not None
@@ -51,13 +51,13 @@ class Imitation(Learner[Floats]):
 
     alternatives: Alternatives
     policy: Policy = field(repr=False)
-    rows: int = _ROWS
+    rows = _ROWS
 
     def extract(self, batch: Batch) -> pl.DataFrame:
         logger = self.alternatives.logger
         ours, theirs = _distribution(batch, logger), _distribution(batch, self.policy)
         logs = pool.log_weights(ours, theirs, _slates(batch, logger))
-        requests = self.alternatives.of.features.frame(batch).filter(pl.col(PLACE) == 0)
+        requests = first_rows(self.alternatives.of.features.frame(batch))
         return requests.with_columns(pl.Series("log weights", logs))
 
     def fit(self, sample: Sample) -> Floats:
@@ -120,7 +120,7 @@ def choose(ready: Ready, frame: pl.DataFrame, rho: Floats, of: Learned, metric: 
     from slatecast.models.abstractions.layout import cells
 
     layout, trained = ready.abstraction.layout, ready.abstraction.trained[metric.name]
-    requests, each = frame.filter(pl.col(PLACE) == 0), _DRAWS + 1
+    requests, each = first_rows(frame), _DRAWS + 1
     items = layout.items(pl.DataFrame([frame[c].reshape((-1,)) for c in of.features.item_columns]))
     context, folds = layout.requests(requests), folds_of(requests[CLUSTER].to_numpy())
     rows, weights = cells(frame)[:, None], []
@@ -135,7 +135,7 @@ def choose(ready: Ready, frame: pl.DataFrame, rho: Floats, of: Learned, metric: 
             for part in (rho[some], 1 - rho[some])
         )
         weights.append((classes[:, 0] * above / np.maximum(below, 1e-300)).sum(axis=2))
-    rewards = requests[f"reward:{metric.name}"].to_numpy()
+    rewards = requests[reward_column(metric)].to_numpy()
     return int(split_errors(np.vstack(weights), rewards, rho[:, 0], ready.seed).argmin())
 
 

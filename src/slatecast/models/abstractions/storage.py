@@ -6,16 +6,15 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from slatecast.data.roles import Level, Metric
 from slatecast.errors import InputError, listed
 from slatecast.models.abstractions.abstraction import FOLDS, Abstraction, Trained
 from slatecast.models.abstractions.layout import Layout
-from slatecast.models.abstractions.learned import Learned, Ready
+from slatecast.models.abstractions.learned import Learned, Ready, reward_column
 from slatecast.models.abstractions.networks import CLASSES, Network
 from slatecast.models.archive import Archive, require
-from slatecast.models.features import PLACE, Features, Vocabulary
+from slatecast.models.features import Features, Vocabulary, first_rows
 from slatecast.models.learner import Sample
 
 _NETWORKS = "encoders", "heads"
@@ -68,7 +67,7 @@ class Stored(Learned):
 
 
 def _unit(sample: Sample, metric: Metric) -> float | None:
-    parts = (frame.filter(pl.col(PLACE) == 0)[f"reward:{metric.name}"] for frame in sample.frames)
+    parts = (first_rows(frame)[reward_column(metric)] for frame in sample.frames)
     sizes = np.sort(np.abs(np.concatenate([[], *parts])))
     sizes = sizes[sizes > 0]
     return float(np.exp(np.log(sizes).mean())) if len(sizes) >= _FEWEST_REWARDS else None

@@ -139,6 +139,9 @@ def fast(data: Examples, betas: Sequence[float], seed: int, report: Report) -> l
     return path
 
 
+SCHEDULES = {"fast": fast, "published": published}
+
+
 def _regression(
     data: Examples, recipe: _Recipe, rng: np.random.Generator
 ) -> tuple[float, Network, Floats]:

@@ -11,7 +11,16 @@ from slatecast.data.batch import Batch
 from slatecast.data.profile import Profile
 from slatecast.data.roles import Level, Metric
 from slatecast.errors import InputError
-from slatecast.models.features import CLUSTER, PLACE, SLOT, Encoded, Features, training_frame
+from slatecast.models.features import (
+    CLUSTER,
+    PLACE,
+    SLOT,
+    Encoded,
+    Features,
+    row_rewards,
+    training_frame,
+    user_folds,
+)
 from slatecast.models.learner import Learner, Predictions, RewardModel, Sample
 from slatecast.models.rewards.design import Design
 from slatecast.models.rewards.examples import Examples, Predictor
@@ -21,6 +30,8 @@ from slatecast.models.rewards.regressors import Regressor
 _REWARD = "reward"
 #: Past this many rows a fit gains little from more of them, so fewer folds will do.
 _AMPLE = 100_000
+#: Of a fold's training users, for its regressor to validate on.
+_HELD_ONE_IN = 5
 _CHUNK_CELLS = 1_000_000
 
 
@@ -37,11 +48,7 @@ class CrossFit(Learner[RewardModel]):
         return f"{self.regressor} of {self.metric.name}"
 
     def extract(self, batch: Batch) -> pl.DataFrame:
-        rewards = (
-            batch.numbers(self.metric.field).ravel()
-            if self.metric.level is Level.SUM
-            else batch.reward(self.metric).repeat(batch.length)
-        )
+        rewards = row_rewards(batch, self.metric)
         return self.features.frame(batch).with_columns(pl.Series(_REWARD, rewards))
 
     def fit(self, sample: Sample) -> RewardModel:
@@ -51,7 +58,8 @@ class CrossFit(Learner[RewardModel]):
         x, firsts = _training_rows(design, shown)
         y, clusters = (shown[name].to_numpy()[firsts] for name in (_REWARD, CLUSTER))
         count = 5 if profile.items <= _AMPLE else 3
-        turns, folds = np.divmod(clusters, count)
+        folds = user_folds(clusters, count)
+        held = user_folds(clusters // count, _HELD_ONE_IN) == 0
         if np.ptp(folds) == 0:
             raise InputError(
                 "This log has too few users for a reward model: each is predicted by a fit to "
@@ -63,7 +71,7 @@ class CrossFit(Learner[RewardModel]):
         settled: dict[str, float] = {}
         for fold in range(count):
             rest = folds != fold
-            examples = Examples(x[rest], y[rest], turns[rest] % 5 == 0, design.pools, settled)
+            examples = Examples(x[rest], y[rest], held[rest], design.pools, settled)
             predictors.append(self.regressor.fit(examples, sample.seed))
             if sample.progress:
                 sample.progress("Fitting the reward model", fold + 1, count)
@@ -115,7 +123,7 @@ class _Folds:
         design, lists = self.design, batch.candidates.lists
         context = design.context.encode(self.features.requests(batch))
         items = lists.once(self, lambda: design.item.encode(self.features.candidates(lists)))
-        folds = (batch.clusters % len(self.predictors)).astype(np.int64)
+        folds = user_folds(batch.clusters, len(self.predictors))
         width = sum(e.codes.shape[1] + e.numbers.shape[1] for e in (context, items))
         step = _CHUNK_CELLS // (width * (len(design.slots) if design.whole else 1)) + 1
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
-from slatecast.models.learner import Learner, Predictions, RewardModel, Sample
-from slatecast.models.rewards.expectation import MOST_CELLS, ItemTable
+from slatecast.models.learner import Learner, Predictions, RewardModel
+from slatecast.models.rewards.expectation import ItemTable
 
 
 @dataclass(frozen=True)
@@ -16,11 +16,9 @@ class Given(Learner[RewardModel]):
     def __str__(self) -> str:
         return self.field.key
 
-    def fit(self, sample: Sample) -> RewardModel:
+    @property
+    def ready(self) -> RewardModel:
         return self
-
-    def batch_rows(self, fitted: RewardModel) -> int:
-        return MOST_CELLS
 
     def on(self, batch: Batch) -> Predictions:
         assert batch.candidates is not None
