@@ -3,6 +3,7 @@
 import json
 import tempfile
 import timeit
+from functools import partial
 from pathlib import Path
 
 from processes import (
@@ -22,13 +23,14 @@ def marginals(items, slots, lists=2_000):
     """Seconds a request, and the first request's scores and its first items' marginals."""
     import numpy as np
 
-    from slatecast.policies.rankings.marginals import shown_marginals
+    from slatecast.policies.rankings.marginals import shown_marginals_and_inclusions
 
     scores = np.random.default_rng(items).standard_normal(lists * items)
     offsets = np.arange(lists + 1) * items
     batch = scores, offsets, np.arange(lists), offsets[:-1, None] + np.arange(slots)
-    first = shown_marginals(*batch)[0]
-    seconds = min(timeit.repeat(lambda: shown_marginals(*batch), number=1, repeat=5)) / lists
+    job = partial(shown_marginals_and_inclusions, *batch)
+    first = job()[0][0]
+    seconds = min(timeit.repeat(job, number=1, repeat=5)) / lists
     return seconds, scores[:items].tolist(), first.tolist()
 
 

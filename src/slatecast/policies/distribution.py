@@ -141,10 +141,8 @@ class Ranking(Distribution):
 
         offsets, lists = self.lists.offsets, self.source[:, 0]
         placed, included = shown_marginals_and_inclusions(self.logits, offsets, lists, shown)
-        length = shown.shape[1]
-        return self._explored(placed, self.sizes), self._explored(
-            included / length, self.sizes
-        ) * length
+        length, sizes = shown.shape[1], self.sizes
+        return self._explored(placed, sizes), self._explored(included / length, sizes) * length
 
     def log_prefix(self, shown: Ints) -> Floats:
         logs = log_prefixes(self.logits, self.lists.offsets, self.source[:, 0], shown)

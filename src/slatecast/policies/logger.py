@@ -14,11 +14,12 @@ from slatecast.policies.stated import Meaning, as_stated
 
 #: How far a logged propensity may be off: at all, and if an export's rounding explains it.
 _TOLERANCE, _ROUNDED_TOLERANCE = 0.01, 0.1
+_RANKED = [meaning for meaning in Meaning if meaning is not Meaning.INDEPENDENT]
 
 
 def verified(logger: Policy, propensity: Field | None, meaning: Meaning | None) -> Policy:
     """Without a `meaning`, a ranking's logged propensities must agree under one of them."""
-    meanings = [Meaning.INDEPENDENT] if Gives.INDEPENDENT in logger.gives else list(Meaning)[1:]
+    meanings = [Meaning.INDEPENDENT] if Gives.INDEPENDENT in logger.gives else _RANKED
 
     def on(batch: Batch) -> Chances:
         chances = logger.on(batch)

@@ -5,7 +5,7 @@ of Agarwal et al. (2017). It stays unbiased where only some of the policies show
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -69,7 +69,7 @@ def held_to_own(mixed: Policy, checked: Mapping[str, Policy], by: Field) -> Poli
             checked[fold(label)].on(batch.take((labels == label).to_numpy()))
         return mixed.on(batch)
 
-    return Policy(mixed.spec, mixed.gives, on, mixed.source, mixed.unexplained)
+    return replace(mixed, on=on)
 
 
 def served(inputs: Inputs, by: Field, names: Sequence[str]) -> list[int]:

@@ -1,7 +1,7 @@
 """Policies known only by their probabilities for what was shown."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -71,6 +71,12 @@ def as_stated(chances: Chances, meaning: Meaning, length: int) -> Floats:
     return np.exp(np.diff(logs, axis=1, prepend=0) if meaning is Meaning.CONDITIONAL else logs)
 
 
+def computed(spec: str, on: Callable[[Batch], Chances], meaning: Meaning | None) -> Policy:
+    """Probabilities of the shown items, from `on`. Without a meaning, they suit one slot only."""
+    reading = meaning or Meaning.INDEPENDENT
+    return Policy(spec, frozenset(_GIVES[reading]), on, f"{reading} probabilities", meaning is None)
+
+
 def column(field: Field, meaning: Meaning | None) -> Policy:
     """Probabilities of the shown items, from the log."""
     reading = meaning or Meaning.INDEPENDENT
@@ -87,13 +93,7 @@ def column(field: Field, meaning: Meaning | None) -> Policy:
             batch.reject(values > ceiling, field, problem, remedy)
         return Stated(values, reading)
 
-    source = f"{reading} probabilities"
-    return Policy(field.text, frozenset(_GIVES[reading]), on, source, meaning is None)
-
-
-def computed(spec: str, on: Callable[[Batch], Chances], meaning: Meaning) -> Policy:
-    """Probabilities of the shown items, from a model."""
-    return Policy(spec, frozenset(_GIVES[meaning]), on, f"{meaning} probabilities")
+    return computed(field.text, on, meaning)
 
 
 def uniform_by_slot(items: Mapping[int, int], meaning: Meaning | None) -> Policy:
@@ -105,8 +105,7 @@ def uniform_by_slot(items: Mapping[int, int], meaning: Meaning | None) -> Policy
         values = chances.take(batch.slots, mode="clip")
         return Stated(np.broadcast_to(values, batch.index.shape), reading)
 
-    spec = f"uniform({', '.join(map(str, items.values()))} by slot)"
-    return Policy(spec, frozenset(_GIVES[reading]), on, f"{reading} probabilities", meaning is None)
+    return computed(f"uniform({', '.join(map(str, items.values()))} by slot)", on, meaning)
 
 
 def uniform(items: int, meaning: Meaning | None) -> Policy:
@@ -119,7 +118,7 @@ def uniform(items: int, meaning: Meaning | None) -> Policy:
         if not ranked:
             return Stated(np.broadcast_to(1 / items, batch.index.shape), reading)
         batch.reject(
-            np.array([batch.length > items] * batch.size),
+            np.full(batch.size, batch.length > items),
             batch.roles.slot,
             f"{spec} cannot fill this request's {batch.length} slots without repeats",
             "Give uniform the number of items that could have been shown.",
@@ -127,5 +126,7 @@ def uniform(items: int, meaning: Meaning | None) -> Policy:
         left = items - np.arange(batch.length)
         return _UniformRanking(np.broadcast_to(1 / left, batch.index.shape), Meaning.CONDITIONAL)
 
-    gives = {Gives.SLATE, Gives.PREFIX, Gives.MARGINAL} if ranked else _GIVES[reading]
-    return Policy(spec, frozenset(gives), on, f"{reading} probabilities", meaning is None)
+    policy = computed(spec, on, meaning)
+    return (
+        replace(policy, gives=policy.gives | {Gives.PREFIX, Gives.MARGINAL}) if ranked else policy
+    )
