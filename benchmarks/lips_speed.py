@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import resource
 import statistics
 import sys
 import tempfile
@@ -37,9 +36,8 @@ def lips(folder, policies):
     command += ["--logger", "softmax(negated_score, epsilon=0.1)"]
     for policy in range(policies):
         command += ["--policy", f"p{policy}=top(score, epsilon={0.3 + policy / 20})"]
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    peak = run(command).mebibytes
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, peak
+    job = run(command)
+    return job.cpu_seconds, job.mebibytes
 
 
 def main():

@@ -19,6 +19,7 @@ class Timing:
     seconds: float
     mebibytes: int
     output: str
+    cpu_seconds: float
 
 
 def arguments(description):
@@ -39,17 +40,20 @@ def run(command):
         if process.returncode:
             raise SystemExit(f"Failed: {command}")
         output.seek(0)
-        return Timing(seconds, usage.ru_maxrss // 1024, output.read())
+        return Timing(
+            seconds, usage.ru_maxrss // 1024, output.read(), usage.ru_utime + usage.ru_stime
+        )
 
 
 def side_by_side(commands, repeats):
-    """The median time and the peak memory of each, in turns, after a round that warms caches."""
+    """The median times and the peak memory of each, in turns, after a round that warms caches."""
     rounds = [[run(command) for command in commands] for _ in range(repeats + 1)][1:]
     return [
         Timing(
             statistics.median(each.seconds for each in runs),
             max(each.mebibytes for each in runs),
             runs[0].output,
+            statistics.median(each.cpu_seconds for each in runs),
         )
         for runs in zip(*rounds, strict=True)
     ]

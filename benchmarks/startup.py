@@ -1,10 +1,8 @@
 """Starting up, beside importing NumPy and Polars. Fails if anything takes longer."""
 
-import resource
-import statistics
 import sys
 
-from processes import SLATECAST, arguments, header, row, run
+from processes import SLATECAST, arguments, header, row, side_by_side
 
 FLOOR = "import numpy, polars"
 JOBS = {
@@ -17,20 +15,11 @@ JOBS = {
 }
 
 
-def times(command):
-    """Wall and CPU seconds."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    wall = run(command).seconds
-    return wall, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
-
 if __name__ == "__main__":
     repeats = arguments(__doc__).parse_args().repeats
-    rounds = [{name: times(job) for name, job in JOBS.items()} for _ in range(repeats + 1)][1:]
-    wall, cpu = (
-        {name: statistics.median(each[name][kind] for each in rounds) for name in JOBS}
-        for kind in (0, 1)
-    )
+    timings = dict(zip(JOBS, side_by_side(JOBS.values(), repeats), strict=True))
+    wall = {name: each.seconds for name, each in timings.items()}
+    cpu = {name: each.cpu_seconds for name, each in timings.items()}
     header("Process", "Time", "Ratio", "CPU", "Ratio")
     for name in JOBS:
         cells = ((f"{1e3 * of[name]:.0f} ms", f"{of[name] / of[FLOOR]:.2f}×") for of in (wall, cpu))
