@@ -125,7 +125,9 @@ def test_sampled_marginals_match_enumerated_ones(saved):
 
 def test_no_request_trains_its_own_encoder(monkeypatch):
     seen, real = [], training.fast
-    monkeypatch.setattr(training, "fast", lambda d, *rest: seen.append(d) or real(d, *rest))
+    monkeypatch.setitem(
+        training.SCHEDULES, "fast", lambda d, *rest: seen.append(d) or real(d, *rest)
+    )
     noise = draw([LOGGER], 1_001, lambda slate, rng: rng.random() < 0.3)
     result = evaluate(LIPS, noise)
     assert np.bincount(np.concatenate(seen[0].seen)).tolist() == [3] * 1_001

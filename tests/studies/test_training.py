@@ -19,3 +19,8 @@ def test_gains_are_paired_and_a_tiny_shuffled_log_comes_last(monkeypatch):
     raw = table.filter(data="raw production")["value"].item()
     assert table["gain_over_raw"].to_numpy() == pytest.approx(table["value"].to_numpy() - raw)
     assert table["data"][-1] == "shuffled, real size"
+
+
+def test_a_log_with_too_few_rewards_gives_a_shuffle():
+    world = home_page(requests=3, logging="shuffled")
+    assert not training.trained(world, "unweighted")(world.options["candidates"]).any()

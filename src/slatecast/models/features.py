@@ -99,7 +99,7 @@ def first_rows(frame: pl.DataFrame) -> pl.DataFrame:
 
 def request_numbers(frame: pl.DataFrame) -> Ints:
     """For each row of a training frame, the place of its request among the `first_rows`."""
-    return np.cumsum(frame[PLACE].to_numpy() == 0) - 1
+    return np.asarray(np.cumsum(frame[PLACE].to_numpy() == 0) - 1)
 
 
 def user_folds(clusters: Keys, folds: int) -> Ints:

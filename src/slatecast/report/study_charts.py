@@ -11,6 +11,7 @@ from slatecast.report import charts, theme
 from slatecast.report.blocks import Forest, Row
 
 _BARS = "Bars: one standard error over worlds."
+_PAIRS_NOTE = "Lower is better. Bars: one standard error."
 _SWEPT = {"slots": "Slots in a slate, L", "requests": "Requests in the log, n"}
 _PARTS = {"mse": "MSE", "squared_bias": "squared bias", "variance": "variance"}
 _DECADES = [10.0**power for power in range(-12, 13)]
@@ -29,7 +30,7 @@ def playlist_figures(tables: Mapping[str, pl.DataFrame]) -> dict[str, alt.TopLev
     columns = tables["methods"].select("method", "wrong_pairs", "wrong_pairs_error")
     rows = [Row(method, mean, mean - error, mean + error) for method, mean, error in columns.rows()]
     forest = Forest("methods", "Pairs of recommenders in the wrong order", rows)
-    title = alt.Title("Ranking by method", subtitle="Lower is better. Bars: one standard error.")
+    title = alt.Title("Ranking by method", subtitle=_PAIRS_NOTE)
     return {
         "methods": charts.intervals(forest).properties(title=title),
         "caps": caps(tables["caps"]),
@@ -53,7 +54,7 @@ def caps(table: pl.DataFrame) -> alt.TopLevelMixin:
     x = alt.X("cap:Q", title="Cap").scale(type="log", nice=False, padding=12)
     y = alt.Y("wrong_pairs:Q", title="Pairs in the wrong order")
     layers = _lines(x.axis(values=_DECADES), y, "method", sorted(set(table["method"])))
-    title = alt.Title("Ranking at each cap", subtitle="Lower is better. Bars: one standard error.")
+    title = alt.Title("Ranking at each cap", subtitle=_PAIRS_NOTE)
     chart = alt.layer(*layers, data=alt.InlineData(table.fill_nan(None).to_dicts()))
     return chart.properties(width=400, height=240, title=title)
 
