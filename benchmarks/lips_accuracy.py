@@ -29,7 +29,8 @@ def evaluate(world, estimators):
 
 def published_paths(worlds):
     """Train every log's networks side by side, as further folds. One log leaves a GPU idle."""
-    with mock.patch.object(training, "published", side_effect=InterruptedError) as asked:
+    asked = mock.Mock(side_effect=InterruptedError)
+    with mock.patch.dict(training.SCHEDULES, published=asked):
         for world in worlds:
             with contextlib.suppress(InterruptedError):
                 evaluate(world, PUBLISHED)
@@ -70,7 +71,7 @@ def main():
     paths = published_paths(worlds) if arguments.published else [None] * len(worlds)
     rows = []
     for (spread, reward, _), world, path in zip(cells, worlds, paths, strict=True):
-        with mock.patch.object(training, "published", return_value=path):
+        with mock.patch.dict(training.SCHEDULES, published=mock.Mock(return_value=path)):
             found = list(estimates(world, BASELINES + LIPS + [PUBLISHED] * arguments.published))
         truth = world.truth["target"]
         rows += [
