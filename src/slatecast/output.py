@@ -22,6 +22,14 @@ def local(path: str | os.PathLike[str]) -> Path:
     return Path(path)
 
 
+def make_folder(path: str | os.PathLike[str]) -> Path:
+    try:
+        (folder := local(path)).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{os.fspath(path)!r} cannot be made: {error.strerror}.") from None
+    return folder
+
+
 @contextmanager
 def writing(path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> Iterator[Path]:
     """A draft to write, which then takes the place of `path`.

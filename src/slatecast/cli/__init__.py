@@ -15,12 +15,12 @@ import typer
 from slatecast import __version__
 from slatecast.cli.demo import demo
 from slatecast.cli.evaluate import evaluate
-from slatecast.cli.learn import learn, score
+from slatecast.cli.learn import learn
 from slatecast.cli.merge import merge
 from slatecast.cli.report import report
+from slatecast.cli.score import score
 from slatecast.cli.simulate import simulate
 from slatecast.cli.study import study
-from slatecast.cli.study_training import training
 from slatecast.cli.usage import Commands
 from slatecast.cli.validate import validate
 from slatecast.cli.weights import weights
@@ -31,7 +31,6 @@ app = typer.Typer(
 )
 for command in (demo, evaluate, merge, report, validate, weights, learn, score, simulate):
     app.command()(command)
-study.command()(training)
 app.add_typer(study, name="study")
 
 

@@ -130,3 +130,4 @@ Level = Annotated[float, Option(help="The confidence level.")]
 Engine = Annotated[
     str | None, Option(metavar="local|spark", help="Where the work runs. [default: local]")
 ]
+Offered = Annotated[str, Option(metavar="FILE", help="The items that a request could show.")]

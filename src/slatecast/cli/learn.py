@@ -1,9 +1,9 @@
-"""`slatecast learn` and `slatecast score`."""
+"""`slatecast learn`."""
 
 import shlex
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 import slatecast
 from slatecast.cli import flags
@@ -12,12 +12,10 @@ from slatecast.cli.console import check_report, deliver, progress_bar
 from slatecast.errors import printable
 from slatecast.urls import redacted
 
-Offered = Annotated[str, Option(metavar="FILE", help="The items that a request could show.")]
-
 
 def learn(
     logs: flags.Logs,
-    candidates: Offered,
+    candidates: flags.Offered,
     output: flags.OutputFolder,
     context: flags.Context = None,
     features: flags.Features = None,
@@ -98,22 +96,3 @@ def _evaluate_command(logs: list[str], options: dict[str, Any]) -> str:
                 values = value if isinstance(value, tuple) else [value]
                 words += [f"--{name.replace('_', '-')}", *map(str, values)]
     return shlex.join(map(redacted, words))
-
-
-def score(
-    model: Annotated[str, Argument(metavar="MODEL", help="The folder that `learn` wrote.")],
-    candidates: Offered,
-    output: flags.OutputTable,
-    requests: Annotated[
-        list[str] | None,
-        Option(
-            metavar="FILE",
-            help="A log, or any table of requests, that has the context. "
-            "[default: the candidates have it]",
-        ),
-    ] = None,
-    column: flags.Column = "learned",
-) -> None:
-    """Add a learned model's score to candidates, to serve them or to evaluate it on another log."""
-    slatecast.score(model, candidates, output, requests=requests, column=column)
-    print(printable(f"Wrote the candidates to {output}, with their scores in {column!r}."))

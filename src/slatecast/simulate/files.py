@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from slatecast.errors import InputError
-from slatecast.output import local, writing_all
+from slatecast.output import make_folder, writing_all
 from slatecast.simulate.simulation import Simulation
 
 LOG, CANDIDATES, SHUFFLED = "log.parquet", "candidates.parquet", "shuffled.parquet"
@@ -24,10 +24,7 @@ def check_replaceable(folder: Path) -> None:
 
 
 def write(simulation: Simulation, world: str, folder: Path) -> None:
-    try:
-        local(folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{str(folder)!r} cannot be made: {error.strerror}.") from None
+    make_folder(folder)
     frames = {LOG: simulation.log, CANDIDATES: simulation.candidates}
     if simulation.shuffled is not None:
         frames[SHUFFLED] = simulation.shuffled

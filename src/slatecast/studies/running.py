@@ -15,8 +15,7 @@ import polars as pl
 
 from slatecast import __version__
 from slatecast.data.stream import Progress
-from slatecast.errors import InputError
-from slatecast.output import local, writing
+from slatecast.output import make_folder, writing
 
 #: A trial's keyword arguments, and one row of what it measured: both plain JSON.
 Trial = Mapping[str, Any]
@@ -62,11 +61,7 @@ class Runner:
             self._file(measure, trial).unlink(missing_ok=True)
 
     def subfolder(self, name: str) -> Path:
-        try:
-            (local(self.folder) / name).mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"{str(self.folder)!r} cannot be made: {error.strerror}.") from None
-        return self.folder / name
+        return make_folder(make_folder(self.folder) / name)
 
     def write(self, name: str, table: pl.DataFrame) -> None:
         with writing(self.folder / f"{name}.csv") as draft:

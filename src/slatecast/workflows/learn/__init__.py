@@ -12,7 +12,7 @@ from slatecast.data.sources import Data
 from slatecast.data.stream import Progress
 from slatecast.errors import InputError
 from slatecast.models.ranker.model import FILE, FOLDS, Model
-from slatecast.output import local, writing_all
+from slatecast.output import local, make_folder, writing_all
 from slatecast.paths import paths_among
 from slatecast.scratch import private_folder, room
 from slatecast.specs import Spec, confidence, random_seed
@@ -156,10 +156,7 @@ def _folder(output: str | os.PathLike[str] | None, stack: ExitStack) -> Path:
             return stack.enter_context(private_folder())
     folder = local(output)
     if not folder.is_dir():
-        try:
-            folder.mkdir(parents=True)
-        except OSError as error:
-            raise InputError(f"{str(folder)!r} cannot be made: {error.strerror}.") from None
+        make_folder(folder)
         stack.callback(lambda: None if any(folder.iterdir()) else folder.rmdir())
     elif not (folder / FILE).exists():  # only an earlier model's files may be replaced
         for name in (CANDIDATES, LOG, RESULT):

@@ -21,7 +21,15 @@ from slatecast.estimators.terms import Term, View
 from slatecast.estimators.training import EXPLORED, STEP, no_exploration
 from slatecast.estimators.weights import SLATE, SLOT
 from slatecast.models import features as columns
-from slatecast.models.features import CLUSTER, KEY, PLACE, Features, training_frame
+from slatecast.models.features import (
+    CLUSTER,
+    KEY,
+    Features,
+    first_rows,
+    request_numbers,
+    row_rewards,
+    training_frame,
+)
 from slatecast.models.learner import Learner, Sample
 from slatecast.models.ranker.basis import Basis, distinct
 from slatecast.models.ranker.model import FOLDS, Model, fingerprint
@@ -98,9 +106,8 @@ class _Trainer(Learner[Model]):
     def extract(self, batch: Batch) -> pl.DataFrame:
         view = View(batch, self.setting.logger, {"": self.setting.policy}, {})
         view.turn_to("")
-        per_item = self.metric.level is Level.SUM
         values = {
-            "reward": batch.numbers(self.metric.field) if per_item else batch.reward(self.metric),
+            "reward": row_rewards(batch, self.metric),
             "weight": view[self.weight].clip(max=1e30),
             "explored": view[EXPLORED],
         }
@@ -127,11 +134,11 @@ class _Trainer(Learner[Model]):
         self.options.check_whole(inputs, sample.profile)
         assert inputs.candidates is not None
         shown = training_frame(sample.frames)
-        requests = shown.filter(pl.col(PLACE) == 0)
+        requests = first_rows(shown)
         basis = Basis.of(self.features, shown, requests, inputs.candidates.ranking)
         # Requests are in the order of their hashes, so the first ones are a random sample.
         requests = requests.head(_MOST_CELLS // basis.shape[1] * requests.height // shown.height)
-        request = np.cumsum((shown[PLACE] == 0).to_numpy()) - 1
+        request = request_numbers(shown)
         shown, request = shown.filter(request < requests.height), request[request < requests.height]
         per_item = self.metric.level is Level.SUM
         _check(inputs, shown if per_item else requests, requests)
