@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 Logs = Annotated[
     list[str],
-    Argument(metavar="LOG...", help="Files, folders or globs: CSV, Parquet, JSON, Arrow or Excel."),
+    Argument(metavar="LOG", help="Files, folders or globs: CSV, Parquet, JSON, Arrow or Excel."),
 ]
 Candidates = Annotated[
     str | None,

@@ -11,7 +11,7 @@ from slatecast.cli.console import deliver
 
 def merge(
     tallies: Annotated[
-        list[str], Argument(metavar="TALLY...", help="Files that --save-tally wrote, or globs.")
+        list[str], Argument(metavar="TALLY", help="Files that --save-tally wrote, or globs.")
     ],
     per: Annotated[
         str | None,
