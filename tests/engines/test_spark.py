@@ -97,6 +97,18 @@ def test_spark_reads_parquet_at_a_url_itself(spark, tmp_path):
     assert found.inputs["rows_left_out"] == (LOG["market"] == "de").sum()
 
 
+def test_spark_finds_the_files_and_partition_columns_of_a_folder(spark, tmp_path):
+    folders = ["day=01", "day=02/late", "day=a b%2Fc", "day=__HIVE_DEFAULT_PARTITION__"]
+    for number, folder in enumerate(folders):
+        (tmp_path / folder).mkdir(parents=True)
+        LOG.filter(pl.col("request") % 4 == number).write_parquet(tmp_path / folder / "0.parquet")
+    options = {"estimators": "ips", "where": "day IN ('01', '02', 'a b/c') OR day IS NULL"}
+    found = evaluate(f"file://{tmp_path}/day=*", engine="spark", **options)
+    agree(found, evaluate(LOG, "ips"))
+    twice = [f"file://{tmp_path}", f"file://{tmp_path}/day=01/0.parquet"]
+    assert "is given twice" in refusal(twice, engine="spark")
+
+
 def test_rows_without_ids_keep_their_copies(frame, many_tasks):
     rows = LOG.select("reward", pl.col("propensity", "new").round(1))
     agree(evaluate(frame(rows), "ips"), evaluate(rows, "ips"))

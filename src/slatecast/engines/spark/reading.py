@@ -2,17 +2,21 @@
 
 import re
 import sys
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
 
+from slatecast.data.names import fold
 from slatecast.data.source import Source
 from slatecast.data.sources import Data, named_format
 from slatecast.engines.spark.session import explained
-from slatecast.errors import printable
+from slatecast.errors import InputError, printable
 from slatecast.urls import is_url, redacted
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+    from pyspark.sql import DataFrame, SparkSession
 
 _REMEDY = (
     "Spark reads it as Parquet, with its own connectors and credentials: for S3, that is usually "
@@ -35,12 +39,45 @@ def spark_sources(
             return None
         label = printable(", ".join(map(redacted, paths)))
         with explained(f"{label} cannot be read", _REMEDY):
-            data = session.read.parquet(*paths)
+            data = _parquet(session, paths)
     if not is_frame(data):
         return None
     from slatecast.engines.spark.frames import Frame
 
     return [Frame(label, data).source()]
+
+
+def _parquet(session: "SparkSession", urls: Sequence[str]) -> "DataFrame":
+    """The files and partition columns that the local engine would find.
+
+    Spark's own discovery skips subfolders, and reads a file as often as it is named.
+    """
+    from pyspark.sql import functions as sql
+
+    reader = session.read.option("recursiveFileLookup", True)
+    data = reader.parquet(*urls)
+    each = [reader.parquet(url) for url in urls] if len(urls) > 1 else [data]
+    files = Counter(file for one in each for file in one.inputFiles())
+    if twice := [file for file, times in files.items() if times > 1]:
+        raise InputError(f"{min(twice)!r} is given twice, so its rows would count twice.")
+    folders = {name for file in files for name in urlsplit(file).path.split("/")[:-1]}
+    found: dict[str, dict[str, str | None]] = {}
+    for key, equals, text in sorted(name.partition("=") for name in folders):
+        if key and equals and fold(unquote(key)) not in map(fold, data.columns):
+            # Hive escapes a value in its folder's name, and the URL escapes that.
+            value = None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(unquote(text))
+            found.setdefault(key, {}).update({text: value} if value != text else {})
+    columns = {}
+    for key, escaped in found.items():
+        path = data.metadataColumn("_metadata")["file_path"]
+        raw = column = sql.regexp_extract(path, f"/{re.escape(key)}=([^/]*)/", 1)
+        if escaped:
+            pairs = sql.create_map(
+                *(sql.lit(each).cast("string") for pair in escaped.items() for each in pair)
+            )
+            column = sql.when(raw.isin(*escaped), sql.try_element_at(pairs, raw)).otherwise(raw)
+        columns[unquote(key)] = column
+    return data.withColumns(columns)
 
 
 def _is_parquet(url: str, file_format: str | None) -> bool:
