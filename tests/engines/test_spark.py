@@ -133,6 +133,13 @@ def test_a_table_of_events(frame):
     assert found.warnings[0].message.startswith(f"1 of the {len(events)} events")
 
 
+def test_an_event_does_not_count_for_the_same_row_in_two_partitions(frame):
+    rows = pl.DataFrame({"request": [1, 2, 3], "item": 7, "propensity": 0.5, "new": 0.4})
+    twice = frame(pl.concat([rows, rows]), 2)
+    said = refusal(twice, request="none", rewards=rows.select("request", "item"))
+    assert "an event would count twice" in said
+
+
 def test_every_model_is_fitted_to_the_same_sample(frame):
     specs = ["auto", "dm", "dr", "pi-dr", "cascade-dr", "lips(by=histogram(category))"]
     specs += ["lips(select=pas-if)", "lips-dr"]

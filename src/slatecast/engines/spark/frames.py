@@ -21,6 +21,7 @@ from slatecast.errors import InputError
 #: order changes. The high bits are from its place, and tell identical rows apart.
 _HASH_BITS = 43
 _HASH, _PLACE = (1 << _HASH_BITS) - 1, (1 << 63 - _HASH_BITS) - 1
+_ODD = 0x9E377
 _NUMBERS = count()
 
 
@@ -119,7 +120,10 @@ class Frame:
             hashed = [
                 name for name, of in types.items() if "map<" not in of and "variant" not in of
             ]
-            place = sql.shiftleft(sql.monotonically_increasing_id().bitwiseAND(_PLACE), _HASH_BITS)
+            number = sql.monotonically_increasing_id()
+            # Its partition is above bit 33. Without that, two copies of a file would number alike.
+            number += sql.shiftright(number, 33) * _ODD
+            place = sql.shiftleft(number.bitwiseAND(_PLACE), _HASH_BITS)
             trace = place + sql.xxhash64(sql.lit(0), *hashed).bitwiseAND(_HASH)
         self._traces.append(trace)
         return self.data.select(*(field.name for field in fields), trace)
