@@ -215,6 +215,15 @@ def test_weights_stay_on_spark(frame, tmp_path):
         sc.write_weights(given, tmp_path / "out", "new", **options)
 
 
+def test_spark_writes_weights_neither_into_their_log_nor_as_csv(spark, tmp_path):
+    LOG.write_parquet(tmp_path / "log", partition_by="market")
+    options = {"propensities": "independent", "engine": "spark"}
+    for name, words in ("log/market=new", "part of the input"), ("out.csv", "folder of Parquet"):
+        with pytest.raises(sc.InputError, match=words):
+            sc.write_weights(f"file://{tmp_path}/log", tmp_path / name, **options)
+        assert not (tmp_path / name).exists()
+
+
 def test_weights_of_a_file_keep_its_order(spark, tmp_path, cli):
     shuffled(LOG).write_csv(log := tmp_path / "log.csv")
     for engine in ("spark", "local"):

@@ -1,7 +1,10 @@
 """A value for each row of a log, computed on Spark and joined back to its frame."""
 
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
+from fnmatch import fnmatchcase
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +16,7 @@ from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
 from slatecast.data.log import Log
 from slatecast.data.ordering import Group
+from slatecast.data.sources import named_format
 from slatecast.data.table import Table
 from slatecast.engines.local import BATCH_ROWS
 from slatecast.engines.spark.cluster import Spark, frame_of
@@ -66,6 +70,25 @@ def pinned(table: Table) -> Frame | None:
     if frame:
         frame.pin()
     return frame
+
+
+def check_folder(output: str | os.PathLike[str], inputs: Iterable[str]) -> None:
+    """Refuse, before the work, a name for one file, or a folder that an input would take in."""
+    name = os.fspath(output)
+    if named_format(Path(name)) not in (None, "parquet"):
+        raise InputError(f"{name!r}: Spark writes a folder of Parquet files.\nName a new folder.")
+
+    def whole(path: str) -> str:
+        path = re.sub("^file:(//)?", "", path)
+        return path.rstrip("/") if is_url(path) else str(Path(path).expanduser().resolve())
+
+    above = [*accumulate(whole(name).split("/"), "{}/{}".format)]
+    for given in inputs:
+        if any(fnmatchcase(each, whole(given)) for each in above):
+            raise InputError(
+                f"{name!r} would be read as part of the input {given!r} next time.\n"
+                "Write it somewhere else."
+            )
 
 
 def write_parquet(rows: DataFrame, output: str | os.PathLike[str]) -> None:

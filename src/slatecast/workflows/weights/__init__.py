@@ -47,12 +47,15 @@ def write_weights(
     Where Spark reads the log it writes the output too, as a new folder of Parquet files.
     """
     with closing(_Job(log, policy, **options)) as job:
+        given = paths_among(log, options.get("candidates"), options.get("rewards"))
         if isinstance(job.store, OnSpark):
+            from slatecast.engines.spark.columns import check_folder
+
+            check_folder(output, given)
             weighing = job.weigh()
             job.store.write(output, weighing.cap, weighing.mean)
             return weighing
         format_of(output)
-        given = paths_among(log, options.get("candidates"), options.get("rewards"))
         with writing(output, [*files_read(job.inputs), *given]) as draft:
             weighing = job.weigh()
             job.store.write(draft, weighing.cap, weighing.mean)
