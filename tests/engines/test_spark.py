@@ -150,6 +150,18 @@ def test_every_model_is_fitted_to_the_same_sample(frame):
     agree(found, sc.evaluate(SHOP.log, policies, candidates=SHOP.candidates, **options), 1e-6)
 
 
+def test_pandas_goes_to_the_executors_and_a_lock_is_refused(frame):
+    import threading
+
+    events = LOG.filter(reward=1).select("request", "slot").to_pandas()
+    agree(evaluate(frame(LOG.drop("reward")), "pi", rewards=events), evaluate(LOG, "pi"))
+    lock = threading.Lock()
+    locked = {"new": sc.softmax(lambda rows: lock and rows["price"])}
+    options = {"candidates": SHOP.candidates, "logger": SHOP.logger, "estimators": "ips"}
+    with pytest.raises(sc.InputError, match="cannot be sent to Spark"):
+        sc.evaluate(frame(SHOP.log), locked, **options)
+
+
 def test_rankings_of_shared_candidates_and_an_estimated_logger(frame):
     world = playlists(requests=1_500, slots=3, cards=12)
     offered = world.candidates.filter(request=world.log["request"][0]).drop("request")

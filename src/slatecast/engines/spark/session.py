@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
+from pickle import PicklingError
 from typing import TYPE_CHECKING, Any
 
 from slatecast.errors import InputError, printable
@@ -84,3 +85,9 @@ def explained(
         cause = cause.removeprefix("Caused by").removeprefix(": ").rstrip(".")
         # Whole, since a URL that is cut short could keep part of a credential.
         raise InputError(f"{what}: {printable(cause)}.\n{remedy}") from None
+    except PicklingError as error:
+        raise InputError(
+            f"The job cannot be sent to Spark's executors: {printable(str(error))}.\n"
+            "A function or model must hold no lock, connection or Spark object. Or put what it "
+            "computes in a column of the candidates."
+        ) from None
