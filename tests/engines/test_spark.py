@@ -245,5 +245,11 @@ def test_weights_of_a_file_keep_its_order(spark, tmp_path, cli):
     assert_frame_equal(found, expected, rel_tol=1e-9)
 
 
+def test_parquet_at_a_web_address_is_left_to_slatecasts_reader(spark):
+    from slatecast.engines.spark.reading import spark_sources
+
+    assert spark_sources("http://127.0.0.1/log.parquet?sig=1", "the log", None, spark) is None
+
+
 def test_the_local_engine_streams_a_spark_frame(frame):
     agree(evaluate(frame(LOG), "pi", engine="local"), evaluate(LOG, "pi"))

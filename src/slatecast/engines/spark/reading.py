@@ -83,4 +83,6 @@ def _parquet(session: "SparkSession", urls: Sequence[str]) -> "DataFrame":
 def _is_parquet(url: str, file_format: str | None) -> bool:
     """So is a folder, unless `--format` says otherwise."""
     named = named_format(Path(re.split(r"\?[\w.-]+=", url)[0]))
-    return (file_format or named or "parquet").strip().lower() == "parquet"
+    # Spark cannot read Parquet from a web address.
+    is_web = url.lower().startswith(("http://", "https://"))
+    return not is_web and (file_format or named or "parquet").strip().lower() == "parquet"
