@@ -215,6 +215,20 @@ def test_sparks_own_failures_are_put_in_a_few_lines_without_credentials(spark, f
     assert len(said.splitlines()) == 2
 
 
+def test_ctrl_c_logs_no_traceback(spark, caplog):
+    import signal
+    import threading
+
+    from slatecast.engines.spark.session import explained
+
+    slow = spark.range(1).selectExpr("reflect('java.lang.Thread', 'sleep', id + 3000)")
+    timer = threading.Timer(1, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
+    timer.start()
+    with pytest.raises(KeyboardInterrupt), explained():
+        slow.collect()
+    assert not [record for record in caplog.records if record.exc_info]
+
+
 def test_weights_stay_on_spark(frame, tmp_path):
     options, keys = {"propensities": "independent"}, ["request", "slot"]
     expected = sc.weights(LOG, **options)

@@ -1,6 +1,7 @@
 """Finding or starting Spark, and putting its failures into words."""
 
 import atexit
+import logging
 import os
 import re
 import shutil
@@ -64,6 +65,13 @@ def session() -> "SparkSession":
             raise InputError(_NO_JAVA) from None
 
 
+def _is_not_an_interrupt(record: logging.LogRecord) -> bool:
+    """On Ctrl-C, Py4J logs a traceback for the call that was cut, and one for cancelling it."""
+    error = record.exc_info[1] if record.exc_info else None
+    said = f"{error!r} {getattr(error, '__context__', None)!r}"
+    return "py4j" not in record.pathname or not re.search("KeyboardInterrupt|reentrant call", said)
+
+
 @contextmanager
 def explained(
     what: str = "Spark failed", remedy: str = "Spark's own log has more."
@@ -72,6 +80,7 @@ def explained(
     from py4j.protocol import Py4JError  # type: ignore[import-untyped]
     from pyspark.errors import PySparkException
 
+    logging.getLogger().addFilter(_is_not_an_interrupt)
     try:
         with warnings.catch_warnings():
             # PySpark asks for pandas even where, as here, only Arrow is used.
