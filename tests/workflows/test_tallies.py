@@ -106,6 +106,13 @@ def test_a_merge_reads_the_sums_at_another_level_unit_or_guardrail():
     assert_same(sc.merge("*.npz", **anew), run(pl.concat(DAYS[:2]), **anew))
 
 
+def test_a_condition_may_not_pick_another_column():
+    days = [day.with_columns(test1=1, test2=1) for day in DAYS]
+    evaluate(days[0], where="test1 = 1", save_tally="t.npz")
+    with pytest.raises(sc.InputError, match="--where: test1 = 1"):
+        evaluate(days[1], where="test2 = 1", add_to="t.npz")
+
+
 def test_a_condition_may_pick_the_day():
     log = LOG.with_columns(day=pl.col("request") // 300)
     evaluate(log, where="day = 0", save_tally="t.npz")

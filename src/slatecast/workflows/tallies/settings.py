@@ -11,6 +11,7 @@ import polars as pl
 
 from slatecast.data.batch import Batch
 from slatecast.data.candidates import CandidateTable
+from slatecast.data.expressions import parse_sql
 from slatecast.data.fields import Field
 from slatecast.data.inputs import Inputs
 from slatecast.data.roles import Roles
@@ -216,8 +217,12 @@ def _written(value: object) -> str:
 
 def _compared(flag: str, settings: Mapping[str, object]) -> object:
     value = settings.get(flag)
-    # A condition may pick the day.
-    return re.sub(r"\d+", "0", str(value)) if flag == "--where" else value
+    if flag != "--where" or value is None:
+        return value
+    # A condition may pick the day, but not another column.
+    condition = parse_sql(str(value))
+    columns = [value] if condition is None else condition.meta.root_names()
+    return re.sub(r"\d+", "0", str(value)), columns
 
 
 def _column(field: Field | None) -> str:
