@@ -102,6 +102,7 @@ def test_spark_finds_the_files_and_partition_columns_of_a_folder(spark, tmp_path
     for number, folder in enumerate(folders):
         (tmp_path / folder).mkdir(parents=True)
         LOG.filter(pl.col("request") % 4 == number).write_parquet(tmp_path / folder / "0.parquet")
+    LOG.clear().drop("user").write_parquet(tmp_path / "day=01" / "-.parquet")
     options = {"estimators": "ips", "where": "day IN ('01', '02', 'a b/c') OR day IS NULL"}
     found = evaluate(f"file://{tmp_path}/day=*", engine="spark", **options)
     agree(found, evaluate(LOG, "ips"))

@@ -12,7 +12,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 
 from slatecast.data.chunks import coalesce
-from slatecast.data.source import TRACE, Source, scanned
+from slatecast.data.source import TRACE, Source, reading, scanned
 from slatecast.data.stream import CHUNK_ROWS
 from slatecast.engines.spark.session import explained
 from slatecast.errors import InputError
@@ -41,7 +41,7 @@ class Frame:
 
     def __init__(self, name: str, data: DataFrame) -> None:
         self.name, self.number, self.given = name, next(_NUMBERS), data
-        with self._reading():
+        with reading(name), self._reading():
             # By place, since a name may hold dots or backticks, or come twice.
             self.data = data.toDF(*(f"c{place}" for place in range(len(data.columns))))
             self.empty = pl.DataFrame(self.data.limit(0).toArrow())

@@ -50,11 +50,12 @@ def spark_sources(
 def _parquet(session: "SparkSession", urls: Sequence[str]) -> "DataFrame":
     """The files and partition columns that the local engine would find.
 
-    Spark's own discovery skips subfolders, and reads a file as often as it is named.
+    Spark's own discovery skips subfolders, reads a file as often as it is named, and takes the
+    columns from one file.
     """
     from pyspark.sql import functions as sql
 
-    reader = session.read.option("recursiveFileLookup", True)
+    reader = session.read.options(recursiveFileLookup=True, mergeSchema=True)
     data = reader.parquet(*urls)
     each = [reader.parquet(url) for url in urls] if len(urls) > 1 else [data]
     files = Counter(file for one in each for file in one.inputFiles())
