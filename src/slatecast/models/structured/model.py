@@ -8,7 +8,7 @@ from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
 from slatecast.data.keys import mix
 from slatecast.data.roles import Level, Metric
-from slatecast.models.features import CLUSTER, PLACE, SLOT, Features, training_frame
+from slatecast.models.features import CLUSTER, PLACE, SLOT, UNSEEN, Features, training_frame
 from slatecast.models.learner import Sample
 from slatecast.models.structured.bend import Bend
 from slatecast.models.structured.effects import Effect
@@ -31,6 +31,8 @@ _DRAWN, _MOST_DRAWS = 240_000, 32
 _SHARED = 4
 #: A model needs so many users, and so many rewards that differ from the most common one.
 _FEWEST_USERS, _FEWEST_REWARDS = 50, 20
+#: Items that the logger passed over differ as a class by at least this share of one item's spread.
+_TOGETHER = 0.1
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class _Fitted:
     effect: Effect
     kept: Ints
     deviation: float
+    #: How far the values that the sample lacks are taken to err together, as one value would.
+    together: float
     #: By [kept column, fold], and by [kept column, draw].
     folds: Floats
     errors: Floats
@@ -54,6 +58,7 @@ class _Fitted:
         errors = gradient[self.kept] @ self.errors
         # A column without a coefficient errs by its prior. Each adds to one draw, with a sign.
         gradient[self.kept] = 0
+        gradient.reshape(left.shape[1], -1)[UNSEEN] *= self.together
         unknown = np.flatnonzero(gradient)
         draw, sign = np.divmod(mix(unknown.astype(np.uint64)) % (2 * ERRORS), 2)
         sketch = np.bincount(draw.astype(np.int64), gradient[unknown] * (2.0 * sign - 1), ERRORS)
@@ -118,8 +123,8 @@ class Model:
         ends = np.cumsum([len(each.kept) for each in chosen])
         found = np.split(coefficients, ends), np.split(errors, ends)
         effects = [
-            _Fitted(each.effect, each.kept, each.variance**0.5, *own)
-            for each, *own in zip(chosen, *found, strict=False)
+            _Fitted(c.effect, c.kept, c.variance**0.5, _together(slates, c.effect), *own)
+            for c, *own in zip(chosen, *found, strict=False)
         ]
         shares, signal = _shares(slates, chosen, link.slope(fit.fitted))
         draws = min(
@@ -145,6 +150,18 @@ class Model:
 
     def on(self, batch: Batch) -> "Predictions":
         return Predictions(self, batch)
+
+
+def _together(slates: Slates, effect: Effect) -> float:
+    """Values that were never shown share a code, and may be a single item that a policy favours.
+
+    But where most are shown once, as a search's documents are, the rest are many and their errors
+    cancel. So this is the share of shown values that recur (Good, 1953).
+    """
+    if effect.left.kind is not Kind.CODE or effect.other:
+        return 1.0
+    codes = slates.items.codes[:, effect.left.column or 0]
+    return max(1 - float(np.sum(np.bincount(codes) == 1)) / len(codes), _TOGETHER)
 
 
 def _shares(slates: Slates, chosen: list[Chosen], slopes: Floats) -> tuple[Floats, float]:
