@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 import pytest
 
 import slatecast as sc
+from slatecast.estimators.weights import PAIRWISE, SLOT
 from slatecast.simulate import playlists
 
 ITEMS = 6
@@ -151,6 +154,20 @@ def test_without_candidates_it_uses_the_weights_that_the_log_gives(meaning, rewa
     (found,) = sc.evaluate(log, "p_new", propensities=meaning).estimates
     expected = truth(additive) if reward == "slate_reward" else 3 * NEW @ np.arange(ITEMS) / 5
     assert found.value == pytest.approx(expected, abs=0.06)
+
+
+def test_pairwise_weights_are_exact_for_a_sum_over_pairs():
+    """Each slate is logged in exact proportion, under a uniform logger."""
+    items = np.indices([ITEMS] * 4).reshape(4, -1).T
+    rewards = (items[:, 0] == items[:, 3]) + items[:, 1] * (items[:, 2] > 3)
+    slots = ITEMS * NEW[items]
+    view = SimpleNamespace(
+        batch=SimpleNamespace(length=4),
+        total=lambda term: (slots if term is SLOT else slots**2).sum(axis=1),
+    )
+    weights, exact = PAIRWISE.compute(view), slots.prod(axis=1)
+    assert weights @ rewards == pytest.approx(exact @ rewards)
+    assert weights @ parity(items) != pytest.approx(exact @ parity(items))
 
 
 def test_marginals_alone_give_no_estimate_of_a_slates_reward():

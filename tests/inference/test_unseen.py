@@ -188,6 +188,71 @@ def test_slate_weights_check_what_the_default_assumes_of_slots(repeats_earn):
     assert warned <= 1 if repeats_earn else warned >= 9
 
 
+def long_slates(seed, requests, mean, sharpness):
+    """Eight slots of six items, logged uniformly, with a policy for each sharpness."""
+    rng, logits = np.random.default_rng(seed), np.outer(sharpness, np.linspace(0, 1, 6))
+    policies = np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True)
+    items = rng.integers(0, 6, (requests, 8))
+    log = dict(zip(("request", "slot"), np.indices(items.shape), strict=True))
+    rewards = rng.binomial(1, mean(items))
+    log["reward" if rewards.shape[1] > 1 else "slate_reward"] = rewards + 0 * items
+    log |= {f"p{i}": policy[items] for i, policy in enumerate(policies)}
+    frame = pl.DataFrame({name: column.ravel() for name, column in log.items()})
+    return sc.evaluate(frame, "p*", logger="uniform(6)", propensities="independent"), policies
+
+
+@pytest.mark.parametrize(("requests", "whole"), [(2_000, False), (10_000, True)])
+def test_pairs_of_slots_show_what_slate_weights_are_too_heavy_for(requests, whole):
+    """Repeats earn nothing. Slot by slot the policy looks far better, and it is worse."""
+    rate = np.linspace(0.1, 0.4, 6) / (4 if whole else 1)
+
+    def mean(items):
+        earned = rate[items] * ~np.tril(items[:, :, None] == items[:, None], -1).any(axis=2)
+        return earned.sum(axis=1, keepdims=True) if whole else earned
+
+    for seed in range(8):
+        result, (policy,) = long_slates(seed, requests, mean, [4])
+        assert result.estimates[0].low < (1 - (1 - policy) ** 8) @ rate < result.estimates[0].high
+        assert result.decision.winner is None
+
+
+def test_twelve_heavy_policies_seldom_refute_a_true_assumption():
+    def mean(items):
+        return 0.005 + 0.01 * items
+
+    results = [long_slates(seed, 2_000, mean, np.linspace(1, 3, 12))[0] for seed in range(30)]
+    assert sum("items-interact" in codes(result) for result in results) <= 1
+
+
+def test_weight_that_never_turned_up_refutes_nothing():
+    """The log lacks the slates of three best items, which are a third of the policy."""
+    rng, policy = np.random.default_rng(0), np.array([0.3, 0.7])
+    items = rng.binomial(1, 0.1, (3_000, 3))
+    items = items[items.sum(axis=1) < 3]
+    log = dict(zip(("request", "slot"), np.indices(items.shape), strict=True))
+    log |= {"reward": rng.normal(items, 0.1), "propensity": 0.9 - 0.8 * items, "new": policy[items]}
+    frame = pl.DataFrame({name: column.ravel() for name, column in log.items()})
+    result = sc.evaluate(frame, ["new"], propensities="independent")
+    assert result.estimates[0].low < 2.1 < result.estimates[0].high
+    assert "items-interact" not in codes(result)
+
+
+def test_documents_that_are_each_shown_once_do_not_err_together():
+    rng, shape = np.random.default_rng(0), (2_000, 20)
+    relevance, (request, place) = rng.normal(size=shape), np.indices(shape)
+    scores = {"old": relevance + rng.normal(size=shape), "new": rng.normal(relevance, 0.4)}
+    rate, offered = 0.4 / (1 + np.exp(2 - 1.5 * relevance)), {"request": request}
+    offered |= {"item": 20 * request + place, **scores}
+    shown = np.argsort(-scores["old"] - rng.gumbel(size=shape))[:, :3]
+    log = {"request": request[:, :3], "slot": place[:, :3], "item": 20 * request[:, :3] + shown}
+    log["reward"] = rng.binomial(1, np.take_along_axis(rate, shown, axis=1))
+    log, offered = (pl.DataFrame({k: v.ravel() for k, v in t.items()}) for t in (log, offered))
+    (new,) = sc.evaluate(log, ["top(new)"], candidates=offered, logger="softmax(old)").estimates
+    truth = np.take_along_axis(rate, np.argsort(-scores["new"])[:, :3], axis=1).sum(axis=1).mean()
+    assert new.low < truth < new.high < new.low + 0.2
+    assert new.lift_low > 0
+
+
 def test_slate_weights_check_the_default_model():
     result, truth = pairs("auto", 3_000, 0.95, same=0.3)
     assert result.estimates[0].low < truth < result.estimates[0].high

@@ -19,6 +19,7 @@ from slatecast.estimators.terms import Term, by_slot, derive
 from slatecast.estimators.weighting import snips
 from slatecast.estimators.weights import (
     CONTROLS,
+    PAIRWISE,
     PREFIX,
     SLOT,
     has_cheap_pseudo_inverse,
@@ -30,6 +31,8 @@ from slatecast.policies.policy import Gives
 _NEAR = 0.95
 #: An assumption about slates is expected to miss by this share of the lift.
 _BIAS = 0.1
+#: Pairs of slots are expected to account for this share of such a miss.
+_OF_PAIRS = 0.5
 _SLOT_PI = "slot-pi"
 
 
@@ -59,6 +62,8 @@ def _ladder(on: Setting) -> list[Estimator]:
     """Weighting estimators, from the fewest assumptions to the steadiest weights."""
     r, ladder = logged(on.metric), [snips(on).named("snips")]
     items, independent = on.metric.level is Level.SUM, Gives.INDEPENDENT in on.logger.gives
+    if on.both_give(Gives.INDEPENDENT):
+        ladder.append(baselined(PAIRWISE, r).named("pairwise"))
     if items and not on.both_give(Gives.MARGINAL):
         ladder.append(normalised(PREFIX, r).named("prefix-snips"))
     if has_cheap_pseudo_inverse(on) and (items or not independent):
@@ -97,7 +102,8 @@ def _sifted(slot_pi: Estimator, reading: Reading) -> Estimator:
 
 def _blended(on: Setting, ladder: Sequence[Estimator], reading: Reading) -> Estimator:
     """Its interval covers that of the first rung whose weights hold up."""
-    soundest = reading.pick(ladder)
+    # Where pairs matter, so may triples, and pairwise weights then overshoot. They only check.
+    soundest = reading.pick([rung for rung in ladder if rung.weight is not PAIRWISE])
     if soundest is ladder[0] and soundest.method != _SLOT_PI:
         return soundest
     current, *rungs = reversed(ladder)
@@ -107,7 +113,8 @@ def _blended(on: Setting, ladder: Sequence[Estimator], reading: Reading) -> Esti
     lift = reading.value(current) - baseline
     bias, shares = _BIAS * math.hypot(lift[0], reading.error(lift)), {current.method: 1.0}
     for rung in rungs:
-        current, taken, _ = toward(current, rung, reading, bias, spread)
+        expected = bias * (_OF_PAIRS if rung.weight is PAIRWISE else 1.0)
+        current, taken, _ = toward(current, rung, reading, expected, spread)
         shares = {name: share * (1 - taken) for name, share in shares.items()}
         shares |= {rung.method: taken} if taken else {}
     if current is soundest:

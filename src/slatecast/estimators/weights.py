@@ -35,6 +35,12 @@ def _has_room(view: View) -> bool:
     return view.once("room", lambda: bool(view.once("slate", view.logger.slate).min() > _SMALLEST))
 
 
+def _pairwise(view: View) -> Floats:
+    """With x the slots' weights less 1, 1 + Σx + ((Σx)² − Σx²) / 2, from sums that others share."""
+    x = view.total(SLOT) - view.batch.length
+    return np.asarray(x * (x / 2 + 2) - view.total(SLOT * SLOT) / 2 + (1 + view.batch.length / 2))
+
+
 def _beyond(view: View) -> Floats:
     policy, logger = view.policy.distribution, view.logger.distribution
     assert policy is not None
@@ -48,6 +54,9 @@ SLOT = Term("slot weight", _slot, frozenset({Need.MARGINAL}), per_item=True)
 PREFIX = Term("prefix weight", _prefix, frozenset({Need.PREFIX}), per_item=True)
 #: The ratio for the whole slate.
 SLATE = Term("slate weight", _slate, frozenset({Need.SLATE}))
+#: For independent slots, the slate's weight without its products of three slots or more. It is
+#: unbiased when the mean reward is a sum over pairs of slots.
+PAIRWISE = Term("pairwise weight", _pairwise, SLOT.needs | SLATE.needs)
 #: Each slot's weight less 1, which has mean 0.
 CONTROLS = derive("controls", lambda w: w - 1, SLOT)
 #: The policy's chance of a slate that the logger can never show. Both must be known in full.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import zip_longest
 
 from slatecast.arrays import Floats
 from slatecast.data.roles import Metric
@@ -12,14 +12,12 @@ from slatecast.estimators.plan import Question
 from slatecast.estimators.rewards import logged
 from slatecast.estimators.terms import ONE
 from slatecast.estimators.weights import BEYOND, SLATE, SLOT
-from slatecast.inference.health import COLLAPSED, Health
+from slatecast.inference.health import Health
+from slatecast.inference.interactions import check
 from slatecast.inference.intervals import Uncertain, widened
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
-from slatecast.inference.selection import ENOUGH, holds_up
-
-#: The level at which fuller weights refute an assumption. A false alarm only widens an interval.
-_REFUTED = 0.98
+from slatecast.inference.selection import ENOUGH
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,11 @@ class Figure:
 
     def less(self, other: "Figure", quantile: float) -> tuple[float, float]:
         """The interval of the paired difference."""
-        intervals = (self.accounts[i].less(other.accounts[i], quantile) for i in (0, -1))
+        pairs = zip_longest(self.accounts, other.accounts)
+        intervals = (
+            (ours or self.accounts[-1]).less(theirs or other.accounts[-1], quantile)
+            for ours, theirs in pairs
+        )
         return _hull(intervals, self.value - other.value, self.bounds)
 
 
@@ -108,52 +110,18 @@ def answer(question: Question, estimator: Estimator, jackknife: Jackknife, scale
     same = witness.weight is estimator.weight
     account = allowing(witness, health if same else Health.of(witness, policy, jackknife) or health)
     accounts = [account] if witness is estimator else [plain(estimator), account]
-    assumes = refuted = False
-    for sounder in _sounder(question, estimator, jackknife):
-        fuller = Health.of(sounder, policy, jackknife)
-        holds = sounder is estimator.sounder and holds_up(fuller, question, jackknife)
-        refuted = not holds and _refutes(sounder, fuller, witness, policy, jackknife, scale)
-        if holds or refuted:
-            accounts = [plain(estimator), allowing(sounder, fuller)]
-            break
-    else:
-        assumes = estimator.sounder is not None and jackknife.tally.profile.longest > 1
+    fuller, refuted, shift = check(question, estimator, jackknife, scale)
+    if fuller:
+        account = allowing(fuller, Health.of(fuller, policy, jackknife))
+    if fuller and fuller.weight is SLATE:
+        accounts = [plain(estimator), account]
+    elif fuller or shift:  # other weights may overshoot, so they do not replace the witness
+        accounts = [accounts[0], accounts[-1], (account[0].moved(shift), account[1].moved(shift))]
+    assumes = bool(estimator.sounder and not fuller and jackknife.tally.profile.longest > 1)
     values, lifts = zip(*accounts, strict=True)
     low, high = scale.bounds
     value, lift = Figure(values, (low, high)), Figure(lifts, (low - high, high - low))
     return Answer(question, estimator, scale, value, lift, health, beyond, assumes, refuted)
-
-
-def _sounder(question: Question, estimator: Estimator, jackknife: Jackknife) -> list[Estimator]:
-    """Those that assume less of how a slate's items act together. Slate weights come first."""
-    profile, weight = jackknife.tally.profile, (estimator.witness or estimator).weight
-    if profile.longest == 1:
-        return []
-    if estimator.sounder:
-        return [estimator.sounder]
-    if question.choice.compose is None or weight is SLATE:
-        return []
-    ladder = (option for option in question.allowed(profile) if not option.modelled)
-    if estimator.modelled:
-        return [option for option in ladder if option.weight is SLATE]
-    return list(takewhile(lambda option: option.weight is not weight, ladder))
-
-
-def _refutes(
-    sounder: Estimator,
-    health: Health | None,
-    witness: Estimator,
-    policy: str,
-    jackknife: Jackknife,
-    scale: Scale,
-) -> bool:
-    """Weights too heavy to replace an assumption may still be enough to refute it."""
-    if health is None or health.ess < COLLAPSED:
-        return False
-    gap = (jackknife.value(sounder, policy) - jackknife.value(witness, policy)) / scale.divisor
-    # Weights that met no reward look precise: one more reward at a typical weight may undo the gap.
-    noise = math.hypot(jackknife.error(gap), scale.step / health.ess)
-    return bool(abs(gap[0]) > jackknife.quantile(_REFUTED) * noise)
 
 
 def _heaviness(question: Question, of: Estimator, health: Health, jackknife: Jackknife) -> float:

@@ -63,7 +63,7 @@ class Health:
         low, high = weights.interval(jackknife.quantile(_SURE))
         excess = max(low - 1, 0.0) + min(high - 1, 0.0)
         excess = max(excess, mean - 1) if mean > _IMPOSSIBLE else excess
-        missing = float(_believed(1 - mean, weights.up.chance(weights.error, 2.0)))
+        missing = float(_lacking(mean, weights.up.chance(weights.error, 2.0)))
         # A slate's weight is taken for a product of alike ones, a slot each.
         slots = 1.0 if weight.per_item else float(jackknife.whole(ITEMS))
         heaviness = (requests / ess) ** (1 / slots) if ess else math.inf
@@ -87,10 +87,10 @@ class Health:
         return replace(
             self,
             ess=requests * float(effective[common].min()),
-            missing=max(self.missing, float(shares @ _believed(1 - means, 2 * errors))),
+            missing=max(self.missing, float(shares @ _lacking(means, 2 * errors))),
             ceiling=max(self.ceiling, float((shares * (1 - means + errors)).max())),
             heaviness=float(1 / per_slot[common].min()),
-            absent=float(_believed(1 - means[0], 3 * errors[0])) if prefixes else self.absent,
+            absent=float(_lacking(means[0], 3 * errors[0])) if prefixes else self.absent,
             lopsided=bool(2 * squares.max() > squares.sum()),
         )
 
@@ -100,10 +100,13 @@ class Health:
         return heavy * min(max(self.ceiling, 0.0), 1.0) if heavy > 0 else 0.0
 
 
-def _believed(short: Floats | float, noise: Floats | float) -> Floats:
-    """A shortfall is phased in from `noise` to twice that, so that widths do not jump."""
-    short = np.minimum(np.maximum(short, 0.0), 1.0)
-    return np.asarray(short * np.fmin(np.maximum(short / noise - 1, 0.0), 1.0))
+def believed(size: Floats | float, noise: Floats | float) -> Floats:
+    """It is phased in from `noise` to twice that, so that widths do not jump."""
+    return np.asarray(size * np.fmin(np.maximum(np.divide(size, noise) - 1, 0.0), 1.0))
+
+
+def _lacking(means: Floats | float, noise: Floats | float) -> Floats:
+    return believed(np.minimum(np.maximum(1 - means, 0.0), 1.0), noise)
 
 
 @dataclass(frozen=True)

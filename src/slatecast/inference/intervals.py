@@ -69,6 +69,9 @@ class Uncertain:
         sides = Side(_SKEW * max(-skew, 0.0)), Side(_SKEW * max(skew, 0.0))
         return cls(float(replicates[0]), error, influences, *sides)
 
+    def moved(self, by: float) -> "Uncertain":
+        return replace(self, value=self.value + by)
+
     def interval(self, quantile: float) -> tuple[float, float]:
         down, up = (
             side.chance(self.error, quantile) + side.unseen for side in (self.down, self.up)

@@ -18,7 +18,7 @@ from slatecast.inference.scale import Scale
 from slatecast.inference.slope import slope
 
 #: Weights hold up when they leave this many effective requests, or this share of a small log.
-ENOUGH, _ENOUGH_SHARE = 1_000, 0.1
+ENOUGH, ENOUGH_SHARE = 1_000, 0.1
 #: Where rewards are rare, those requests must also hold this many.
 _ENOUGH_REWARDS = 50
 
@@ -77,7 +77,7 @@ def holds_up(health: Health | None, question: Question, jackknife: Jackknife) ->
 
 def _enough(question: Question, jackknife: Jackknife) -> float:
     rate = _reward_rate(question, jackknife)
-    return max(min(ENOUGH, _ENOUGH_SHARE * jackknife.requests), _ENOUGH_REWARDS / rate)
+    return max(min(ENOUGH, ENOUGH_SHARE * jackknife.requests), _ENOUGH_REWARDS / rate)
 
 
 def _reward_rate(question: Question, jackknife: Jackknife) -> float:

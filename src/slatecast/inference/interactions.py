@@ -1,0 +1,104 @@
+"""What fuller weights say of an estimator's assumption about how a slate's items act together."""
+
+import math
+from itertools import takewhile
+from typing import NamedTuple
+
+from slatecast.estimators.forms import Estimator
+from slatecast.estimators.plan import Question
+from slatecast.estimators.rewards import logged
+from slatecast.estimators.weights import SLATE
+from slatecast.inference.health import COLLAPSED, Health, believed
+from slatecast.inference.intervals import Uncertain
+from slatecast.inference.jackknife import Jackknife
+from slatecast.inference.scale import Scale
+from slatecast.inference.selection import ENOUGH_SHARE, holds_up
+
+#: The chance of refuting a true assumption, shared among all of a log's policies and weights.
+_FALSE_ALARMS = 0.05
+#: A gap of this many errors starts to widen an interval, and one of twice as many counts in full.
+_HINT = 0.5
+#: Where items do interact, what weights short of the slate's miss may be this share of their gap.
+_FURTHER = 0.5
+
+
+class Check(NamedTuple):
+    #: One whose interval must be covered.
+    fuller: Estimator | None = None
+    refuted: bool = False
+    #: How far past that one's interval, or else its own, it must reach.
+    shift: float = 0.0
+
+
+class _Gap(NamedTuple):
+    fuller: Estimator
+    health: Health
+    size: float
+    noise: float
+
+
+def check(question: Question, estimator: Estimator, jackknife: Jackknife, scale: Scale) -> Check:
+    """Weights too heavy to replace an assumption may still be enough to refute it."""
+    gaps = []
+    for fuller in _fuller(question, estimator, jackknife):
+        health = Health.of(fuller, question.policy, jackknife)
+        if fuller is estimator.sounder and holds_up(health, question, jackknife):
+            return Check(fuller)
+        if health and health.ess >= COLLAPSED:
+            gaps.append(_gap(question, estimator, fuller, health, jackknife, scale))
+    if not gaps:
+        return Check()
+    quantile = jackknife.quantile(1 - _FALSE_ALARMS / (len(gaps) * jackknife.policies))
+    refuting = [gap for gap in gaps if abs(gap.size) > quantile * gap.noise]
+    if refuting and refuting[0].fuller.weight is SLATE:
+        return Check(refuting[0].fuller, refuted=True)
+    # Slate weights are too noisy to follow on a hint, or on the word of steadier ones.
+    steady = next((gap for gap in gaps if gap.fuller.weight is not SLATE), None)
+    if steady is None:
+        return Check()
+    if refuting:
+        return Check(steady.fuller, refuted=True, shift=_FURTHER * steady.size)
+    if holds_up(steady.health, question, jackknife):
+        return Check(steady.fuller)
+    if steady.health.ess >= ENOUGH_SHARE * jackknife.requests:  # only rewards are scarce
+        return Check()
+    shift = believed(abs(steady.size), _HINT * steady.noise)
+    return Check(shift=math.copysign(shift, steady.size))
+
+
+def _fuller(question: Question, estimator: Estimator, jackknife: Jackknife) -> list[Estimator]:
+    """Those that assume less than it does, from the fewest assumptions on."""
+    profile, weight = jackknife.tally.profile, (estimator.witness or estimator).weight
+    if profile.longest == 1:
+        return []
+    if estimator.sounder:
+        return [estimator.sounder]
+    if question.choice.compose is None or weight is SLATE:
+        return []
+    ladder = (option for option in question.allowed(profile) if not option.modelled)
+    if estimator.modelled:
+        return [option for option in ladder if option.weight is SLATE]
+    return list(takewhile(lambda option: option.weight is not weight, ladder))
+
+
+def _gap(
+    question: Question,
+    estimator: Estimator,
+    fuller: Estimator,
+    health: Health,
+    jackknife: Jackknife,
+    scale: Scale,
+) -> _Gap:
+    """Its noise is as it would be with no gap, which is more than heavy weights show."""
+    ours, theirs = (
+        jackknife.value(each, question.policy) / scale.divisor
+        for each in (estimator.witness or estimator, fuller)
+    )
+    gap = Uncertain.of(theirs - ours, jackknife)
+    # As in Wilson's interval: large weights that met no reward look precise.
+    step = max((gap.down if gap.value > 0 else gap.up).step, scale.step / health.ess)
+    # The weight that never turned up is on the slates that are least like the logger's.
+    rewards = jackknife.mean(logged(question.setting.metric).slate) / scale.divisor
+    unseen = max(1 - health.mean_weight, 0.0) * jackknife.error(rewards) * jackknife.requests**0.5
+    noise = math.hypot(gap.error, math.sqrt(step * abs(gap.value)), unseen)
+    return _Gap(fuller, health, gap.value, noise)
