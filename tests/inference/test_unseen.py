@@ -216,6 +216,21 @@ def test_pairs_of_slots_show_what_slate_weights_are_too_heavy_for(requests, whol
         assert result.decision.winner is None
 
 
+def test_a_hint_from_slate_weights_widens_a_ranking_without_a_warning():
+    """Items share a fixed total, so no policy gains. Twelve policies make the test strict."""
+    policy, quiet = np.exp(0.6 * np.arange(6)) / np.exp(0.6 * np.arange(6)).sum(), []
+    for rng in map(np.random.default_rng, range(20)):
+        items = rng.integers(0, 6, (5_000, 4))
+        appeal = 0.1 + 0.06 * items
+        log = dict(zip(("request", "slot"), np.indices(items.shape), strict=True))
+        log["reward"] = rng.binomial(1, appeal / appeal.sum(axis=1, keepdims=True))
+        log |= {"propensity": 0 * appeal + 1 / 6, **{f"p{i}": policy[items] for i in range(12)}}
+        frame = pl.DataFrame({name: column.ravel() for name, column in log.items()})
+        result = sc.evaluate(frame, "p*", propensities="conditional")
+        quiet += [result.estimates[0].lift_low < 0] * ("items-interact" not in codes(result))
+    assert sum(quiet) >= 0.6 * len(quiet) > 2
+
+
 def test_twelve_heavy_policies_seldom_refute_a_true_assumption():
     def mean(items):
         return 0.005 + 0.01 * items

@@ -17,7 +17,8 @@ from slatecast.inference.selection import ENOUGH_SHARE, holds_up
 #: The chance of refuting a true assumption, shared among all of a log's policies and weights.
 _FALSE_ALARMS = 0.05
 #: A gap of this many errors starts to widen an interval, and one of twice as many counts in full.
-_HINT = 0.5
+#: Slate weights are far noisier, so to follow them wrongly costs more.
+_HINT, _SLATE_HINT = 0.5, 0.75
 #: Where items do interact, what weights short of the slate's miss may be this share of their gap.
 _FURTHER = 0.5
 
@@ -52,18 +53,20 @@ def check(question: Question, estimator: Estimator, jackknife: Jackknife, scale:
     refuting = [gap for gap in gaps if abs(gap.size) > quantile * gap.noise]
     if refuting and refuting[0].fuller.weight is SLATE:
         return Check(refuting[0].fuller, refuted=True)
-    # Slate weights are too noisy to follow on a hint, or on the word of steadier ones.
     steady = next((gap for gap in gaps if gap.fuller.weight is not SLATE), None)
-    if steady is None:
-        return Check()
+    if steady is None:  # a model's interval has an allowance of its own
+        return Check() if estimator.modelled else _hinted(gaps[0], _SLATE_HINT)
     if refuting:
         return Check(steady.fuller, refuted=True, shift=_FURTHER * steady.size)
     if holds_up(steady.health, question, jackknife):
         return Check(steady.fuller)
     if steady.health.ess >= ENOUGH_SHARE * jackknife.requests:  # only rewards are scarce
         return Check()
-    shift = believed(abs(steady.size), _HINT * steady.noise)
-    return Check(shift=math.copysign(shift, steady.size))
+    return _hinted(steady, _HINT)
+
+
+def _hinted(gap: _Gap, errors: float) -> Check:
+    return Check(shift=math.copysign(believed(abs(gap.size), errors * gap.noise), gap.size))
 
 
 def _fuller(question: Question, estimator: Estimator, jackknife: Jackknife) -> list[Estimator]:
