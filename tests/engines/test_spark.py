@@ -52,7 +52,6 @@ def many_tasks(spark, monkeypatch):
         (LOG, 1),
         (LOG, 7),
         (shuffled(LOG).cast({"request": pl.String}), 3),
-        # Each partition looks sorted, and only their ids show that requests are cut.
         (LOG.sort("slot", "request"), 6),
     ],
     ids=["whole", "cut", "shuffled", "by slot"],
@@ -67,13 +66,19 @@ def test_any_partitioning_gives_the_local_result(frame, rows, partitions):
         assert ours == pytest.approx(theirs, abs=1e-9)
 
 
-def test_a_sorted_log_is_not_shuffled(frame, monkeypatch):
+@pytest.mark.parametrize(
+    ("rows", "passes"),
+    # In the last, each partition looks in order, and only their ids show that requests are cut.
+    [(LOG, 1), (shuffled(LOG), 1), (LOG.sort(pl.col("slot") > 2, maintain_order=True), 2)],
+    ids=["in order", "in none", "misleading"],
+)
+def test_a_log_is_read_again_only_if_its_order_misleads(frame, monkeypatch, rows, passes):
     from slatecast.engines.spark.cluster import Spark
 
     jobs, run = [], Spark._run
     monkeypatch.setattr(Spark, "_run", lambda self, job: jobs.append(job) or run(self, job))
-    evaluate(frame(LOG, 4))
-    assert [job.in_place for job in jobs] == [True]
+    agree(evaluate(frame(rows, 4), "ips"), evaluate(LOG, "ips"))
+    assert len(jobs) == passes
 
 
 def test_files_are_shared_out_among_tasks(many_tasks, tmp_path, monkeypatch, cli):

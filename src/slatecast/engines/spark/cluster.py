@@ -44,11 +44,10 @@ class Spark:
         return result
 
     def over_requests(self, streams: Sequence[Stream], work: Callable[[Group], M]) -> M:
-        """Optimistic, like the local engine: rows are shuffled only once they prove to need it."""
+        """Optimistic, like the local engine: all rows are shuffled only if they need it."""
         job, done = _shuffling(streams, work), None
         if len(streams) == 1 and streams[0].request and not self._scattered:
-            few = math.ceil(job.tasks / FAN_IN)
-            done = self._run(replace(job, parts=few, tasks=few, heights=[0], in_place=True))
+            done = self._run(replace(job, in_place=True))
             self._scattered = done.fault is not None and done.fault[0] == Blame.ORDER
         result: M = self._result(job, self._run(job) if not done or self._scattered else done)
         return result

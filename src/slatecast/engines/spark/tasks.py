@@ -10,13 +10,14 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import partial
-from itertools import count, groupby
+from itertools import chain, count, groupby, islice
 from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from slatecast.data import fields
 from slatecast.data.batch import MOST_SLOTS
 from slatecast.data.chunks import coalesce
 from slatecast.data.grouping import Runs, Scattered, Seen
@@ -93,7 +94,7 @@ class Job:
     tasks: int
     #: About how many rows of each stream a part gets.
     heights: Sequence[int]
-    #: Whether tasks take a request's rows to be adjacent, and whether the work needs them whole.
+    #: Whether tasks may take a request's rows to be adjacent, and whether the work needs all.
     in_place: bool
     grouped: bool = True
 
@@ -113,12 +114,15 @@ class Job:
             if not self.grouped:
                 for rows in chunks:
                     work(each_row(rows))
-            elif self.in_place:
-                edges: list[pl.DataFrame] = []
-                yield from deal(Kind.IDS, _inner(stream.keyed(chunks), stream.key, work, edges))
-                yield from deal(Kind.LOG, edges)
             else:
-                yield from deal(Kind.LOG + side, stream.keyed(chunks))
+                keyed = stream.keyed(chunks)
+                first = [*islice(keyed, 1)]
+                keyed = chain(first, keyed)
+                if self.in_place and first and _looks_grouped(first[0], stream):
+                    edges: list[pl.DataFrame] = []
+                    yield from deal(Kind.IDS, _inner(keyed, stream.key, work, edges))
+                    keyed = iter(edges)
+                yield from deal(Kind.LOG + side, keyed)
         if events := stream.table.joined:
             done.matches.append(events.take_matches())
         yield _parcel(task % self.parts, Kind.DONE, next(places), pack(done))
@@ -182,6 +186,14 @@ def _inboxes(parcels: Iterable[pa.RecordBatch]) -> Iterator[_Inbox]:
         for part, kind, content in zip(batch["part"], batch["kind"], batch["content"], strict=True)
     )
     return (_Inbox(own) for _, own in groupby(each, lambda parcel: parcel[0]))
+
+
+def _looks_grouped(rows: pl.DataFrame, stream: Stream) -> bool:
+    """A guess, which saves a pass. Few ids recur in a chunk of a huge log that has no order."""
+    runs = Runs.of(rows, stream.key)
+    slots = [rows[each.key] for each in stream.fields if each.kind is fields.Kind.SLOT]
+    are_apart = len(runs) > 0.9 * rows.height and any(each.max() != each.min() for each in slots)
+    return not are_apart and runs.ids(stream.key).n_unique() == len(runs)
 
 
 def _inner(
