@@ -112,5 +112,5 @@ def test_adding_an_estimator_touches_one_source_file(tmp_path):
     assert found["value"] == pytest.approx(logs.truth(policy, logs.top_down))
     assert found["low"] < found["value"] < found["high"]
     assert 1 < found["ess"] < 64
-    assert "snrips" in (tmp_path / "report.html").read_text("utf-8")
+    assert "users read from the top" in (tmp_path / "report.html").read_text("utf-8")
     assert "the probability of each slate's first slots" in run("marginal").stderr

@@ -36,7 +36,10 @@ _OF_PAIRS = 0.5
 _SLOT_PI = "slot-pi"
 
 
-@estimator
+@estimator(
+    "chooses from the log how far to trust a model of the reward and how far to correct it with "
+    "weights. It accepts some bias where that removes more noise."
+)
 def auto(on: Setting) -> Choice:
     """The steadiest estimate that the input allows, moved toward unbiased ones as they firm up."""
     corrected = Corrected(on) if Gives.FULL in on.policy.gives else None

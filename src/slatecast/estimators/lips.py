@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from slatecast.estimators.assumptions import CLASSES
 from slatecast.estimators.forms import (
     Choice,
     Estimator,
@@ -23,7 +24,7 @@ from slatecast.estimators.terms import Term
 from slatecast.estimators.weights import SLATE
 
 
-@estimator
+@estimator(CLASSES)
 def lips(
     on: Setting,
     beta: object = None,
@@ -53,7 +54,7 @@ def lips(
     return _choice(on, "lips", latent, form, check)
 
 
-@estimator
+@estimator("sorts slates into classes, and assumes that its model errs alike within a class.")
 def lips_dr(
     on: Setting,
     beta: object = None,

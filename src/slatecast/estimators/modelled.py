@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from slatecast.data.roles import Level
 from slatecast.estimators import rewards
+from slatecast.estimators.assumptions import CASCADE
 from slatecast.estimators.forms import Choice, Estimator, doubly_robust, mean
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.registry import estimator
@@ -20,7 +21,7 @@ from slatecast.models.rewards import reward_learner
 from slatecast.policies.policy import Gives
 
 
-@estimator
+@estimator("assumes that its model of the reward is right, even for slates that were not shown.")
 def dm(on: Setting, model: object = None, predictions: object = None) -> Choice:
     """The model alone. A doubly robust estimate keeps its interval honest about the model."""
     expected, residual = model_terms(on, model, predictions)
@@ -36,17 +37,19 @@ def dm(on: Setting, model: object = None, predictions: object = None) -> Choice:
     return Choice((replace(checked(steady), sounder=whole.witness), checked(steady), whole, direct))
 
 
-@estimator
+@estimator(
+    "corrects a model of the reward with weights of whole slates, so the model may be wrong."
+)
 def dr(on: Setting, model: object = None, predictions: object = None) -> Estimator:
     return doubly_robust(SLATE, *model_terms(on, model, predictions))
 
 
-@estimator
+@estimator("assumes that the errors of its reward model are a sum of one part for each slot.")
 def pi_dr(on: Setting, model: object = None, predictions: object = None) -> Estimator:
     return doubly_robust(pseudo_inverse(on), *model_terms(on, model, predictions))
 
 
-@estimator
+@estimator(CASCADE)
 def cascade_dr(on: Setting, model: object = None, predictions: object = None) -> Estimator:
     """Kiyohara et al. (2022). With a model of each item's reward, its sum telescopes to this."""
     return doubly_robust(PREFIX, *model_terms(on, model, predictions))

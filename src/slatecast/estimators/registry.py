@@ -12,12 +12,19 @@ from slatecast.specs import Spec, parse
 Builder = TypeVar("Builder", bound=Callable[..., Estimator | Choice])
 
 ESTIMATORS: dict[str, Callable[..., Estimator | Choice]] = {}
+#: What a report says of each, after "This estimator".
+ASSUMPTIONS: dict[str, str] = {}
 
 
-def estimator(builder: Builder) -> Builder:
+def estimator(assumption: str) -> Callable[[Builder], Builder]:
     """Offer a function as an estimator. Its parameters after the setting are the spec's."""
-    ESTIMATORS[builder.__name__.replace("_", "-")] = builder
-    return builder
+
+    def enter(builder: Builder) -> Builder:
+        name = builder.__name__.replace("_", "-")
+        ESTIMATORS[name], ASSUMPTIONS[name] = builder, assumption
+        return builder
+
+    return enter
 
 
 def build(given: str | Spec, setting: Setting) -> Choice:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from slatecast.estimators import weights
+from slatecast.estimators.assumptions import ADDITIVE, ALONE, CASCADE, WHOLE
 from slatecast.estimators.forms import (
     Choice,
     Estimator,
@@ -25,22 +26,22 @@ from slatecast.policies.policy import Gives
 from slatecast.specs import count, number, one_of
 
 
-@estimator
+@estimator(WHOLE)
 def ips(on: Setting) -> Estimator:
     return weighted(SLATE, logged(on.metric))
 
 
-@estimator
+@estimator(WHOLE)
 def snips(on: Setting) -> Estimator:
     return normalised(SLATE, logged(on.metric))
 
 
-@estimator
+@estimator("caps large weights, and assumes that little weight lies above the cap. It errs low.")
 def cis(on: Setting, cap: object = None, level: object = None) -> Choice:
     return _capped("cis({})", weighted, on, cap, level)
 
 
-@estimator
+@estimator("caps large weights, and assumes that what is capped earns like the rest.")
 def ncis(on: Setting, cap: object = None, by: object = None, level: object = None) -> Choice:
     """Capped weights, divided by their mean (Gilotte et al., 2018)."""
     if by is None:
@@ -50,33 +51,33 @@ def ncis(on: Setting, cap: object = None, by: object = None, level: object = Non
     return _capped(f"ncis({{}}, by={by})", form, on, cap, level, CAPS[::2])
 
 
-@estimator
+@estimator(WHOLE)
 def beta_ips(on: Setting) -> Estimator:
     return baselined(SLATE, logged(on.metric))
 
 
-@estimator
+@estimator(ADDITIVE)
 def pi(on: Setting) -> Estimator:
     return weighted(pseudo_inverse(on), logged(on.metric))
 
 
-@estimator
+@estimator(ADDITIVE)
 def pi_cv(on: Setting) -> Estimator:
     """The pseudo-inverse with a control variate for each slot (Vlassis et al., 2021)."""
     return controlled(pseudo_inverse(on), logged(on.metric), CONTROLS)
 
 
-@estimator
+@estimator(ALONE)
 def slot_ips(on: Setting) -> Estimator:
     return weighted(SLOT, logged(on.metric))
 
 
-@estimator
+@estimator(CASCADE)
 def rips(on: Setting) -> Estimator:
     return weighted(PREFIX, logged(on.metric))
 
 
-@estimator
+@estimator("assumes that only the first slots matter.")
 def mips(on: Setting, slots: object) -> Estimator:
     return weighted(weights.first_slots(count(slots, "slots")), logged(on.metric))
 

@@ -65,7 +65,9 @@ def playlists(
     scores = candidates[f"score_{PRODUCTION}"].to_numpy().reshape(requests, cards)
     log, shuffled = log_of(rng, page, traffic, scores, slots), None
     if shuffled_requests:
-        traffic = traffic_of(rng, shuffled_requests, first=max(requests, traffic.user.max()) + 1)
+        traffic = traffic_of(
+            rng, shuffled_requests, first=max(requests, int(traffic.user.max())) + 1
+        )
         candidates = pl.concat([candidates, candidates_of(page, traffic)], rechunk=False)
         level = np.broadcast_to(np.float32(0), (shuffled_requests, cards))
         shuffled = log_of(rng, page, traffic, level, slots)

@@ -51,7 +51,7 @@ class Fingerprint:
     def is_within(self, other: "Fingerprint") -> bool:
         is_cut = len(other.sample) == _SAMPLED
         compared = self.sample[self.sample <= other.sample[-1]] if is_cut else self.sample
-        found = np.isin(compared, other.sample).sum()
+        found = int(np.isin(compared, other.sample).sum())
         return self.has_ids and other.has_ids and found >= max(_MOSTLY * len(compared), _FEWEST)
 
 

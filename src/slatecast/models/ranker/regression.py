@@ -159,7 +159,7 @@ def _selection(design: Design, plain: Fit, y: Floats, surprise: Floats) -> Float
     diagonal, gradient = design.squared().backward(curvature), design.backward(curvature * surprise)
     rest = surprise - design.forward(_solve(design, curvature, diagonal, penalties, gradient))
     scores = rest * (y - mean)
-    kept = max(0.0, 1 - _CLEAR * (scores @ scores) / (scores.sum() ** 2 + 1e-300))
+    kept = max(0.0, 1 - float(_CLEAR * (scores @ scores) / (scores.sum() ** 2 + 1e-300)))
     return np.asarray(kept * scores.sum() / (curvature @ rest**2 + 1e-9) * rest)
 
 
@@ -177,7 +177,7 @@ def _fit(design: Design, basis: Basis, y: Floats, weight: Floats, odds: Floats) 
         diagonal = squares.backward(curvature)
         # Weights are not precisions: uneven ones make a coefficient noisier than they suggest.
         inflation = (squares.backward(curvature * weight) + 1e-9) / (diagonal + 1e-9)
-        penalties = max(noise, 1e-9) * inflation / variances
+        penalties = max(float(noise), 1e-9) * inflation / variances
         gradient = design.backward(weight * (y - mean)) - penalties * w
         step = _solve(design, curvature, diagonal, penalties, gradient)
         moves = design.forward(step)

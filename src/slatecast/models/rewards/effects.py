@@ -119,5 +119,5 @@ def _ridge(x: Encoded, y: Floats, effects: list[_Effect]) -> Linear:
         spread = np.bincount(groups, weights**2) + 1e-30
         penalties[:] = (noise * freedom / spread).clip(1e-3, 1e9)[groups]
     levels, slopes = weights[:split], weights[split:]
-    intercept = y.mean() - shares @ levels - centre @ slopes
+    intercept = float(y.mean() - shares @ levels - centre @ slopes)
     return Linear(effects, cells, levels, intercept, slopes)

@@ -105,7 +105,7 @@ class Regression:
             )
             if not self.link.logistic:
                 left = squares - step @ (2 * gradient - gram @ step)
-                noise = max(left / max(len(self.y) - freedom.sum(), 1.0), _LEAST_NOISE)
+                noise = max(float(left / max(len(self.y) - freedom.sum(), 1.0)), _LEAST_NOISE)
         if self.link.logistic:  # a full step overshoots where rewards are rare
             step /= max(float(np.quantile(np.abs(self.x @ step), 0.99)) / 2, 1.0)
         coefficients = self.coefficients + step
