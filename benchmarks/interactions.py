@@ -1,6 +1,6 @@
 """`auto` with only a log, where items do and do not affect each other.
 
-    python benchmarks/interactions.py [coverage|alarms]
+    python benchmarks/interactions.py [coverage|unchecked|alarms]
 
 docs/intervals.md has the worlds and the results.
 """
@@ -65,6 +65,35 @@ def coverage(repeats, rng):
             print(f"| {name} | {b} | {requests:,} | {lift:.3f} | {shown} |", flush=True)
 
 
+def rivals(items):
+    """They share one click a slate on average, so every policy is worth the same."""
+    return alone(items) / alone(items).sum(axis=1, keepdims=True)
+
+
+def unchecked(repeats, rng):
+    """Four slots, where pairwise weights are unavailable, as in a ranking, or are not enough."""
+    print("| Interaction | Propensities | b | Policies | True lift | Covered | `better` |")
+    print("|---" * 7 + "|")
+    worlds = [("rivals", rivals, "conditional", b, count) for b in (3, 5) for count in (1, 12)]
+    worlds.append(("bundle", MEANS["bundle"], "independent", 5, 1))
+    for name, mean, meaning, b, count in worlds:
+        policy, rows = softmax(b * Z), []
+        slates = np.indices((6,) * 4).reshape(4, -1).T
+        lift = (policy[slates].prod(axis=1) - 6.0**-4) @ mean(slates).sum(axis=1)
+        for _ in range(repeats):
+            items = rng.integers(6, size=(5_000, 4))
+            clicks, logger = rng.binomial(1, mean(items)), np.full(items.shape, 1 / 6)
+            policies = {"new": policy[items]}
+            for i in range(1, count):
+                scores = b * Z * rng.uniform(-1, 1) + rng.normal(0, 0.5, 6)
+                policies[f"p{i}"] = softmax(scores)[items]
+            result = evaluate(clicks, logger, policies, meaning)
+            found, verdict = result.estimates[0], result.decision.verdicts["new"]
+            rows.append((found.lift_low <= lift <= found.lift_high, verdict == "better"))
+        shown = "{:z.3f} | {:.0%} | {:.0%}".format(lift, *np.mean(rows, axis=0))
+        print(f"| {name} | `{meaning}` | {b} | {count} | {shown} |", flush=True)
+
+
 def independent(rng):
     """Each item's appeal, and chances whose ratios are lognormal and partly follow it."""
     appeal, policies = rng.normal(size=(4_000, 5)), {}
@@ -109,7 +138,7 @@ def alarms(repeats, rng):
         print(f"| {draw.__name__} | {shares} |", flush=True)
 
 
-PARTS = {"coverage": coverage, "alarms": alarms}
+PARTS = {"coverage": coverage, "unchecked": unchecked, "alarms": alarms}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
