@@ -8,7 +8,9 @@ from typer import Argument, Option
 
 Logs = Annotated[
     list[str],
-    Argument(metavar="LOG", help="Files, folders or globs: CSV, Parquet, JSON, Arrow or Excel."),
+    Argument(
+        metavar="LOG", help="Files, folders, globs or URLs: CSV, Parquet, JSON, Arrow or Excel."
+    ),
 ]
 Candidates = Annotated[
     str | None,

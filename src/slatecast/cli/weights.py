@@ -23,7 +23,13 @@ def weights(
     propensities: flags.Propensities = None,
     candidates: flags.Candidates = None,
     rewards: flags.Rewards = None,
-    logger: flags.Logger = None,
+    logger: Annotated[
+        str | None,
+        Option(
+            metavar="SPEC",
+            help="The logging policy, or a mixture(…) of several. [default: the propensity column]",
+        ),
+    ] = None,
     request: flags.Request = None,
     slot: flags.Slot = None,
     item: flags.Item = None,

@@ -52,8 +52,8 @@ def evaluate(
 ) -> Result:
     """Estimate each policy's mean reward from a log, and rank them against production.
 
-    `log`, `candidates` and `rewards` are paths, folders, globs, or Polars, pandas or Arrow frames.
-    `log` may also be Open Bandit Pipeline's feedback, with arrays for policies.
+    `log`, `candidates` and `rewards` are paths, folders, globs, URLs, or Polars, pandas, Arrow or
+    Spark frames. `log` may also be Open Bandit Pipeline's feedback, with arrays for policies.
     `policies` maps names to specs, or lists columns. The other keywords are the flags of
     `slatecast evaluate`; `guardrails` may also map metrics to rules, as in
     `{"skips": "lower(margin=2%)"}`. `progress` is called with a stage, the work done and its total.
