@@ -19,6 +19,11 @@ def slot_marginals(scores: Floats, offsets: Ints, slots: int) -> Floats:
     return out
 
 
+def shown_marginals(scores: Floats, offsets: Ints, lists: Ints, shown: Ints) -> Floats:
+    """The chance of each shown item in its slot."""
+    return shown_marginals_and_inclusions(scores, offsets, lists, shown)[0]
+
+
 def shown_marginals_and_inclusions(
     scores: Floats, offsets: Ints, lists: Ints, shown: Ints
 ) -> tuple[Floats, Floats]:
