@@ -165,3 +165,10 @@ def test_weights_are_not_written_into_the_logs_own_folder(tmp_path):
     pl.DataFrame({"propensity": [0.5, 0.25]}).write_csv(tmp_path / "log.csv")
     with pytest.raises(sc.InputError, match="would be read as part of the input"):
         sc.write_weights(tmp_path, tmp_path / "weighted.csv")
+
+
+def test_without_rewards_the_cap_grows_with_the_log():
+    chances = 0.5 ** np.arange(1, 11)
+    shown = np.random.default_rng(0).choice(chances, 20_000, p=chances / chances.sum())
+    weights = sc.weights(pl.DataFrame({"propensity": shown}), "uniform(10)")["weight"]
+    assert weights.max() / weights.min() == pytest.approx(64 / 0.2)

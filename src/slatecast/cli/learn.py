@@ -50,6 +50,7 @@ def learn(
     propensity: flags.Propensity = None,
     reward: flags.Reward = None,
     slate_reward: flags.SlateReward = None,
+    decides: flags.Decides = None,
     combine: flags.Combine = None,
     reward_range: flags.RewardRange = None,
     level: flags.Level = 0.95,

@@ -37,6 +37,7 @@ def weights(
     propensity: flags.Propensity = None,
     reward: flags.Reward = None,
     slate_reward: flags.SlateReward = None,
+    decides: flags.Decides = None,
     combine: flags.Combine = None,
     file_format: flags.Format = None,
     engine: flags.Engine = None,

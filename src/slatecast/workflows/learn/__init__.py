@@ -126,7 +126,7 @@ def learn(
         write_scores(model, inputs.candidates.table, known, column, scored, id_columns(inputs))
         served = policy or Spec("top", (column if column.isidentifier() else f'"{column}"',))
         shared |= {"candidates": scored, "estimators": estimators, "level": level}
-        result = evaluate(log, {column: served}, **shared)
+        result = evaluate(log, {column: served}, engine="local", **shared)
         kept: dict[str, Any] = {"candidates": [str(folder / CANDIDATES)]}
         kept |= {"log": [str(folder / LOG)], "numbered": True} if numbered else {}
         caveats = [*_caveats(model, column), *result.warnings]
