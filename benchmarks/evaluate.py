@@ -78,9 +78,11 @@ def beside_reading(folder, repeats):
         row(shape, ", ".join(estimators), *times, ratio, f"{job.mebibytes} MiB")
 
 
-def beside_peers(path, python, repeats):
+def beside_peers(path, python, repeats, with_obp):
     header("Peer", "Its time", "Its memory", "Slatecast", "Faster by")
     for peer, estimators in ESTIMATORS.items():
+        if peer == "obp" and not with_obp:
+            continue
         theirs = run([python, HERE / "peers" / "evaluate.py", peer, path])
         (job,) = side_by_side([ours(path, estimators)], repeats)
         expected = json.loads(theirs.output)
@@ -92,8 +94,9 @@ def beside_peers(path, python, repeats):
 
 if __name__ == "__main__":
     parser = arguments(__doc__)
-    parser.add_argument("--requests", type=int, nargs="+", default=[10_000, 1_000_000])
+    parser.add_argument("--requests", type=int, nargs="+", default=[10_000, 100_000, 1_000_000])
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--most-obp", type=int, default=100_000, help="requests, as it is slow")
     args = parser.parse_args()
     for requests in args.requests:
         with tempfile.TemporaryDirectory() as folder:
@@ -101,4 +104,5 @@ if __name__ == "__main__":
             in_a_process(write_logs, Path(folder), requests, args.seed)
             beside_reading(Path(folder), args.repeats)
             if args.peers:
-                beside_peers(Path(folder, "log.parquet"), args.peers, args.repeats)
+                path = Path(folder, "log.parquet")
+                beside_peers(path, args.peers, args.repeats, requests <= args.most_obp)
