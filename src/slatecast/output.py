@@ -96,7 +96,10 @@ def _check(target: Path, name: str, inputs: Sequence[str]) -> None:
             raise InputError(f"{name} is one of the inputs.\nWrite to another file.")
     for read in inputs:
         if would_take(Path(read).expanduser(), target):
-            raise InputError(
-                f"{name} would be read as part of the input {read!r} next time.\n"
-                "Write it somewhere else."
-            )
+            raise joins_input(name, read)
+
+
+def joins_input(quoted: str, read: str) -> InputError:
+    return InputError(
+        f"{quoted} would be read as part of the input {read!r} next time.\nWrite it somewhere else."
+    )

@@ -62,7 +62,7 @@ def open_sources(
     files: dict[object, File] = {}
     for file in (file for pattern in data for file in _expand(os.fspath(pattern))):
         if (key := file.resolve() if isinstance(file, Path) else str(file)) in files:
-            raise InputError(f"{str(file)!r} is given twice, so its rows would count twice.")
+            raise given_twice(str(file))
         files[key] = file
     # A cluster writes a file of no bytes for a part that has no rows.
     filled = [file for file in files.values() if not _is_empty(file)] or [*files.values()]
@@ -73,6 +73,15 @@ def open_sources(
         note = f"These files have no bytes, and so no rows: {listed(sorted(map(str, empty)), 3)}."
         sources[0] = replace(sources[0], notes={**sources[0].notes, "empty-files": note})
     return sources
+
+
+def given_twice(name: str) -> InputError:
+    return InputError(f"{name!r} is given twice, so its rows would count twice.")
+
+
+def partition_value(text: str) -> str | None:
+    """What follows the `=` in the name of a folder, as Hive writes it."""
+    return None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text)
 
 
 def _expand(pattern: str) -> Sequence[File]:
@@ -110,11 +119,7 @@ def _file(file_format: str | None, names: Collection[str], held: Held, file: Fil
             "Name its format with --format, or leave it out by giving a glob."
         )
     folders = (part.partition("=") for part in path_of(file).parent.parts)
-    keys = {
-        key: None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-        for key, equals, value in folders
-        if key and equals
-    }
+    keys = {key: partition_value(value) for key, equals, value in folders if key and equals}
     # An executor has another working folder.
     file = file.absolute() if isinstance(file, Path) else file
     with reading(name):

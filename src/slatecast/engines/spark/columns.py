@@ -23,6 +23,7 @@ from slatecast.engines.spark.cluster import Spark, frame_of
 from slatecast.engines.spark.frames import Frame, fetched
 from slatecast.engines.spark.session import explained
 from slatecast.errors import InputError
+from slatecast.output import joins_input
 from slatecast.urls import is_url, redacted
 
 
@@ -85,10 +86,7 @@ def check_folder(output: str | os.PathLike[str], inputs: Iterable[str]) -> None:
     above = [*accumulate(whole(name).split("/"), "{}/{}".format)]
     for given in inputs:
         if any(fnmatchcase(each, whole(given)) for each in above):
-            raise InputError(
-                f"{name!r} would be read as part of the input {given!r} next time.\n"
-                "Write it somewhere else."
-            )
+            raise joins_input(repr(name), given)
 
 
 def write_parquet(rows: DataFrame, output: str | os.PathLike[str]) -> None:

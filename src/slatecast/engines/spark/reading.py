@@ -10,9 +10,9 @@ from urllib.parse import unquote, urlsplit
 
 from slatecast.data.names import fold
 from slatecast.data.source import Source
-from slatecast.data.sources import Data, named_format
+from slatecast.data.sources import Data, given_twice, named_format, partition_value
 from slatecast.engines.spark.session import explained
-from slatecast.errors import InputError, printable
+from slatecast.errors import printable
 from slatecast.urls import is_url, redacted
 
 if TYPE_CHECKING:
@@ -60,13 +60,13 @@ def _parquet(session: "SparkSession", urls: Sequence[str]) -> "DataFrame":
     each = [reader.parquet(url) for url in urls] if len(urls) > 1 else [data]
     files = Counter(file for one in each for file in one.inputFiles())
     if twice := [file for file, times in files.items() if times > 1]:
-        raise InputError(f"{min(twice)!r} is given twice, so its rows would count twice.")
+        raise given_twice(min(twice))
     folders = {name for file in files for name in urlsplit(file).path.split("/")[:-1]}
     found: dict[str, dict[str, str | None]] = {}
     for key, equals, text in sorted(name.partition("=") for name in folders):
         if key and equals and fold(unquote(key)) not in map(fold, data.columns):
             # Hive escapes a value in its folder's name, and the URL escapes that.
-            value = None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(unquote(text))
+            value = partition_value(unquote(text))
             found.setdefault(key, {}).update({text: value} if value != text else {})
     columns = {}
     for key, escaped in found.items():
