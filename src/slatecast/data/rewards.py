@@ -34,12 +34,6 @@ class Matches:
     #: The lowest and highest of the log's slots.
     slots: list[float]
 
-    def merge(self, other: "Matches") -> "Matches":
-        self.places = np.concatenate([self.places, other.places])
-        self.origins = np.concatenate([self.origins, other.origins])
-        self.slots = sorted({*self.slots, *other.slots})
-        return self
-
 
 @dataclass(frozen=True)
 class _Hashing:
