@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 import slatecast as sc
 from slatecast.data.readers import columnar, events, held, text
-from slatecast.data.sources import open_sources
+from slatecast.data.readers.formats import open_sources
 
 ROWS = pl.DataFrame({"reward": [1, 0, 0, 0] * 10, "propensity": 0.5, "new": 0.25})
 HEADER = "reward,propensity,new,note\n"
@@ -127,7 +127,7 @@ def test_an_arrow_stream_is_read_in_parts(tmp_path, name):
 
 @pytest.mark.parametrize("dtype", [pl.Int64, pl.Int128])
 def test_an_arrow_file_is_read_in_slices(tmp_path, monkeypatch, dtype):
-    monkeypatch.setattr("slatecast.data.source._SLICE_CELLS", 6)
+    monkeypatch.setattr("slatecast.data.readers.source._SLICE_CELLS", 6)
     table = ROWS.with_columns(id=pl.int_range(40).cast(dtype))
     table.write_ipc(tmp_path / "a.arrow", record_batch_size=4)
     assert_frame_equal(rows(tmp_path / "a.arrow"), table)

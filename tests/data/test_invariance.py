@@ -47,7 +47,7 @@ def in_files(frame, folder, rows):
 def small_chunks(monkeypatch):
     monkeypatch.setattr(stream, "CHUNK_ROWS", 1)
     monkeypatch.setattr(spill, "PART_CELLS", 2_000)
-    monkeypatch.setattr("slatecast.data.source._SLICE_CELLS", 400)
+    monkeypatch.setattr("slatecast.data.readers.source._SLICE_CELLS", 400)
     monkeypatch.setattr(local, "BATCH_ROWS", 100)
 
 

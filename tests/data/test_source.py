@@ -5,8 +5,8 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from slatecast.data.source import scanned
-from slatecast.data.sources import open_sources
+from slatecast.data.readers.formats import open_sources
+from slatecast.data.readers.source import scanned
 from slatecast.errors import InputError
 
 ROWS = pl.LazyFrame({"id": ["a", "b"], "tags": [[1], [2, 3]], "note": ["x", None]})

@@ -13,7 +13,7 @@ import pytest
 from moto.server import ThreadedMotoServer
 
 import slatecast as sc
-from slatecast.data.sources import open_sources
+from slatecast.data.readers.formats import open_sources
 from slatecast.simulate import shop
 
 SECRET = "hunter2"

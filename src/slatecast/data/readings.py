@@ -3,7 +3,7 @@
 import polars as pl
 
 from slatecast.data.parsing import parse_labels, parse_numbers
-from slatecast.data.source import Source
+from slatecast.data.readers.source import Source
 
 NUMBER, TEXT, TIME = pl.Float64(), pl.String(), pl.Datetime("us")
 _WHOLE = (pl.Int64(), pl.Int128())

@@ -15,7 +15,7 @@ from slatecast.arrays import Ints, Keys
 from slatecast.data.grouping import Copies, offsets_of, spans
 from slatecast.data.keys import content_hash, mix, stable_hash
 from slatecast.data.names import fold
-from slatecast.data.source import TRACE, Source
+from slatecast.data.readers.source import TRACE, Source
 from slatecast.data.spill import WINDOW_ROWS, Dealt, RowValues
 from slatecast.errors import InputError
 

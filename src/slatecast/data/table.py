@@ -14,8 +14,8 @@ from slatecast.data.cells import Cells
 from slatecast.data.expressions import dated, equated, fitting, has_time, parse_sql
 from slatecast.data.fields import Field, Kind
 from slatecast.data.names import DEFAULTS, fold
+from slatecast.data.readers.source import TRACE, Source
 from slatecast.data.readings import NUMBER, TEXT, TIME, common, is_padded, kinds
-from slatecast.data.source import TRACE, Source
 from slatecast.errors import InputError, listed, nearest
 
 if TYPE_CHECKING:

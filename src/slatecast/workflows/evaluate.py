@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 
 from slatecast.data.readers import obp
-from slatecast.data.sources import Data
+from slatecast.data.readers.formats import Data
 from slatecast.data.stream import Progress
 from slatecast.inference.guardrails import Guardrails
 from slatecast.policies.resolve import Policies

@@ -14,6 +14,7 @@ from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
 from slatecast.data.passes import count
 from slatecast.data.profile import Profile
+from slatecast.data.readers.formats import Data, open_sources
 from slatecast.data.rewards import Events
 from slatecast.data.roles import (
     Level,
@@ -26,7 +27,6 @@ from slatecast.data.roles import (
     is_none,
 )
 from slatecast.data.shapes import spread_lists
-from slatecast.data.sources import Data, open_sources
 from slatecast.data.table import Table
 from slatecast.engines.spark.reading import is_frame, spark_sources
 from slatecast.engines.spark.session import session

@@ -15,8 +15,8 @@ from polars.io.plugins import register_io_source
 from slatecast.data.column import Column
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
-from slatecast.data.source import Source, reading, scanned
-from slatecast.data.sources import WRITABLE
+from slatecast.data.readers.formats import WRITABLE
+from slatecast.data.readers.source import Source, reading, scanned
 from slatecast.data.table import COPY_MARK, ROW_BITS, Table
 from slatecast.errors import InputError, listed
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from slatecast import __version__
 from slatecast.data.fields import Kind
-from slatecast.data.sources import Data, open_sources
+from slatecast.data.readers.formats import Data, open_sources
 from slatecast.data.table import ORIGIN, Table
 from slatecast.errors import InputError, listed
 from slatecast.inference.agreement import Agreement, agreement

@@ -12,8 +12,8 @@ import polars as pl
 from slatecast.data.readers.files import File, is_zipped, opened
 from slatecast.data.readers.held import ZIPPED, Held
 from slatecast.data.readers.parts import in_parts
+from slatecast.data.readers.source import Source, scanned
 from slatecast.data.readers.stores import Remote
-from slatecast.data.source import Source, scanned
 from slatecast.errors import InputError
 
 _PART_BYTES = 8 << 20

@@ -15,8 +15,8 @@ import polars as pl
 from slatecast.data.names import TOP_ROWS, header_row
 from slatecast.data.readers.files import File, as_text, is_zipped
 from slatecast.data.readers.parts import in_parts
+from slatecast.data.readers.source import Source
 from slatecast.data.readers.text import LONGEST_LINE, blocks, line_ends, too_long
-from slatecast.data.source import Source
 from slatecast.errors import InputError
 
 _PEEK = 65_536

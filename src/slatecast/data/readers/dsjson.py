@@ -17,8 +17,8 @@ from slatecast.data.readers.events import check_depth, find_bad_line
 from slatecast.data.readers.files import File
 from slatecast.data.readers.held import Held
 from slatecast.data.readers.parts import streaming
+from slatecast.data.readers.source import Source, reading, scanned, selector
 from slatecast.data.readers.text import blocks
-from slatecast.data.source import Source, reading, scanned, selector
 from slatecast.errors import InputError
 
 _CONTEXT_EVENTS = 200

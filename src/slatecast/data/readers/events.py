@@ -15,8 +15,8 @@ import polars as pl
 from slatecast.data.readers.files import File, opened
 from slatecast.data.readers.held import ARRAYS, Held
 from slatecast.data.readers.parts import in_parts
+from slatecast.data.readers.source import Source, reading, scanned
 from slatecast.data.readers.text import blocks
-from slatecast.data.source import Source, reading, scanned
 from slatecast.errors import InputError
 
 #: Polars takes minutes to type a value that is nested a thousand deep.

@@ -12,7 +12,7 @@ import polars as pl
 
 from slatecast.data.names import TOP_ROWS, header_row
 from slatecast.data.readers.held import BOOKS, Held
-from slatecast.data.source import Source, scanned
+from slatecast.data.readers.source import Source, scanned
 from slatecast.errors import InputError, listed
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 
 from slatecast.data.names import fold
-from slatecast.data.source import Source
+from slatecast.data.readers.source import Source
 from slatecast.errors import InputError
 
 _LISTS = (list, tuple, np.ndarray)

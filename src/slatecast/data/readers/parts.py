@@ -10,7 +10,7 @@ from dataclasses import replace
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from slatecast.data.source import Source, scanned
+from slatecast.data.readers.source import Source, scanned
 
 Stream = Callable[[Sequence[int]], Iterator[pl.DataFrame]]
 

@@ -12,7 +12,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 
 from slatecast.data.chunks import coalesce
-from slatecast.data.source import TRACE, Source, reading, scanned
+from slatecast.data.readers.source import TRACE, Source, reading, scanned
 from slatecast.data.stream import CHUNK_ROWS
 from slatecast.engines.spark.session import explained
 from slatecast.errors import InputError

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from slatecast.data.names import fold
-from slatecast.data.source import Source
-from slatecast.data.sources import Data, given_twice, named_format, partition_value
+from slatecast.data.readers.formats import Data, given_twice, named_format, partition_value
+from slatecast.data.readers.source import Source
 from slatecast.engines.spark.session import explained
 from slatecast.errors import printable
 from slatecast.urls import is_url, redacted

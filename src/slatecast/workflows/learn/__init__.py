@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from slatecast.data.column import check_new
-from slatecast.data.sources import Data
+from slatecast.data.readers.formats import Data
 from slatecast.data.stream import Progress
 from slatecast.errors import InputError
 from slatecast.models.ranker.model import FILE, FOLDS, Model

@@ -15,9 +15,9 @@ from slatecast.data.column import Column
 from slatecast.data.fields import Field, Kind
 from slatecast.data.ordering import HELD_CELLS
 from slatecast.data.parsing import parse_labels
+from slatecast.data.readers.formats import Data, open_sources
+from slatecast.data.readers.source import Source, scanned
 from slatecast.data.roles import Roles, find
-from slatecast.data.source import Source, scanned
-from slatecast.data.sources import Data, open_sources
 from slatecast.data.spill import WINDOW_ROWS, Dealt, RowValues
 from slatecast.data.table import ORIGIN, Table
 from slatecast.errors import InputError

@@ -14,8 +14,8 @@ from slatecast.data.candidates import CandidateTable
 from slatecast.data.expressions import parse_sql
 from slatecast.data.fields import Field
 from slatecast.data.inputs import Inputs
+from slatecast.data.readers.source import scanned
 from slatecast.data.roles import Roles
-from slatecast.data.source import scanned
 from slatecast.data.table import Table
 from slatecast.errors import InputError
 from slatecast.estimators.plan import Plan

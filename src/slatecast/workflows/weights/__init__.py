@@ -6,8 +6,8 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from slatecast.data.source import reading
-from slatecast.data.sources import Data
+from slatecast.data.readers.formats import Data
+from slatecast.data.readers.source import reading
 from slatecast.data.stream import Progress
 from slatecast.errors import InputError
 from slatecast.estimators.needs import Setting

@@ -17,8 +17,8 @@ from slatecast.data.names import KNOWN, fold
 from slatecast.data.readers import columnar
 from slatecast.data.readers.files import File, in_store, is_zipped, on_disk, path_of
 from slatecast.data.readers.held import Held
+from slatecast.data.readers.source import Source, reading, scanned
 from slatecast.data.readers.stores import Remote
-from slatecast.data.source import Source, reading, scanned
 from slatecast.errors import InputError, listed, printable
 from slatecast.specs import one_of
 from slatecast.urls import as_url, is_url, redacted
