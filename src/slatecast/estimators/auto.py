@@ -10,13 +10,13 @@ from slatecast.arrays import Floats
 from slatecast.data.roles import Level
 from slatecast.errors import InputError
 from slatecast.estimators.forms import Choice, Estimator, Reading, Rule, baselined, normalised
+from slatecast.estimators.ips import snips
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.registry import estimator
 from slatecast.estimators.rewards import logged
 from slatecast.estimators.shrinking import effective, mattering, toward
 from slatecast.estimators.structured import Corrected
 from slatecast.estimators.terms import Term, by_slot, derive
-from slatecast.estimators.weighting import snips
 from slatecast.estimators.weights import (
     CONTROLS,
     PAIRWISE,
@@ -124,5 +124,9 @@ def _blended(on: Setting, ladder: Sequence[Estimator], reading: Reading) -> Esti
         return soundest
     method = "+".join(sorted(shares, key=lambda name: -shares[name])[:2])
     return replace(
-        soundest, terms=current.terms, value=current.value, method=method, witness=soundest
+        soundest,
+        terms=current.terms,
+        value=current.value,
+        method=method,
+        unbiased_reference=soundest,
     )

@@ -37,7 +37,7 @@ class Estimator:
     weight: Term | None
     method: str = ""
     #: For an estimator that accepts bias, one that does not. Its interval must cover that one's.
-    witness: "Estimator | None" = None
+    unbiased_reference: "Estimator | None" = None
     #: Whether a model stands in where the weights fail.
     modelled: bool = False
     #: The name and value of the setting in which it differs from the other options of a choice.
@@ -51,8 +51,8 @@ class Estimator:
     extrapolates: bool = False
     #: The weighted reward alone, where a fitted baseline is added to it.
     unfitted: Term | None = None
-    #: Where the witness assumes something of slates, one by slate weights to use if they hold up.
-    sounder: "Estimator | None" = None
+    #: Where that one assumes something of slates, one by slate weights, for when those suffice.
+    slate_reference: "Estimator | None" = None
 
     def named(self, method: str) -> "Estimator":
         return replace(self, method=method)
@@ -70,8 +70,8 @@ class Estimator:
         terms += [histogram(self.weight)] if self.weight else []
         terms += [SlotMoments.of(self.weight)] if self.weight and self.weight.per_item else []
         terms += [self.kept] if self.kept else []
-        terms += self.witness.all_terms if self.witness else ()
-        terms += self.sounder.all_terms if self.sounder else ()
+        terms += self.unbiased_reference.all_terms if self.unbiased_reference else ()
+        terms += self.slate_reference.all_terms if self.slate_reference else ()
         terms += self.exhibit.terms if self.exhibit else ()
         return tuple(each for t in terms for each in (t.readout.terms if t.readout else (t,)))
 

@@ -84,10 +84,15 @@ def _choice(
 ) -> Choice:
     """`check` makes an estimator from a weight that owes nothing to the classes."""
     steady = steady_weight(on) or SLATE
-    witness, sounder = check(steady), None if steady is SLATE else check(SLATE)
+    reference, slate_reference = check(steady), None if steady is SLATE else check(SLATE)
     options = []
     for beta, w in latent.weights.items():
-        option = replace(form(w), witness=witness, sounder=sounder, exhibit=w.exhibit)
+        option = replace(
+            form(w),
+            unbiased_reference=reference,
+            slate_reference=slate_reference,
+            exhibit=w.exhibit,
+        )
         if beta is not None:
             option = replace(option, knob=("beta", beta), method=f"{name}(beta={beta:g})")
         options.append(option)

@@ -28,13 +28,20 @@ def dm(on: Setting, model: object = None, predictions: object = None) -> Choice:
     direct = replace(mean(expected), modelled=True)
 
     def checked(w: Term) -> Estimator:
-        return replace(direct, weight=w, witness=doubly_robust(w, expected, residual))
+        return replace(direct, weight=w, unbiased_reference=doubly_robust(w, expected, residual))
 
     whole = checked(SLATE)
     if (steady := steady_weight(on)) is None:
         return Choice((whole, direct))
     # The first that the log has weights for.
-    return Choice((replace(checked(steady), sounder=whole.witness), checked(steady), whole, direct))
+    return Choice(
+        (
+            replace(checked(steady), slate_reference=whole.unbiased_reference),
+            checked(steady),
+            whole,
+            direct,
+        )
+    )
 
 
 @estimator(

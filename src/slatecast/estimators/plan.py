@@ -10,11 +10,11 @@ from slatecast.data.inputs import Inputs
 from slatecast.data.profile import Profile
 from slatecast.errors import InputError
 from slatecast.estimators.forms import Choice, Estimator
+from slatecast.estimators.ips import by_place
 from slatecast.estimators.needs import Need, Setting
 from slatecast.estimators.registry import build
 from slatecast.estimators.rewards import logged
 from slatecast.estimators.terms import ITEMS, ONE, SHOWN, Term, View, by_slot
-from slatecast.estimators.weighting import by_place
 from slatecast.estimators.weights import BEYOND
 from slatecast.models.learner import Learner
 from slatecast.policies.policy import Gives, Policy

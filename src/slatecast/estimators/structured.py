@@ -106,9 +106,9 @@ class Corrected:
         shares = [effective(rung, reading)[0] / n for rung in rungs]
         mild = [rung for rung, share in zip(rungs, shares, strict=True) if share > _MILD]
         if mild and (by_slots_alone or mild[-1].weight is SLATE):
-            return replace(estimator, witness=mild[-1])
+            return replace(estimator, unbiased_reference=mild[-1])
         if shares[0] < _HEAVY:  # the doubt stands in for the allowance for unseen weights
-            return replace(estimator, witness=replace(estimator, weight=ONE))
+            return replace(estimator, unbiased_reference=replace(estimator, weight=ONE))
         return estimator
 
     def _expected_bias(

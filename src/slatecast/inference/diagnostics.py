@@ -115,7 +115,7 @@ def collapsed(answer: Answer, requests: int) -> bool:
 
 
 def _assumed(answer: Answer) -> str:
-    weight = (answer.estimator.witness or answer.estimator).weight
+    weight = (answer.estimator.unbiased_reference or answer.estimator).weight
     if weight is SLOT:
         return "that an item's reward depends on its own slot alone"
     if weight is PREFIX:

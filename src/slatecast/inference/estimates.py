@@ -93,7 +93,7 @@ def answer(question: Question, estimator: Estimator, jackknife: Jackknife, scale
         if of.weight is ONE and health and health.absent > missing:
             missing, credited = health.absent, None
         # A model may stand in for scant weights, but ample ones still say what may be unseen.
-        doubter = health if of.weight is ONE and health and health.ess >= ENOUGH else weights
+        unseen_by = health if of.weight is ONE and health and health.ess >= ENOUGH else weights
         return widened(
             value,
             lift,
@@ -102,22 +102,29 @@ def answer(question: Question, estimator: Estimator, jackknife: Jackknife, scale
             ess=weights.ess if weights else 0.0,
             normalised=of.normalised,
             missing=missing,
-            doubted=doubter.doubted(_heaviness(question, of, doubter, jackknife)) if doubter else 0,
+            doubted=unseen_by.doubted(_heaviness(question, of, unseen_by, jackknife))
+            if unseen_by
+            else 0,
             credited=credited,
         )
 
-    witness, health = estimator.witness or estimator, Health.of(estimator, policy, jackknife)
-    same = witness.weight is estimator.weight
-    account = allowing(witness, health if same else Health.of(witness, policy, jackknife) or health)
-    accounts = [account] if witness is estimator else [plain(estimator), account]
+    reference, health = (
+        estimator.unbiased_reference or estimator,
+        Health.of(estimator, policy, jackknife),
+    )
+    same = reference.weight is estimator.weight
+    account = allowing(
+        reference, health if same else Health.of(reference, policy, jackknife) or health
+    )
+    accounts = [account] if reference is estimator else [plain(estimator), account]
     fuller, refuted, shift = check(question, estimator, jackknife, scale)
     if fuller:
         account = allowing(fuller, Health.of(fuller, policy, jackknife))
     if fuller and fuller.weight is SLATE:
         accounts = [plain(estimator), account]
-    elif fuller or shift:  # other weights may overshoot, so they do not replace the witness
+    elif fuller or shift:  # other weights may overshoot, so they do not replace the reference
         accounts = [accounts[0], accounts[-1], (account[0].moved(shift), account[1].moved(shift))]
-    assumes = bool(estimator.sounder and not fuller and jackknife.tally.profile.longest > 1)
+    assumes = bool(estimator.slate_reference and not fuller and jackknife.tally.profile.longest > 1)
     values, lifts = zip(*accounts, strict=True)
     low, high = scale.bounds
     value, lift = Figure(values, (low, high)), Figure(lifts, (low - high, high - low))

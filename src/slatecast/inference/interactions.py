@@ -43,7 +43,7 @@ def check(question: Question, estimator: Estimator, jackknife: Jackknife, scale:
     gaps = []
     for fuller in _fuller(question, estimator, jackknife):
         health = Health.of(fuller, question.policy, jackknife)
-        if fuller is estimator.sounder and holds_up(health, question, jackknife):
+        if fuller is estimator.slate_reference and holds_up(health, question, jackknife):
             return Check(fuller)
         if health and health.ess >= COLLAPSED:
             gaps.append(_gap(question, estimator, fuller, health, jackknife, scale))
@@ -71,11 +71,11 @@ def _hinted(gap: _Gap, errors: float) -> Check:
 
 def _fuller(question: Question, estimator: Estimator, jackknife: Jackknife) -> list[Estimator]:
     """Those that assume less than it does, from the fewest assumptions on."""
-    profile, weight = jackknife.tally.profile, (estimator.witness or estimator).weight
+    profile, weight = jackknife.tally.profile, (estimator.unbiased_reference or estimator).weight
     if profile.longest == 1:
         return []
-    if estimator.sounder:
-        return [estimator.sounder]
+    if estimator.slate_reference:
+        return [estimator.slate_reference]
     if question.choice.compose is None or weight is SLATE:
         return []
     ladder = (option for option in question.allowed(profile) if not option.modelled)
@@ -95,7 +95,7 @@ def _gap(
     """Its noise is as it would be with no gap, which is more than heavy weights show."""
     ours, theirs = (
         jackknife.value(each, question.policy) / scale.divisor
-        for each in (estimator.witness or estimator, fuller)
+        for each in (estimator.unbiased_reference or estimator, fuller)
     )
     gap = Uncertain.of(theirs - ours, jackknife)
     # As in Wilson's interval: large weights that met no reward look precise.

@@ -42,10 +42,14 @@ def select(plan: Plan, question: Question, jackknife: Jackknife) -> Estimator:
     composed = compose(options, reading)
     # A model of a slate's reward is held to the slate's weights, however small their share.
     whole = profile.longest > 1 and question.setting.metric.level is not Level.SUM
-    if whole and composed.modelled and (composed.witness or composed).weight is not SLATE:
+    if (
+        whole
+        and composed.modelled
+        and (composed.unbiased_reference or composed).weight is not SLATE
+    ):
         for option in (o for o in options if not o.modelled and o.weight is SLATE):
             if holds_up(Health.of(option, policy, jackknife), question, jackknife):
-                return replace(composed, witness=option)
+                return replace(composed, unbiased_reference=option)
     return composed
 
 

@@ -1,4 +1,4 @@
-"""The estimators that need only weights."""
+"""IPS and its relatives: the estimators that need only weights."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -103,7 +103,7 @@ def _capped(
 
     def option(c: float, cut: Term) -> Estimator:
         named = form(cut, r).named(method.replace("{}", f"cap={c:.7g}{suffix}", 1))
-        return replace(named, weight=w, witness=uncapped, knob=("cap", c))
+        return replace(named, weight=w, unbiased_reference=uncapped, knob=("cap", c))
 
     if cap is not None:
         given = number(cap, "cap", "above 0", lambda c: c > 0)
