@@ -15,7 +15,8 @@ import polars as pl
 from processes import arguments, header, row
 
 from slatecast.data.fields import Kind
-from slatecast.workflows.opening import LogOptions
+from slatecast.options import LogOptions
+from slatecast.workflows.opening import open_inputs
 
 SLOTS = 8
 
@@ -78,7 +79,7 @@ FILES = {
 
 
 def read(path):
-    inputs = LogOptions().open(path, None)
+    inputs = open_inputs(LogOptions(path))
     policy = inputs.logged("new" if "new" in inputs.table else "uniform", Kind.PROBABILITY, "")
     return sum(rows.height for rows in inputs.table.chunks([*inputs.roles.fields, policy]))
 

@@ -14,9 +14,10 @@ import slatecast as sc
 from slatecast.data import grouping, ordering, rewards, shapes, spill, stream
 from slatecast.data.grouping import Runs, Scattered, Seen
 from slatecast.data.spill import Dealt
+from slatecast.options import LogOptions
 from slatecast.packing import pack, unpack
 from slatecast.simulate import playlists
-from slatecast.workflows.opening import LogOptions
+from slatecast.workflows.opening import open_inputs
 
 LOG = random_log()
 EVENTS = pl.concat([LOG.filter(reward=1).select("request", "slot")] * 2).vstack(
@@ -226,7 +227,7 @@ def test_faults_in_events_that_are_too_many_to_hold(shrink):
 
 def test_a_log_that_changes_its_order_gets_no_rewards_of_other_rows(shrink):
     shrink()
-    inputs = LogOptions().open(LOG.drop("reward"), None, EVENTS)
+    inputs = open_inputs(LogOptions(LOG.drop("reward"), rewards=EVENTS))
     events = inputs.table.joined
     keys = pl.concat(inputs.table.chunks(events.keys)).drop("origin").reverse()
     with pytest.raises(sc.InputError, match="in another order"):
@@ -234,7 +235,7 @@ def test_a_log_that_changes_its_order_gets_no_rewards_of_other_rows(shrink):
 
 
 def test_matches_are_gathered_from_other_processes():
-    table = LogOptions().open(LOG.drop("reward"), None, EVENTS).table
+    table = open_inputs(LogOptions(LOG.drop("reward"), rewards=EVENTS)).table
     events = table.joined
     rows = pl.concat(table.chunks(events.keys))
     parts = []
@@ -272,7 +273,7 @@ def test_lists_without_ids_are_numbered_through_the_disk(wide, shrink, files, tm
 def test_a_table_of_lists_can_be_sent_to_a_cluster(wide, shrink):
     shipping = pytest.importorskip("pyspark.cloudpickle")
     shrink(100)
-    inputs = LogOptions().open(wide, None)
+    inputs = open_inputs(LogOptions(wide))
     there = shipping.loads(shipping.dumps(inputs.table))
     fields = inputs.roles.fields
     assert_frame_equal(pl.concat(there.chunks(fields)), pl.concat(inputs.table.chunks(fields)))

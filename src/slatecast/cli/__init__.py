@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 
 from slatecast import __version__
+from slatecast.cli.command import PanelledCommand
 from slatecast.cli.demo import demo
 from slatecast.cli.evaluate import evaluate
 from slatecast.cli.learn import learn
@@ -30,7 +31,7 @@ app = typer.Typer(
     cls=Commands, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 for command in (demo, evaluate, merge, report, validate, weights, learn, score, simulate):
-    app.command()(command)
+    app.command(cls=PanelledCommand if command in (evaluate, weights, learn) else None)(command)
 app.add_typer(study, name="study")
 
 

@@ -18,7 +18,6 @@ def _load(context: Context, path: Path | None) -> Path | None:
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"--config {str(path)!r} cannot be read: {error}.") from None
     flags = {max(flag.opts, key=len).lstrip("-"): flag for flag in context.command.params}
-    flags["log"] = flags.pop("logs")
     del flags["config"]
     context.default_map = {}
     for key, value in given.items():

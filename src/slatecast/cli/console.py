@@ -5,46 +5,44 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import slatecast
-from slatecast.errors import InputError, printable
+from slatecast.errors import printable
+from slatecast.options import File, Progress
 
 if TYPE_CHECKING:
-    from slatecast.data.stream import Progress
     from slatecast.workflows.result import Result
     from slatecast.workflows.validate import Validation
 
 
 def deliver(
     result: Result | Validation,
-    json: Path | None,
-    report: Path | None = None,
+    json: File | None,
+    report: File | None,
+    show: Callable[[], None] | None = None,
+) -> None:
+    """Write the files first, as a closed pipe would end the command."""
+    result.publish(json, report)
+    announce(result, json, report, show)
+
+
+def announce(
+    result: Result | Validation,
+    json: File | None,
+    report: File | None,
     show: Callable[[], None] | None = None,
 ) -> None:
     """`show` prints the result for people. An evaluation's tables are the default."""
     is_piped = str(json) == "-"
-    # Shown first, so that a long run is not lost to a path that cannot be written.
-    if is_piped:
-        print(result.to_json())
-    elif show:
+    if show and not is_piped:
         show()
-    elif isinstance(result, slatecast.Result):
+    elif isinstance(result, slatecast.Result) and not is_piped:
         from slatecast.cli import tables
 
         tables.show(result)
-    if json and not is_piped:
-        result.save(json)
     if report:
-        check_report(report, json)
-        result.save_report(report)
         print(printable(f"The report is in {report}"), file=sys.stderr if is_piped else sys.stdout)
-
-
-def check_report(report: Path, other_output: Path | None) -> None:
-    if str(report) == "-" or (other_output and report.resolve() == other_output.resolve()):
-        raise InputError("--report needs a file of its own.\nName one, such as report.html.")
 
 
 @contextmanager

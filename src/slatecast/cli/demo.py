@@ -11,7 +11,7 @@ from typing import Annotated
 from typer import Option
 
 import slatecast
-from slatecast.cli import flags
+from slatecast.cli.command import Seed, shared
 from slatecast.cli.console import deliver, progress_bar
 
 #: Given classes take a tenth of the time that learning them does.
@@ -19,8 +19,8 @@ _LIPS = "lips(by=(histogram(category), histogram(price, edges=(15, 40))))"
 
 
 def demo(
-    seed: flags.Seed = 0,
-    json: flags.Json = None,
+    seed: Seed = 0,
+    json: Annotated[str | None, shared("json")] = None,
     report: Annotated[
         Path | None,
         Option(metavar="FILE", help="The page to write. [default: slatecast-demo.html]"),

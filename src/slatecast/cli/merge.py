@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import slatecast
-from slatecast.cli import flags
+from slatecast.cli.command import shared
 from slatecast.cli.console import deliver
 
 
@@ -24,9 +24,9 @@ def merge(
     level: Annotated[
         float | None, Option(help="The confidence level. [default: the tallies']")
     ] = None,
-    json: flags.Json = None,
-    report: flags.Report = None,
-    save_tally: flags.SaveTally = None,
+    json: Annotated[str | None, shared("json")] = None,
+    report: Annotated[str | None, shared("report")] = None,
+    save_tally: Annotated[str | None, shared("save_tally")] = None,
 ) -> None:
     """Give the result for all the logs in some saved tallies, without reading those logs."""
     result = slatecast.merge(

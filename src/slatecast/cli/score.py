@@ -5,14 +5,15 @@ from typing import Annotated
 from typer import Argument, Option
 
 import slatecast
-from slatecast.cli import flags
+from slatecast.cli.command import shared
 from slatecast.errors import printable
+from slatecast.options import LearnOptions, WriteWeightsOptions
 
 
 def score(
     model: Annotated[str, Argument(metavar="MODEL", help="The folder that `learn` wrote.")],
-    candidates: flags.Offered,
-    output: flags.OutputTable,
+    candidates: Annotated[str, shared("candidates", LearnOptions)],
+    output: Annotated[str, shared("output", WriteWeightsOptions)],
     requests: Annotated[
         list[str] | None,
         Option(
@@ -21,7 +22,7 @@ def score(
             "[default: the candidates have it]",
         ),
     ] = None,
-    column: flags.Column = "learned",
+    column: Annotated[str, shared("column", LearnOptions)] = "learned",
 ) -> None:
     """Add a learned model's score to candidates, to serve them or to evaluate it on another log."""
     slatecast.score(model, candidates, output, requests=requests, column=column)

@@ -2,23 +2,25 @@
 
 import inspect
 import shlex
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from slatecast.cli import flags
+from slatecast.cli.command import Seed, shared
 from slatecast.errors import InputError
+from slatecast.options import LearnOptions
 from slatecast.specs import one_of
 
 
 def simulate(
     world: Annotated[str, Argument(metavar="WORLD", help="shop, slates or playlists.")],
-    output: flags.OutputFolder,
+    output: Annotated[Path, shared("output", LearnOptions)],
     requests: Annotated[int | None, Option(help="The size of the log.")] = None,
     slots: Annotated[int | None, Option(help="slates and playlists: a slate's length.")] = None,
     reward: Annotated[int | None, Option(help="slates: reward 1, 2 or 3.")] = None,
     spread: Annotated[float | None, Option(help="slates: 3 gives weak overlap.")] = None,
-    seed: flags.Seed = 0,
+    seed: Seed = 0,
     world_seed: Annotated[int, Option(min=0, help="Seeds the world, and so the truth.")] = 0,
 ) -> None:
     """Write a simulated log, its candidates, and each policy's true value."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, Typer
 
-from slatecast.cli import flags
+from slatecast.cli.command import Seed
 from slatecast.cli.console import progress_bar
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def playlists(
     output: Folder = Path("study-playlists"),
     repeats: Annotated[int, Option(min=2, help="How many logs to draw.")] = 20,
     requests: Annotated[int, Option(min=100, help="The size of each.")] = 10_000,
-    seed: flags.Seed = 0,
+    seed: Seed = 0,
     jobs: Jobs = None,
 ) -> None:
     """Which offline method ranks 12 recommenders of a home page best?"""
@@ -45,7 +45,7 @@ def training(
     output: Folder = Path("study-training"),
     repeats: Annotated[int, Option(min=2, help="How many worlds to draw, with a log each.")] = 20,
     requests: Annotated[int, Option(min=2_000, help="The size of production's log.")] = 10_000,
-    seed: flags.Seed = 0,
+    seed: Seed = 0,
     jobs: Jobs = None,
 ) -> None:
     """Which data trains the best recommender: debiased, shuffled or raw?"""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from slatecast.cli import flags
+from slatecast.cli.command import shared
 from slatecast.cli.console import deliver
 from slatecast.errors import listed, printable
 
@@ -23,9 +23,9 @@ def validate(
     online: Annotated[
         str, Option(metavar="FILE", help="A table of policy and value, from A/B tests.")
     ],
-    level: flags.Level = 0.95,
-    json: flags.Json = None,
-    report: flags.Report = None,
+    level: Annotated[float, shared("level")] = 0.95,
+    json: Annotated[str | None, shared("json")] = None,
+    report: Annotated[str | None, shared("report")] = None,
 ) -> None:
     """Check an offline ranking against the one that A/B tests gave."""
     from slatecast.workflows.validate import validate

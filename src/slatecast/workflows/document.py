@@ -9,7 +9,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from slatecast.output import writing
+from slatecast.errors import InputError
+from slatecast.options import File
+from slatecast.output import check_writable, local, writing, writing_all
 
 if TYPE_CHECKING:
     import altair as alt
@@ -52,9 +54,32 @@ class Document(ABC):
         with writing(path, [*self._files_read(), *keep]) as draft:
             draft.write_text(self.to_html(), encoding="utf-8")
 
+    def publish(self, json: File | None, report: File | None) -> None:
+        """Write the JSON and the page that were asked for, or neither. `-` is standard output."""
+        check_outputs(json, report)
+        texts = {path: self.to_html() for path in [report] if path}
+        texts |= {path: self.to_json() + "\n" for path in [json] if path and str(path) != "-"}
+        if texts:
+            with writing_all([*texts], self._files_read()) as drafts:
+                for draft, text in zip(drafts, texts.values(), strict=True):
+                    draft.write_text(text, encoding="utf-8")
+        if str(json) == "-":
+            print(self.to_json(), flush=True)
+
     def _repr_html_(self) -> str:
         # A frame, so that the page's styles and the notebook's leave each other alone.
         return (
             '<iframe sandbox title="Slatecast report" style="width:100%;height:720px;border:0" '
             f'srcdoc="{html.escape(self.to_html())}"></iframe>'
         )
+
+
+def check_outputs(json: File | None, report: File | None, inputs: Iterable[str] = ()) -> None:
+    """Refuse now what `publish` would refuse after a long job."""
+    if report and (
+        str(report) == "-" or (json and local(report).resolve() == local(json).resolve())
+    ):
+        raise InputError("--report needs a file of its own.\nName one, such as report.html.")
+    for path in (json, report):
+        if path and str(path) != "-":
+            check_writable(path, inputs)

@@ -1,55 +1,20 @@
 """The main job: how would each policy do online?"""
 
-import os
-from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from slatecast.data.readers import obp
-from slatecast.data.readers.formats import Data
-from slatecast.data.stream import Progress
-from slatecast.inference.guardrails import Guardrails
-from slatecast.policies.resolve import Policies
-from slatecast.specs import Spec, confidence, one_of, random_seed
-from slatecast.workflows.evaluation import PER, Asked, Evaluation
-from slatecast.workflows.loggers import is_estimated, named_meaning
-from slatecast.workflows.opening import LogOptions, several
+from slatecast.options import EvaluateOptions, keywords
+from slatecast.policies.stated import Meaning
+from slatecast.workflows.document import check_outputs
+from slatecast.workflows.evaluation import Evaluation
+from slatecast.workflows.files import files_read
+from slatecast.workflows.loggers import is_estimated
+from slatecast.workflows.opening import open_inputs
 from slatecast.workflows.result import Result
 
 
-def evaluate(
-    log: Data,
-    policies: Policies,
-    *,
-    candidates: Data | None = None,
-    rewards: Data | None = None,
-    where: str | None = None,
-    logger: str | Spec | None = None,
-    estimators: str | Spec | Sequence[str | Spec] = "auto",
-    propensities: str | None = None,
-    request: str | Sequence[str] | None = None,
-    slot: str | None = None,
-    item: str | None = None,
-    user: str | None = None,
-    propensity: str | None = None,
-    reward: str | Sequence[str] = (),
-    slate_reward: str | Sequence[str] = (),
-    decides: str | None = None,
-    combine: str | None = None,
-    per: str = "request",
-    reward_range: tuple[float, float] | None = None,
-    context: str | Sequence[str] = (),
-    features: str | Sequence[str] = (),
-    guardrails: Guardrails = (),
-    by: str | Sequence[str] = (),
-    by_slot: bool = False,
-    level: float = 0.95,
-    seed: int = 0,
-    format: str | None = None,
-    engine: str | None = None,
-    save_tally: str | os.PathLike[str] | None = None,
-    add_to: str | os.PathLike[str] | None = None,
-    models_from: str | os.PathLike[str] | None = None,
-    progress: Progress | None = None,
-) -> Result:
+@keywords(EvaluateOptions)
+def evaluate(options: EvaluateOptions) -> Result:
     """Estimate each policy's mean reward from a log, and rank them against production.
 
     `log`, `candidates` and `rewards` are paths, folders, globs, URLs, or Polars, pandas, Arrow or
@@ -64,47 +29,41 @@ def evaluate(
 
     Raises `InputError` for bad input, with the cause and the remedy.
     """
-    meaning = named_meaning(propensities)
-    if isinstance(log, dict) and "n_rounds" in log:
-        converted = obp.convert(log, policies, meaning)
-        log, policies, context = converted.log, converted.policies, context or converted.context
-        candidates = converted.candidates if candidates is None else candidates
-    reading = LogOptions(
-        request=request,
-        slot=slot,
-        item=item,
-        user=user,
-        propensity="none" if is_estimated(logger) else propensity,
-        reward=reward,
-        slate_reward=slate_reward,
-        decides=decides,
-        combine=combine,
-        reward_range=reward_range,
-        context=context,
-        features=features,
-        format=format,
-        where=where,
-    )
-    given = [estimators] if isinstance(estimators, str | Spec) else estimators
-    asked = Asked(
-        policies=[*policies] if isinstance(policies, Iterator) else policies,
-        logger=logger,
-        estimators=[*{str(spec): spec for spec in given or ["auto"]}.values()],
-        meaning=meaning,
-        per=one_of(per, "--per", PER),
-        guardrails=guardrails or (),
-        by=several(by),
-        by_slot=bool(by_slot),
-        level=confidence(level),
-        seed=random_seed(seed),
-    )
-    if save_tally is add_to is models_from is None:
-        inputs = reading.open(log, candidates, rewards, engine)
-        evaluation = Evaluation.planned(inputs, reading, asked)
-        return evaluation.conclude(evaluation.tally(progress).tally)
+    return evaluated(options)
+
+
+def evaluated(options: EvaluateOptions) -> Result:
+    if isinstance(options.log, dict) and "n_rounds" in options.log:
+        options = _from_obp(options)
+    if is_estimated(options.logger):
+        options = replace(options, propensity="none")
+    check_outputs(options.json, options.report)
+
+    def publish(result: Result) -> None:
+        result.publish(options.json, options.report)
+
+    if options.save_tally is options.add_to is options.models_from is None:
+        inputs = open_inputs(options)
+        check_outputs(options.json, options.report, files_read(inputs))
+        evaluation = Evaluation.planned(inputs, options)
+        publish(result := evaluation.conclude(evaluation.tally().tally))
+        return result
 
     from slatecast.workflows.tallies.keeping import Keeper
 
-    keeper = Keeper(asked, save_tally, add_to, models_from)
-    inputs = keeper.prepare(reading.open(log, candidates, rewards, engine))
-    return keeper.evaluate(Evaluation.planned(inputs, reading, asked), progress)
+    keeper = Keeper(options)
+    inputs = keeper.prepare(open_inputs(options))
+    check_outputs(options.json, options.report, files_read(inputs))
+    return keeper.evaluate(Evaluation.planned(inputs, options), publish)
+
+
+def _from_obp(options: EvaluateOptions) -> EvaluateOptions:
+    meaning = Meaning(options.propensities) if options.propensities else None
+    converted = obp.convert(options.log, options.policies, meaning)
+    return replace(
+        options,
+        log=converted.log,
+        policies=converted.policies,
+        context=options.context or converted.context,
+        candidates=converted.candidates if options.candidates is None else options.candidates,
+    )

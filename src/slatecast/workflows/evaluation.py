@@ -1,7 +1,7 @@
 """One evaluation, step by step: plan, fit, tally, conclude."""
 
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from slatecast import engines
@@ -10,43 +10,23 @@ from slatecast.data.fields import Field
 from slatecast.data.inputs import Inputs
 from slatecast.data.log import Log
 from slatecast.data.names import DEFAULTS
-from slatecast.data.stream import Progress
 from slatecast.errors import InputError
 from slatecast.estimators.plan import Plan
-from slatecast.inference.guardrails import Guardrail, Guardrails, resolve_guardrails
+from slatecast.inference.guardrails import Guardrail, resolve_guardrails
 from slatecast.inference.tally import Tally
-from slatecast.policies.resolve import Policies, resolve_logger, resolve_policies
-from slatecast.policies.stated import Meaning
-from slatecast.specs import Spec
+from slatecast.options import EvaluateOptions, several
+from slatecast.policies.resolve import resolve_logger, resolve_policies
 from slatecast.workflows.concluding import Read, conclude
 from slatecast.workflows.fingerprint import Fingerprint
 from slatecast.workflows.fitted import Fitted
 from slatecast.workflows.fitting import fit, reuse
 from slatecast.workflows.loggers import is_estimated, meaning_in
-from slatecast.workflows.opening import LogOptions
+from slatecast.workflows.opening import check_whole
 from slatecast.workflows.result import Result
 from slatecast.workflows.thinning import tally_thinned
 
 if TYPE_CHECKING:
     from slatecast.workflows.estimating import EstimatedLogger
-
-PER = {"request": "request", "item": "item"}
-
-
-@dataclass(frozen=True)
-class Asked:
-    """The options of `evaluate` beyond those that describe the log."""
-
-    policies: Policies
-    logger: str | Spec | None
-    estimators: list[str | Spec]
-    meaning: Meaning | None
-    per: str
-    guardrails: Guardrails
-    by: list[str]
-    by_slot: bool
-    level: float
-    seed: int
 
 
 @dataclass
@@ -65,45 +45,41 @@ class Tallied:
 class Evaluation:
     plan: Plan
     estimated: "EstimatedLogger | None"
-    reading: LogOptions
-    asked: Asked
+    options: EvaluateOptions
     guardrails: dict[str, Guardrail]
-    #: As the result records them.
-    options: dict[str, Any]
+    #: The options as resolved, which the result records.
+    recorded: dict[str, Any]
 
     @classmethod
-    def planned(cls, inputs: Inputs, reading: LogOptions, asked: Asked) -> "Evaluation":
-        meaning, estimated = meaning_in(inputs, asked.meaning), None
+    def planned(cls, inputs: Inputs, options: EvaluateOptions) -> "Evaluation":
+        meaning, estimated = meaning_in(inputs, options), None
         if inputs.weight:
             inputs.weight = inputs.logged(inputs.weight.text, inputs.weight.kind, "pdrop")
-        rules = resolve_guardrails(asked.guardrails, [each.name for each in inputs.roles.metrics])
-        if is_estimated(asked.logger):
+        rules = resolve_guardrails(options.guardrails, [each.name for each in inputs.roles.metrics])
+        if is_estimated(options.logger):
             from slatecast.workflows.estimating import EstimatedLogger
 
             logger = (estimated := EstimatedLogger(inputs)).policy
         else:
-            logger = resolve_logger(inputs, asked.logger, meaning, reading.propensity)
-        policies = resolve_policies(inputs, asked.policies, meaning)
-        segments = {(found := _segments(inputs, column)).key: found for column in asked.by}
+            logger = resolve_logger(inputs, options.logger, meaning, options.propensity)
+        policies = resolve_policies(inputs, options.policies, meaning)
+        segments = {
+            (found := _segments(inputs, column)).key: found for column in several(options.by)
+        }
         plan = Plan.of(
-            inputs, logger, policies, asked.estimators, [*segments.values()], asked.by_slot
+            inputs, logger, policies, options.estimator_specs, [*segments.values()], options.by_slot
         )
-        options = asdict(reading) | {
+        recorded = options.recorded() | {
             "policies": {name: policy.spec for name, policy in policies.items()},
             "logger": logger.spec,
-            "estimators": [str(spec) for spec in asked.estimators],
+            "estimators": [str(spec) for spec in options.estimator_specs],
             "propensities": meaning,
-            "per": asked.per,
             "guardrails": {metric: str(rule) for metric, rule in rules.items()},
             "by": [column.text for column in plan.segments],
-            "by_slot": asked.by_slot,
-            "level": asked.level,
         }
-        return cls(plan, estimated, reading, asked, rules, options)
+        return cls(plan, estimated, options, rules, recorded)
 
-    def tally(
-        self, progress: Progress | None, earlier: Fitted | None = None, fingerprint: bool = False
-    ) -> Tallied:
+    def tally(self, earlier: Fitted | None = None, fingerprint: bool = False) -> Tallied:
         """Read the log: to fit the models, unless there are `earlier` ones, and to add it up."""
         plan, weight = self.plan, self.plan.inputs.weight
 
@@ -111,10 +87,10 @@ class Evaluation:
             tally = tally_thinned(plan, batch, weight) if weight else Tally.of(plan, batch)
             return Tallied(tally, Fingerprint.of(batch) if fingerprint else None)
 
-        with closing(plan.inputs.open(progress)) as log:
+        with closing(plan.inputs.open(self.options.progress)) as log:
             tallied = engines.run(log, job, "Evaluating", self._fit(log, earlier))
         plan.check(tallied.tally.profile)
-        self.reading.check_whole(plan.inputs, tallied.tally.profile)
+        check_whole(self.options, plan.inputs, tallied.tally.profile)
         return tallied
 
     def _fit(self, log: Log, earlier: Fitted | None) -> int | None:
@@ -122,13 +98,13 @@ class Evaluation:
         if self.estimated and earlier:
             self.estimated.fitted = earlier.logger
         elif self.estimated:
-            self.estimated.fit(log, self.asked.seed)
-        return reuse(self.plan, log, earlier) if earlier else fit(self.plan, log, self.asked.seed)
+            self.estimated.fit(log, self.options.seed)
+        return reuse(self.plan, log, earlier) if earlier else fit(self.plan, log, self.options.seed)
 
     def conclude(self, tally: Tally) -> Result:
-        reads, seed = [Read.of(self.plan.inputs)], self.asked.seed
+        reads, seed = [Read.of(self.plan.inputs)], self.options.seed
         logger = self.estimated.fitted if self.estimated else None
-        return conclude(self.plan, tally, reads, self.options, seed, self.guardrails, logger)
+        return conclude(self.plan, tally, reads, self.recorded, seed, self.guardrails, logger)
 
 
 def holds_ids(inputs: Inputs, field: Field) -> bool:

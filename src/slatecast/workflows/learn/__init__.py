@@ -3,27 +3,31 @@
 import os
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from slatecast.data.column import check_new
-from slatecast.data.readers.formats import Data
-from slatecast.data.stream import Progress
+from slatecast.data.readers.formats import Data as Data
+from slatecast.data.stream import Progress as Progress
 from slatecast.errors import InputError
 from slatecast.models.ranker.model import FILE, FOLDS, Model
+from slatecast.options import EvaluateOptions, LearnOptions, TrainOptions, keywords
 from slatecast.output import local, make_folder, writing_all
 from slatecast.paths import paths_among
 from slatecast.scratch import private_folder, room
-from slatecast.specs import Spec, confidence, random_seed
-from slatecast.workflows.evaluate import evaluate
+from slatecast.specs import Spec
+from slatecast.specs import confidence as confidence
+from slatecast.specs import random_seed as random_seed
+from slatecast.workflows.document import check_outputs
+from slatecast.workflows.evaluate import evaluated
 from slatecast.workflows.files import files_read
 from slatecast.workflows.learn.numbering import called, number_rows
 from slatecast.workflows.learn.recipe import Recipe
 from slatecast.workflows.learn.scoring import contexts, write_scores
 from slatecast.workflows.learn.training import cross_fit
-from slatecast.workflows.loggers import is_estimated, training_logger
-from slatecast.workflows.opening import LogOptions
+from slatecast.workflows.loggers import is_estimated, meaning_in, training_logger
+from slatecast.workflows.opening import open_inputs
 from slatecast.workflows.result import Caveat, Result
 from slatecast.workflows.rewriting import id_columns
 
@@ -37,96 +41,67 @@ class Learned:
     result: Result
 
 
-def train(
-    log: Data,
-    candidates: Data,
-    *,
-    method: str = "regression",
-    cap: float | None = None,
-    penalty: float = 1.0,
-    rewards: Data | None = None,
-    logger: str | Spec | None = None,
-    propensities: str | None = None,
-    seed: int = 0,
-    progress: Progress | None = None,
-    **roles: Any,
-) -> Model:
+@keywords(TrainOptions)
+def train(options: TrainOptions) -> Model:
     """Only the training of `learn`: it writes nothing, and does not value the model."""
-    recipe, options = Recipe.of(method, cap, penalty), LogOptions(**roles)
-    seed = random_seed(seed)
-    if is_estimated(logger):
+    return _trained(options)
+
+
+def _trained(options: TrainOptions) -> Model:
+    recipe = Recipe.of(options.method, options.cap, options.penalty)
+    seed, progress = options.seed, options.progress
+    if is_estimated(options.logger):
         from slatecast.workflows.estimating import EstimatedLogger
 
-        inputs = replace(options, propensity="none").open(log, candidates, rewards)
+        inputs = open_inputs(replace(options, propensity="none"))
         inputs.need_candidates("Learning a policy")
         estimated = EstimatedLogger(inputs)
         return cross_fit(inputs, options, estimated.policy, recipe, seed, progress, estimated.fit)
-    inputs = options.open(log, candidates, rewards)
-    logging, _ = training_logger(inputs, options, logger, propensities)
+    inputs = open_inputs(options)
+    logging, _ = training_logger(inputs, options)
     return cross_fit(inputs, options, logging, recipe, seed, progress)
 
 
-def learn(
-    log: Data,
-    candidates: Data,
-    output: str | os.PathLike[str] | None = None,
-    *,
-    method: str = "regression",
-    cap: float | None = None,
-    penalty: float = 1.0,
-    column: str = "learned",
-    policy: str | Spec | None = None,
-    estimators: str | Spec | Sequence[str | Spec] = "auto",
-    level: float = 0.95,
-    rewards: Data | None = None,
-    logger: str | Spec | None = None,
-    propensities: str | None = None,
-    seed: int = 0,
-    progress: Progress | None = None,
-    **roles: Any,
-) -> Learned:
+@keywords(LearnOptions)
+def learn(options: LearnOptions) -> Learned:
     """Train a scoring policy, and estimate its value on held-out users.
 
     The folder `output` gets the model, the result, and the candidates with an out-of-fold score.
     `policy` is how those scores are served, by default `top(learned)`. The other keywords are the
     flags of `slatecast learn`, and describe the log as they do for `evaluate`.
     """
-    options, level = LogOptions(**roles), confidence(level)
-    inputs = options.open(log, candidates, rewards)
+    inputs, column = open_inputs(options), options.column
     check_new(column, inputs.need_candidates("Learning a policy").table)
-    shared: dict[str, Any] = {
-        "rewards": rewards,
-        "logger": logger,
-        "seed": seed,
-        "progress": progress,
-        # A numbered copy of the log is Parquet, which does not say what its propensities mean.
-        "propensities": propensities or inputs.table.sources[0].meaning,
-    }
+    # A numbered copy of the log is Parquet, which does not say what its propensities mean.
+    options = replace(options, propensities=meaning_in(inputs, options))
     with ExitStack() as stack:
-        folder, read = _folder(output, stack), files_read(inputs)
+        folder, read = _folder(options.output, stack), files_read(inputs)
         numbered = inputs.roles.request is None
         names = [*[LOG] * numbered, CANDIDATES, FILE, RESULT]
-        given = [*read, *paths_among(log, candidates, rewards)]
+        given = [*read, *paths_among(options.log, options.candidates, options.rewards)]
+        check_outputs(options.json, options.report, given)
+        check_outputs(folder / RESULT, options.report)
         stale = not numbered and _is_numbered_copy(folder / LOG, read)
         paths = stack.enter_context(writing_all([folder / name for name in names], given))
         drafts = dict(zip(names, paths, strict=True))
         if numbered:
             log = drafts[LOG]
-            name = number_rows(inputs, log, progress)
+            name = number_rows(inputs, log, options.progress)
             stack.enter_context(called(log, inputs.table.name))
-            options = replace(options, request=name, format=None)
-            inputs = options.open(log, candidates, rewards)
+            options = replace(options, log=log, request=name, format=None)
+            inputs = open_inputs(options)
         assert inputs.candidates is not None
         # The score must not become a feature of the model with which `evaluate` checks it.
         options = replace(options, features=[field.text for field in inputs.features] or "none")
-        shared |= asdict(options)
-        model = train(log, candidates, method=method, cap=cap, penalty=penalty, **shared)
+        model = _trained(options)
         model.save(drafts[FILE])
         known, scored = contexts(model, inputs.table, inputs.roles), drafts[CANDIDATES]
         write_scores(model, inputs.candidates.table, known, column, scored, id_columns(inputs))
-        served = policy or Spec("top", (column if column.isidentifier() else f'"{column}"',))
-        shared |= {"candidates": scored, "estimators": estimators, "level": level}
-        result = evaluate(log, {column: served}, engine="local", **shared)
+        served = options.policy or Spec(
+            "top", (column if column.isidentifier() else f'"{column}"',)
+        )
+        changed = {"candidates": scored, "policies": {column: served}, "json": None, "report": None}
+        result = evaluated(EvaluateOptions.of(options, **changed))
         kept: dict[str, Any] = {"candidates": [str(folder / CANDIDATES)]}
         kept |= {"log": [str(folder / LOG)], "numbered": True} if numbered else {}
         caveats = [*_caveats(model, column), *result.warnings]
@@ -135,6 +110,7 @@ def learn(
         result.save(drafts[RESULT])
     if stale:
         (folder / LOG).unlink(missing_ok=True)
+    result.publish(options.json, options.report)
     return Learned(model, result)
 
 

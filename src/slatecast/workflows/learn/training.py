@@ -34,12 +34,13 @@ from slatecast.models.learner import Learner, Sample
 from slatecast.models.ranker.basis import Basis, distinct
 from slatecast.models.ranker.model import FOLDS, Model, fingerprint
 from slatecast.models.ranker.regression import Rows, regress
+from slatecast.options import LogOptions
 from slatecast.policies.policy import Gives, Policy
 from slatecast.policies.resolve import resolve_policies
 from slatecast.workflows.fitting import fit
 from slatecast.workflows.learn.climbing import MOST_OFFERED, Climb, sharpness
 from slatecast.workflows.learn.recipe import Recipe
-from slatecast.workflows.opening import LogOptions
+from slatecast.workflows.opening import check_whole
 
 _MOST_ROWS, _MOST_CELLS = 500_000, 30_000_000
 _FEWEST_REWARDS, _FEWEST_EXPLORED, _FEWEST_USERS = 30, 30, 25
@@ -131,7 +132,7 @@ class _Trainer(Learner[Model]):
 
     def fit(self, sample: Sample) -> Model:
         inputs, recipe = self.setting.inputs, self.recipe
-        self.options.check_whole(inputs, sample.profile)
+        check_whole(self.options, inputs, sample.profile)
         assert inputs.candidates is not None
         shown = training_frame(sample.frames)
         requests = first_rows(shown)

@@ -6,9 +6,9 @@ from dataclasses import replace
 from slatecast import __version__
 from slatecast.errors import InputError
 from slatecast.inference.guardrails import Guardrails
+from slatecast.options import EvaluateOptions
 from slatecast.paths import matching
-from slatecast.specs import confidence, one_of
-from slatecast.workflows.evaluation import PER
+from slatecast.specs import confidence
 from slatecast.workflows.result import Result
 from slatecast.workflows.tallies import storage
 from slatecast.workflows.tallies.keeping import File, file_name
@@ -36,7 +36,7 @@ def merge(
     names = [name for pattern in patterns for name in matching(pattern) or [pattern]]
     if not names:
         raise InputError("There is no tally to merge.\nSave one with --save-tally FILE.")
-    per = None if per is None else one_of(per, "--per", PER)
+    per = None if per is None else str(EvaluateOptions.flags()["per"].checked("per", per))
     level, target = None if level is None else confidence(level), file_name(save_tally)
 
     def records() -> Iterator[tuple[str, Record]]:

@@ -1,6 +1,7 @@
 """An evaluation that saves its tally, or builds on an earlier one."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -8,12 +9,12 @@ from pathlib import Path
 from slatecast import __version__
 from slatecast.data.fields import Kind
 from slatecast.data.inputs import Inputs
-from slatecast.data.stream import Progress
 from slatecast.errors import InputError
+from slatecast.options import EvaluateOptions
 from slatecast.output import check_writable
 from slatecast.urls import is_url
 from slatecast.workflows.concluding import Read
-from slatecast.workflows.evaluation import Asked, Evaluation, holds_ids
+from slatecast.workflows.evaluation import Evaluation, holds_ids
 from slatecast.workflows.files import files_read
 from slatecast.workflows.fitted import Fitted
 from slatecast.workflows.result import Result
@@ -28,12 +29,11 @@ _THIS = "this run"
 class Keeper:
     """It refuses what it can before the log is read."""
 
-    def __init__(
-        self, asked: Asked, save_tally: File | None, add_to: File | None, models_from: File | None
-    ) -> None:
+    def __init__(self, options: EvaluateOptions) -> None:
+        save_tally, add_to, models_from = options.save_tally, options.add_to, options.models_from
         if add_to is not None and models_from is not None:
             raise InputError("--add-to uses its own tally's models.\nLeave out --models-from.")
-        if found := [*objects([asked.policies, asked.logger, asked.estimators])]:
+        if found := [*objects([options.policies, options.logger, options.estimators])]:
             raise InputError(
                 f"A tally cannot hold this {type(found[0]).__name__}: only pickle could save it, "
                 "or show that a later run has the same one.\nAdd what it computes to the "
@@ -58,7 +58,8 @@ class Keeper:
         earlier = self._earlier
         return earlier.settings.reusing(inputs, earlier.fitted.models) if earlier else inputs
 
-    def evaluate(self, evaluation: Evaluation, progress: Progress | None) -> Result:
+    def evaluate(self, evaluation: Evaluation, publish: Callable[[Result], None]) -> Result:
+        """`publish` writes the other outputs, before the tally changes."""
         settings, earlier, inputs = Settings.of(evaluation), self._earlier, evaluation.plan.inputs
         if earlier:
             earlier.settings.check_same(settings, repr(self._source), _THIS)
@@ -68,7 +69,7 @@ class Keeper:
         if self._target is not None:
             check_writable(self._target, protected)
 
-        tallied = evaluation.tally(progress, earlier.fitted if earlier else None, fingerprint=True)
+        tallied = evaluation.tally(earlier.fitted if earlier else None, fingerprint=True)
         assert tallied.fingerprint is not None
         if earlier:
             fitted, digest = earlier.fitted, earlier.models_digest
@@ -88,9 +89,11 @@ class Keeper:
                 f"{self._source!r} changed while this log was read, so nothing was added.\n"
                 "Run again, one job at a time, or give each log a tally with --models-from."
             )
+        result = result.resting_on(*filter(None, [self._source, self._target]))
+        publish(result)
         if self._target is not None:
             storage.save(replace(record, version=__version__), self._target, protected)
-        return result.resting_on(*filter(None, [self._source, self._target]))
+        return result
 
 
 def file_name(given: File | None) -> str | None:

@@ -21,6 +21,7 @@ from slatecast.errors import InputError
 from slatecast.estimators.plan import Plan
 from slatecast.inference.guardrails import Guardrail, Guardrails, resolve_guardrails
 from slatecast.models.reusing import Reusing
+from slatecast.options import EvaluateOptions, Scope
 from slatecast.policies.policy import Gives, Policy
 from slatecast.specs import Spec
 from slatecast.urls import redacted
@@ -79,7 +80,7 @@ class Settings:
     def of(cls, evaluation: Evaluation) -> "Settings":
         plan, inputs = evaluation.plan, evaluation.plan.inputs
         offered, logger = None, Described.of(plan.logger)
-        if isinstance(given := evaluation.asked.logger, Spec):
+        if isinstance(given := evaluation.options.logger, Spec):
             logger = replace(logger, spec=_written(given))
         if spec := inputs.candidates:
             offered = Offered([*spec.table.columns.values()], (spec.request, spec.slot, spec.item))
@@ -92,11 +93,11 @@ class Settings:
             vars(inputs).get("features", []),
             logger,
             {name: Described.of(policy) for name, policy in plan.policies.items()},
-            [_plain(spec) for spec in evaluation.asked.estimators],
+            [_plain(spec) for spec in evaluation.options.estimator_specs],
             [*plan.segments],
             evaluation.guardrails,
-            evaluation.asked.seed,
-            json.loads(json.dumps(evaluation.options, default=str)),
+            evaluation.options.seed,
+            json.loads(json.dumps(evaluation.recorded, default=str)),
         )
 
     def reusing(self, inputs: Inputs, models: Mapping[str, Any]) -> Inputs:
@@ -150,25 +151,24 @@ class Settings:
         roles, options, offered = self.roles, self.options, self.offered
         metrics = (f"{metric.name} ({metric.level})" for metric in roles.metrics)
         keys = offered.keys if offered else ()
-        return {
+        recorded = EvaluateOptions.by_flag(options, Scope.SUMS, Scope.VERDICT)
+        return recorded | {
+            "--policy": None,
+            "--sequential": None,
             **{f"--policy {name}": each.spec for name, each in self.policies.items()},
             "--logger": self.logger.spec,
             "--estimator": ", ".join(map(_written, self.estimators)),
-            "--propensities": options["propensities"],
             "--candidates": keys and "keyed by " + ", ".join(map(_column, filter(None, keys))),
             "--request": _column(roles.request),
             "--slot": _column(roles.slot),
             "--user": _column(roles.user),
             "--reward": ", ".join(metrics),
             "--reward-range": roles.metrics[0].bounds,
-            "--where": options["where"],
             "--context": _patterns(options["context"]),
             "--features": _patterns(options["features"]),
             "--by": ", ".join(sorted(column.text for column in self.segments)),
             "--by-slot": options["by_slot"] and "given",
             "--seed": str(self.seed),
-            "--level": options["level"],
-            "--per": options["per"],
             "--guardrail": ", ".join(f"{name}={rule}" for name, rule in self.guardrails.items()),
         }
 

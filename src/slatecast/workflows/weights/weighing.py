@@ -27,8 +27,9 @@ from slatecast.estimators.weights import PREFIX, SLATE, SLOT, capped
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.selection import select
 from slatecast.inference.tally import Tally
+from slatecast.options import LogOptions
 from slatecast.policies.policy import Gives
-from slatecast.workflows.opening import LogOptions
+from slatecast.workflows.opening import check_whole
 from slatecast.workflows.weights.stores import Store
 
 TARGET = "target"
@@ -125,7 +126,7 @@ def _tallied(plan: _Weighted, options: LogOptions, progress: Progress | None) ->
     with closing(plan.inputs.open(progress)) as opened:
         tally = engines.run(opened, partial(Tally.of, plan), "Weighing")
     plan.check(tally.profile)
-    options.check_whole(plan.inputs, tally.profile)
+    check_whole(options, plan.inputs, tally.profile)
     jackknife = Jackknife(tally)
     if not jackknife.whole(EXPLORED):
         raise no_exploration(plan.inputs.table.name, 0, tally.profile.requests)
