@@ -26,7 +26,8 @@ autodoc_default_options = {
     "inherited-members": "BaseException, object",
     "member-order": "bysource",
     # Shared between layers, and not meant for users.
-    "exclude-members": "basis, build, coefficients, fold_of, folds, names, resting_on, score",
+    "exclude-members": "basis, build, coefficients, fold_of, folds, names, score, "
+    "KIND, outputs, publish, resting_on",
 }
 maximum_signature_line_length = 80
 html_theme = "furo"

@@ -58,7 +58,7 @@ def test_a_bad_file(run, text, words):
 
 @pytest.mark.parametrize("flag", ["--json", "--report"])
 def test_the_file_is_never_replaced(run, tmp_path, flag):
-    assert "one of the inputs" in run(CONFIG, flag, "job.toml").err
+    assert "exists and is not" in run(CONFIG, flag, "job.toml").err
     assert (tmp_path / "job.toml").read_text() == CONFIG
 
 

@@ -34,6 +34,7 @@ def repeated(cli, run):
 
 def test_no_output_replaces_an_input_or_the_model(cli):
     assert "one of the inputs" in cli(*LEARN, "--json", "items.csv").err
+    assert cli(*LEARN).status == 0
     for name in ("log.csv", "items.csv", "m/model.npz", "m/log.parquet"):
         before = Path(name).read_bytes()
         assert "one of the inputs" in cli("report", "m/result.json", "-o", name).err
@@ -93,7 +94,7 @@ def test_the_model_is_not_written_among_its_logs(cli, log):
 
 def test_the_config_file_is_never_replaced(cli):
     Path("learn.toml").write_text("seed = 1")
-    assert "one of the inputs" in cli(*LEARN, "--config", "learn.toml", "--json", "learn.toml").err
+    assert "exists and is not" in cli(*LEARN, "--config", "learn.toml", "--json", "learn.toml").err
     assert Path("learn.toml").read_text() == "seed = 1"
 
 

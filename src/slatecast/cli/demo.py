@@ -28,12 +28,12 @@ def demo(
 ) -> None:
     """Evaluate a simulated shop's log, and show the estimates beside the truth."""
     from slatecast.cli.tables import show
+    from slatecast.output import check_outputs
     from slatecast.simulate import shop
 
+    page = report or _unused_name()
+    check_outputs(slatecast.Result.outputs(json, page))
     world = shop(seed=seed)
-    if str(json) != "-":
-        print("A simulated shop shows four products on each page. Which recommender is best?")
-        print("Slatecast sees only production's log. The simulator knows the truth.\n")
     with progress_bar() as progress:
         result = slatecast.evaluate(
             world.log,
@@ -47,6 +47,8 @@ def demo(
         )
 
     def shown() -> None:
+        print("A simulated shop shows four products on each page. Which recommender is best?")
+        print("Slatecast sees only production's log. The simulator knows the truth.\n")
         # A newcomer gets one estimator, without its workings. The report has the rest.
         first = [replace(e, method="auto") for e in result.estimates if e.estimator != _LIPS]
         warnings = [each for each in result.warnings if each.estimator != _LIPS]
@@ -54,7 +56,7 @@ def demo(
         second = (f"{e.policy} {e.value:.3f}" for e in result.estimates if e.estimator == _LIPS)
         print(f"\n{textwrap.fill('A second estimator, LIPS, gives ' + ', '.join(second), 79)}.")
 
-    deliver(result, json, report or _unused_name(), shown)
+    deliver(result, json, page, shown)
 
 
 def _unused_name() -> Path:

@@ -13,9 +13,14 @@ from slatecast.report.numbers import brief
 _PIPED_WIDTH = 200
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # Rich would exit with status 1
+
+
 def terminal() -> Console:
     """It reads no markup, so that users' text stays text."""
-    console = Console(markup=False, emoji=False, highlight=False)
+    console = _Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = _PIPED_WIDTH
     return console

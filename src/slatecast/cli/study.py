@@ -145,7 +145,7 @@ def conduct(
 ) -> None:
     """Run a study, write its tables and figures, and show the tables in `shown`, or all."""
     from slatecast.cli.plain import print_table
-    from slatecast.output import writing
+    from slatecast.output import FileKind, writing
     from slatecast.report import theme
     from slatecast.studies.running import Runner
 
@@ -154,11 +154,14 @@ def conduct(
         tables = run(runner)
     for name, table in tables.items():
         runner.write(name, table)
+    figure = FileKind.beginning("a study's figure", rb'<svg [^>]*class="marks"')
+    for name, chart in (charts := draw(tables)).items():
+        with writing(folder / f"{name}.svg", kind=figure) as draft:
+            draft.write_text(theme.svg(chart), encoding="utf-8")
+    for name, table in tables.items():
         print(f"{folder / name}.csv")
         if shown is None or name in shown:
             print_table(table.iter_rows(named=True))
             print()
-    for name, chart in draw(tables).items():
-        with writing(path := folder / f"{name}.svg") as draft:
-            draft.write_text(theme.svg(chart), encoding="utf-8")
-        print(path)
+    for name in charts:
+        print(f"{folder / name}.svg")

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
@@ -15,12 +16,13 @@ import polars as pl
 
 from slatecast import __version__
 from slatecast.data.stream import Progress
-from slatecast.output import make_folder, writing
+from slatecast.output import FileKind, make_folder, writing
 
 #: A trial's keyword arguments, and one row of what it measured: both plain JSON.
 Trial = Mapping[str, Any]
 Row = dict[str, Any]
 
+_FORMULA = r"^\s*[=+@-]"
 _ONE_THREAD = {
     "POLARS_MAX_THREADS": "1",
     "OMP_NUM_THREADS": "1",
@@ -64,7 +66,11 @@ class Runner:
         return make_folder(make_folder(self.folder) / name)
 
     def write(self, name: str, table: pl.DataFrame) -> None:
-        with writing(self.folder / f"{name}.csv") as draft:
+        """A table for people, in which a spreadsheet takes no text for a formula."""
+        text = pl.col(pl.String).str.replace(_FORMULA, "'$0")
+        table = table.with_columns(text).rename(lambda name: re.sub(_FORMULA, r"'\g<0>", name))
+        kind = FileKind("this study's table", lambda path: _first_heading(path) == table.columns[0])
+        with writing(self.folder / f"{name}.csv", kind=kind) as draft:
             table.write_csv(draft)
 
     def _file(self, measure: Callable[..., list[Row]], trial: Trial) -> Path:
@@ -91,3 +97,7 @@ class Runner:
             pool.shutdown(cancel_futures=True)
             for name in added:
                 del os.environ[name]
+
+
+def _first_heading(path: Path) -> str:
+    return pl.read_csv(path, n_rows=0, glob=False).columns[0]

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import html
 import json
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from slatecast.errors import InputError
 from slatecast.options import File
-from slatecast.output import check_writable, local, writing, writing_all
+from slatecast.output import FileKind, Output, pipe, writing, writing_all
 
 if TYPE_CHECKING:
     import altair as alt
@@ -19,7 +18,21 @@ if TYPE_CHECKING:
     from slatecast.report.blocks import Page
 
 
+_REPORT = FileKind.beginning("a Slatecast report", rb"\s*<!doctype html>.*Slatecast</title>")
+
+
+def json_kind(name: str, key: str) -> FileKind:
+    """`key` tells it from other documents."""
+    start = FileKind.beginning(name, rb'\s*\{\s*"schema"')  # or a large log would be parsed
+    return FileKind(
+        name, lambda path: start.recognises(path) and key in json.loads(path.read_bytes())
+    )
+
+
 class Document(ABC):
+    #: What its JSON may replace.
+    KIND = json_kind("a Slatecast document", "version")
+
     @abstractmethod
     def to_dict(self) -> dict[str, Any]: ...
 
@@ -44,27 +57,33 @@ class Document(ABC):
 
         return drawing.altair(self._page())
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the JSON. The file appears whole or not at all, and never replaces an input."""
-        with writing(path, self._files_read()) as draft:
+    def save(self, path: File) -> None:
+        """Write the JSON. It appears whole or not at all, and replaces only an earlier one."""
+        with writing(path, self._files_read(), self.KIND) as draft:
             draft.write_text(self.to_json() + "\n", encoding="utf-8")
 
-    def save_report(self, path: str | os.PathLike[str], *, keep: Iterable[str] = ()) -> None:
+    def save_report(self, path: File, *, keep: Iterable[str] = ()) -> None:
         """Write the page, as `save` writes. Files in `keep` count as inputs too."""
-        with writing(path, [*self._files_read(), *keep]) as draft:
+        with writing(path, [*self._files_read(), *keep], _REPORT) as draft:
             draft.write_text(self.to_html(), encoding="utf-8")
+
+    @classmethod
+    def outputs(cls, json: File | None, report: File | None) -> list[Output]:
+        """The files that `--json` and `--report` name."""
+        if str(report) == "-":
+            raise InputError("--report needs a file of its own.\nName one, such as report.html.")
+        named = (json, cls.KIND), (report, _REPORT)
+        return [(path, kind) for path, kind in named if path and str(path) != "-"]
 
     def publish(self, json: File | None, report: File | None) -> None:
         """Write the JSON and the page that were asked for, or neither. `-` is standard output."""
-        check_outputs(json, report)
-        texts = {path: self.to_html() for path in [report] if path}
-        texts |= {path: self.to_json() + "\n" for path in [json] if path and str(path) != "-"}
-        if texts:
-            with writing_all([*texts], self._files_read()) as drafts:
-                for draft, text in zip(drafts, texts.values(), strict=True):
-                    draft.write_text(text, encoding="utf-8")
+        outputs = self.outputs(json, report)
+        with writing_all(outputs, self._files_read()) as drafts:
+            for draft, (_, kind) in zip(drafts, outputs, strict=True):
+                text = self.to_html() if kind is _REPORT else self.to_json() + "\n"
+                draft.write_text(text, encoding="utf-8")
         if str(json) == "-":
-            print(self.to_json(), flush=True)
+            pipe(self.to_json())
 
     def _repr_html_(self) -> str:
         # A frame, so that the page's styles and the notebook's leave each other alone.
@@ -72,14 +91,3 @@ class Document(ABC):
             '<iframe sandbox title="Slatecast report" style="width:100%;height:720px;border:0" '
             f'srcdoc="{html.escape(self.to_html())}"></iframe>'
         )
-
-
-def check_outputs(json: File | None, report: File | None, inputs: Iterable[str] = ()) -> None:
-    """Refuse now what `publish` would refuse after a long job."""
-    if report and (
-        str(report) == "-" or (json and local(report).resolve() == local(json).resolve())
-    ):
-        raise InputError("--report needs a file of its own.\nName one, such as report.html.")
-    for path in (json, report):
-        if path and str(path) != "-":
-            check_writable(path, inputs)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from slatecast.data.readers import obp
 from slatecast.options import EvaluateOptions, keywords
+from slatecast.output import check_outputs
 from slatecast.policies.stated import Meaning
-from slatecast.workflows.document import check_outputs
 from slatecast.workflows.evaluation import Evaluation
 from slatecast.workflows.files import files_read
 from slatecast.workflows.loggers import is_estimated
@@ -37,14 +37,15 @@ def evaluated(options: EvaluateOptions) -> Result:
         options = _from_obp(options)
     if is_estimated(options.logger):
         options = replace(options, propensity="none")
-    check_outputs(options.json, options.report)
+    outputs = Result.outputs(options.json, options.report)
+    check_outputs(outputs)
 
     def publish(result: Result) -> None:
         result.publish(options.json, options.report)
 
     if options.save_tally is options.add_to is options.models_from is None:
         inputs = open_inputs(options)
-        check_outputs(options.json, options.report, files_read(inputs))
+        check_outputs(outputs, files_read(inputs))
         evaluation = Evaluation.planned(inputs, options)
         publish(result := evaluation.conclude(evaluation.tally().tally))
         return result
@@ -53,7 +54,7 @@ def evaluated(options: EvaluateOptions) -> Result:
 
     keeper = Keeper(options)
     inputs = keeper.prepare(open_inputs(options))
-    check_outputs(options.json, options.report, files_read(inputs))
+    check_outputs(outputs, files_read(inputs))
     return keeper.evaluate(Evaluation.planned(inputs, options), publish)
 
 

@@ -11,7 +11,7 @@ import polars as pl
 from slatecast.errors import InputError
 from slatecast.inference.decision import Decision
 from slatecast.workflows.decoding import Mismatch, decode
-from slatecast.workflows.document import Document
+from slatecast.workflows.document import Document, json_kind
 
 if TYPE_CHECKING:
     from slatecast.report.blocks import Page
@@ -148,6 +148,8 @@ class MetricSummary:
 
 @dataclass(frozen=True, repr=False)
 class Result(Document):
+    KIND = json_kind("a Slatecast result", "estimates")
+
     requests: int
     items: int
     #: What production earned on the first metric.

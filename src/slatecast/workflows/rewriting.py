@@ -15,10 +15,11 @@ from polars.io.plugins import register_io_source
 from slatecast.data.column import Column
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
-from slatecast.data.readers.formats import WRITABLE
+from slatecast.data.readers.formats import WRITABLE, open_sources
 from slatecast.data.readers.source import Source, reading, scanned
 from slatecast.data.table import COPY_MARK, ROW_BITS, Table
 from slatecast.errors import InputError, listed
+from slatecast.output import FileKind
 
 _Finish = Callable[[pl.Series], pl.Series]
 
@@ -75,6 +76,16 @@ def format_of(path: str | os.PathLike[str]) -> str:
             "\nA text format may add '.gz'."
         )
     return found
+
+
+def table_with(column: str) -> FileKind:
+    """The kind of file that `write` makes."""
+
+    def recognises(path: Path) -> bool:
+        (source,) = open_sources(path, "the output")
+        return source.columns[-1] == column
+
+    return FileKind(f"a table that ends with the column {column!r}", recognises)
 
 
 def write(

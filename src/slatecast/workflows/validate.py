@@ -16,7 +16,7 @@ from slatecast.errors import InputError, listed
 from slatecast.inference.agreement import Agreement, agreement
 from slatecast.policies.resolve import MOST_POLICIES
 from slatecast.specs import confidence
-from slatecast.workflows.document import Document
+from slatecast.workflows.document import Document, json_kind
 from slatecast.workflows.files import files_of
 from slatecast.workflows.result import SCHEMA, Result
 
@@ -29,6 +29,8 @@ PRODUCTION = "production"
 
 @dataclass(frozen=True)
 class Validation(Document):
+    KIND = json_kind("a Slatecast validation", "online")
+
     #: One for each estimator. The first is the one that decided.
     estimators: list[Agreement]
     online: dict[str, float]

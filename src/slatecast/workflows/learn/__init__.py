@@ -13,13 +13,12 @@ from slatecast.data.stream import Progress as Progress
 from slatecast.errors import InputError
 from slatecast.models.ranker.model import FILE, FOLDS, Model
 from slatecast.options import EvaluateOptions, LearnOptions, TrainOptions, keywords
-from slatecast.output import local, make_folder, writing_all
+from slatecast.output import FileKind, Output, check_outputs, local, make_folder, writing_all
 from slatecast.paths import paths_among
 from slatecast.scratch import private_folder, room
 from slatecast.specs import Spec
 from slatecast.specs import confidence as confidence
 from slatecast.specs import random_seed as random_seed
-from slatecast.workflows.document import check_outputs
 from slatecast.workflows.evaluate import evaluated
 from slatecast.workflows.files import files_read
 from slatecast.workflows.learn.numbering import called, number_rows
@@ -77,13 +76,15 @@ def learn(options: LearnOptions) -> Learned:
     with ExitStack() as stack:
         folder, read = _folder(options.output, stack), files_read(inputs)
         numbered = inputs.roles.request is None
-        names = [*[LOG] * numbered, CANDIDATES, FILE, RESULT]
         given = [*read, *paths_among(options.log, options.candidates, options.rewards)]
-        check_outputs(options.json, options.report, given)
-        check_outputs(folder / RESULT, options.report)
-        stale = not numbered and _is_numbered_copy(folder / LOG, read)
-        paths = stack.enter_context(writing_all([folder / name for name in names], given))
-        drafts = dict(zip(names, paths, strict=True))
+        kinds = {LOG: FileKind("a numbered copy of a log", _is_numbered_copy)} if numbered else {}
+        # An earlier model vouches for its scores, whatever their column was called.
+        scores = FileKind("a model's scores", lambda path: Model.load(path.parent))
+        kinds |= {CANDIDATES: scores, FILE: FileKind("a model", Model.load), RESULT: Result.KIND}
+        outputs: list[Output] = [(folder / name, kind) for name, kind in kinds.items()]
+        check_outputs(outputs + Result.outputs(options.json, options.report), given)
+        stale = not numbered and _is_stale(folder / LOG, read)
+        drafts = dict(zip(kinds, stack.enter_context(writing_all(outputs, given)), strict=True))
         if numbered:
             log = drafts[LOG]
             name = number_rows(inputs, log, options.progress)
@@ -108,21 +109,23 @@ def learn(options: LearnOptions) -> Learned:
         result = replace(result, inputs=result.inputs | kept, warnings=caveats)
         result = result.resting_on(*read, folder / FILE)
         result.save(drafts[RESULT])
+        result.publish(options.json, options.report)
     if stale:
         (folder / LOG).unlink(missing_ok=True)
-    result.publish(options.json, options.report)
     return Learned(model, result)
 
 
-def _is_numbered_copy(path: Path, read: Sequence[str]) -> bool:
-    """Whether an earlier run wrote this log, and this one has no use for it."""
-    if not path.is_file() or path.resolve() in (Path(name).resolve() for name in read):
-        return False
+def _is_numbered_copy(path: Path) -> bool:
     try:
-        earlier = Result.load(path.with_name(RESULT))
+        return "numbered" in Result.load(path.with_name(RESULT)).inputs
     except InputError:
         return False
-    return "numbered" in earlier.inputs
+
+
+def _is_stale(path: Path, read: Sequence[str]) -> bool:
+    """Whether an earlier run wrote this log, and this one has no use for it."""
+    is_read = path.resolve() in (Path(name).resolve() for name in read)
+    return path.is_file() and not is_read and _is_numbered_copy(path)
 
 
 def _folder(output: str | os.PathLike[str] | None, stack: ExitStack) -> Path:
@@ -134,10 +137,6 @@ def _folder(output: str | os.PathLike[str] | None, stack: ExitStack) -> Path:
     if not folder.is_dir():
         make_folder(folder)
         stack.callback(lambda: None if any(folder.iterdir()) else folder.rmdir())
-    elif not (folder / FILE).exists():  # only an earlier model's files may be replaced
-        for name in (CANDIDATES, LOG, RESULT):
-            if (folder / name).exists():
-                raise InputError(f"{str(folder / name)!r} exists already.\nChoose another folder.")
     return folder
 
 

@@ -27,7 +27,7 @@ from slatecast.output import writing
 from slatecast.paths import paths_among
 from slatecast.workflows.files import files_of
 from slatecast.workflows.learn.training import folds_of
-from slatecast.workflows.rewriting import format_of, whole, write
+from slatecast.workflows.rewriting import format_of, table_with, whole, write
 
 _REQUEST, _FOLD, _NUMBER = "request", "fold", "number"
 #: What joins the parts of an id that is in several columns.
@@ -54,7 +54,7 @@ def score(
     table = Table(open_sources(candidates, "the candidates table"))
     log = None if requests is None else Table(open_sources(requests, "the requests"))
     read += files_of(table) + files_of(log)
-    with writing(output, read) as draft:
+    with writing(output, read, table_with(column)) as draft:
         known = None
         if log:
             request = _request(model, log)

@@ -19,7 +19,7 @@ from slatecast.specs import Spec
 from slatecast.workflows.files import files_read
 from slatecast.workflows.loggers import training_logger
 from slatecast.workflows.opening import open_inputs
-from slatecast.workflows.rewriting import format_of
+from slatecast.workflows.rewriting import format_of, table_with
 from slatecast.workflows.weights.stores import OnSpark, store_for
 from slatecast.workflows.weights.weighing import TARGET, Weighing, weigh
 
@@ -57,7 +57,9 @@ def write_weights(options: WriteWeightsOptions) -> Weighing:
             job.store.write(output, weighing.cap, weighing.mean)
             return weighing
         format_of(output)
-        with writing(output, [*files_read(job.inputs), *given]) as draft:
+        with writing(
+            output, [*files_read(job.inputs), *given], table_with(options.column)
+        ) as draft:
             weighing = job.weigh()
             job.store.write(draft, weighing.cap, weighing.mean)
     return weighing
