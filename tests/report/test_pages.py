@@ -24,7 +24,7 @@ def test_each_kind_of_chart_is_valid_vega_lite(full, validation):
     charts = full.charts() | validation.charts()
     kinds = {name.split("/")[0]: chart for name, chart in charts.items()}
     assert " ".join(kinds) == (
-        "lift chances differences guardrail segments slots agreement path weights classes "
+        "lift baseline chances differences guardrail segments slots agreement path weights classes "
         "scatter ranks"
     )
     for chart in kinds.values():

@@ -89,11 +89,37 @@ def test_the_requests_asked_for_settle_the_verdict():
     assert verdict(max((150 + more) / 5, 150)) == "unclear"
 
 
+def test_the_sentence_counts_the_unsupported_and_gives_their_cause():
+    log = draw(0, same=-1, **{f"off{i}": 0 for i in range(9)}).with_columns(pl.col("^off.*$") / 2)
+    summary = sc.evaluate(log, ["same", "off*"]).decision.summary
+    assert summary.startswith("This log cannot judge 9 of the 10 candidates: production seldom")
+    assert summary.endswith("No other candidate is clearly better than production.")
+
+
+@pytest.mark.parametrize("agreement", [0, 0.002, 0.5])
+@pytest.mark.parametrize("flag", ["reward", "slate_reward"])
+def test_a_deterministic_production_is_not_told_to_log_longer(agreement, flag):
+    log = draw(0).with_columns(propensity=1.0, new=1.0 * (pl.col("request") < 2_000 * agreement))
+    result = sc.evaluate(log, ["new"], **{flag: "reward"})
+    assert "Let production explore more" in result.decision.summary
+    assert ("--logger unknown" in result.decision.summary) == (flag == "reward")
+    said = " ".join([result.decision.summary, *(each.message for each in result.warnings)])
+    assert "more data" not in said
+    assert "longer" not in said
+
+
+def test_wrong_probabilities_are_not_blamed_on_exploration():
+    log = draw(0, new=0).with_columns(pl.col("propensity") / 2)
+    summary = sc.evaluate(log, ["new"]).decision.summary
+    assert "the probabilities are wrong" in summary
+    assert "explore" not in summary
+
+
 @pytest.fixture(scope="module")
 def guarded():
     """`bold` earns most, and shows the fewest of the low items, which `variety` counts."""
     log = draw(0, requests=8_000, bold=1, mild=-0.5)
-    log = log.with_columns(variety=pl.col("item") < 10, never=0.0)
+    log = log.with_columns(variety=1.0 * (pl.col("item") < 10), never=0.0)
     return lambda *metrics, **options: (
         sc.evaluate(log, ["bold", "mild"], reward=["reward", *metrics], **options).decision
     )
@@ -102,7 +128,7 @@ def guarded():
 @pytest.mark.parametrize(
     ("rule", "winner", "words"),
     [
-        ((), None, "bold beats production but harms variety"),
+        ("variety=higher", None, "bold beats production but harms variety"),
         ({"variety": "lower"}, "bold", "deserves the A/B test."),
         ("variety=higher(margin=0.15)", "mild", "bold ranks higher but harms variety"),
         (["Variety = higher(margin=50%)"], "bold", "deserves the A/B test."),
@@ -120,6 +146,25 @@ def test_an_unproven_guardrail_is_named_but_does_not_veto(guarded):
     assert decision.winner == "bold"
     assert {check.state for check in decision.guardrails} == {"unclear"}
     assert "should watch never" in decision.summary
+
+
+@pytest.mark.parametrize(
+    ("metric", "moved", "verb"), [("variety", "down", "lowers"), ("1 - variety", "up", "raises")]
+)
+def test_a_metric_without_a_direction_never_holds_and_its_move_is_named(
+    guarded, metric, moved, verb
+):
+    decision = guarded(metric)
+    assert {(check.state, check.moved) for check in decision.guardrails} == {("unclear", moved)}
+    assert decision.winner == "bold"
+    assert f"bold clearly {verb} {metric}; say which way is good" in decision.summary
+
+
+def test_a_move_is_named_where_there_is_no_winner():
+    log = draw(0, requests=8_000, poor=-3).with_columns(complaints=pl.col("item") < 5)
+    summary = sc.evaluate(log, ["poor"], reward=["reward", "complaints"]).decision.summary
+    assert summary.startswith("Every candidate is worse")
+    assert "poor clearly raises complaints" in summary
 
 
 def test_a_guardrail_may_be_an_expression(guarded):

@@ -1,6 +1,7 @@
 """A result as tables that a newcomer can read, in 80 columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from itertools import groupby
 from typing import Literal
 
@@ -11,12 +12,20 @@ from slatecast.cli.plain import empty_table, terminal
 from slatecast.errors import printable
 from slatecast.report.methods import assumed_in
 from slatecast.report.numbers import Digits, chance
-from slatecast.report.wording import ESS, LEADERS, guardrail_rule, winner_first
+from slatecast.report.wording import (
+    BASELINE,
+    ESS,
+    LEADERS,
+    guardrail_rule,
+    guardrail_state,
+    verdict_scope,
+    winner_first,
+)
 from slatecast.workflows.result import Estimate, Interval, Result
 
 _COLOURS = {"better": "green", "worse": "red", "unclear": "yellow", "unsupported": "dim"}
-_COLOURS |= {"holds": "green", "broken": "red"}
-_WORDS = ("Policy", "Method", "Verdict", "Guardrail", "Segment")
+_COLOURS |= {"holds": "green", "broken": "red", "moved up": "yellow", "moved down": "yellow"}
+_WORDS = ("Policy", "Baseline", "Method", "Verdict", "Guardrail", "Segment")
 _PROSE_WIDTH = 80
 
 Row = dict[str, str]
@@ -86,6 +95,8 @@ class _Sections:
             if group[0].estimator == deciding[0].estimator:
                 yield self._guardrail(group)
         yield self._verdicts(deciding)
+        if result.baseline:
+            yield self._baselines(deciding[0].metric)
 
     def _title(self, group: Sequence[Estimate]) -> str:
         first = group[0]
@@ -125,17 +136,32 @@ class _Sections:
                 row["Needs"] = f"{more:,}" if more else ""
         if len(group) > 1:
             notes.append("Best is the chance of being the best candidate.")
-            notes.append("Verdicts allow for the number of candidates.")
+        notes.append(verdict_scope(len(group), self.result.options))
         if "Needs" in rows[0]:
             notes.append("Needs is about how many more requests would settle an unclear one.")
-        return f"Against production, on {group[0].metric}", rows, " ".join(notes)
+        return f"Against production, on {group[0].metric}", rows, " ".join(filter(None, notes))
+
+    def _baselines(self, metric: str) -> tuple[str, list[Row], str]:
+        rows = [
+            {
+                "Policy": each.policy,
+                "Baseline": each.baseline,
+                f"Lead {self.interval}": self.digits[metric].ranged(
+                    each.value, each.low, each.high, "+"
+                ),
+                "Verdict": each.verdict,
+            }
+            for each in self.result.baseline
+        ]
+        return f"Against the baseline, on {metric}", rows, BASELINE
 
     def _guardrail(self, group: Sequence[Estimate]) -> tuple[str, list[Row], str]:
         metric = group[0].metric
         checks = {c.policy: c for c in self.result.decision.guardrails if c.metric == metric}
         rule = checks[group[0].policy]
         title = f"Guardrail {guardrail_rule(metric, rule.direction, rule.margin)}"
-        return title, [self._lift(e) | {"Guardrail": checks[e.policy].state} for e in group], ""
+        states = {policy: guardrail_state(asdict(check)) for policy, check in checks.items()}
+        return title, [self._lift(e) | {"Guardrail": states[e.policy]} for e in group], ""
 
     def _parts(self, parts: Sequence[tuple[Row, Sequence[Estimate]]]) -> list[Row]:
         return [
@@ -155,7 +181,7 @@ def _table(rows: Sequence[Row]) -> Table:
     table = empty_table()
     for heading in rows[0]:
         # Where room is short, names fold and numbers stay whole.
-        folds = heading in ("Policy", "Method", "Segment")
+        folds = heading in ("Policy", "Baseline", "Method", "Segment")
         justify: Literal["left", "right"] = "left" if heading in _WORDS else "right"
         table.add_column(heading, justify=justify, overflow="fold", no_wrap=not folds)
     for row in rows:

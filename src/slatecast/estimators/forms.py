@@ -12,7 +12,7 @@ from slatecast.arrays import Floats
 from slatecast.data.fields import Field
 from slatecast.estimators.rewards import Reward
 from slatecast.estimators.sizes import SlotMoments, histogram
-from slatecast.estimators.terms import ITEMS, ONE, Term, by_group, by_slot, moments
+from slatecast.estimators.terms import ITEMS, ONE, SHOWN, Term, by_group, by_slot, moments
 
 #: A variance below this share of the mean square is rounding error.
 _CONSTANT = 1e-12
@@ -146,6 +146,15 @@ def normalised_by(w: Term, r: Reward, group: Field) -> Estimator:
 
     terms = tuple(by_group(t, group) for t in (w * r.like(w), w, count(w)))
     return Estimator(terms, value, w, normalised=True, extrapolates=True)
+
+
+def normalised_by_slot(w: Term, r: Reward) -> Estimator:
+    """Each slot's weights are divided by their mean over the requests that have that slot."""
+
+    def value(wr: Floats, w: Floats, n: Floats) -> Floats:
+        return np.asarray(np.where(n > 0, wr * n / w, 0.0).sum(axis=0))
+
+    return Estimator(tuple(map(by_slot, (w * r.item, w, SHOWN))), value, w, normalised=True)
 
 
 def baselined(w: Term, r: Reward) -> Estimator:

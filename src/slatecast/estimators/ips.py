@@ -14,6 +14,7 @@ from slatecast.estimators.forms import (
     controlled,
     normalised,
     normalised_by,
+    normalised_by_slot,
     weighted,
 )
 from slatecast.estimators.needs import Setting
@@ -74,7 +75,14 @@ def slot_ips(on: Setting) -> Estimator:
 
 @estimator(CASCADE)
 def rips(on: Setting) -> Estimator:
+    """Without normalising, as in Open Bandit Pipeline."""
     return weighted(PREFIX, logged(on.metric))
+
+
+@estimator(CASCADE)
+def snrips(on: Setting) -> Estimator:
+    """RIPS as its authors compute it: normalised in each slot (McInerney et al., 2020)."""
+    return normalised_by_slot(PREFIX, logged(on.metric))
 
 
 @estimator("assumes that only the first slots matter.")
@@ -82,11 +90,11 @@ def mips(on: Setting, slots: object) -> Estimator:
     return weighted(weights.first_slots(count(slots, "slots")), logged(on.metric))
 
 
-def by_place(on: Setting) -> Choice:
-    """For one slot at a time: its rewards, normalised by the steadiest weight that it has."""
-    r = logged(on.metric)
-    forms = ((SLOT, "slot-ips, normalised"), (PREFIX, "rips, normalised"))
-    return Choice(tuple(normalised(w, r).named(method) for w, method in forms))
+def for_one_slot(on: Setting) -> Estimator:
+    """A slot's rewards, normalised by its own weights if they are known, else by its prefix's."""
+    if on.both_give(Gives.MARGINAL):
+        return normalised(SLOT, logged(on.metric)).named("slot-ips, normalised")
+    return normalised(PREFIX, logged(on.metric)).named("rips, normalised")
 
 
 def _capped(

@@ -9,6 +9,9 @@ from slatecast.data.profile import Profile
 from slatecast.data.roles import Level, Metric
 from slatecast.policies.policy import Gives, Policy
 
+#: For marginals of each request's own ranking, whose cost grows with nearly the cube of its length.
+MOST_RANKED_SLOTS = 200
+
 
 class Need(Enum):
     SLATE = auto()
@@ -46,6 +49,12 @@ class Setting:
     def both_give(self, what: Gives) -> bool:
         return what in self.logger.gives and what in self.policy.gives
 
+    @property
+    def shares_candidates(self) -> bool:
+        """Whether all requests have the same lists and scores, so that work on them is shared."""
+        offered = self.inputs.candidates
+        return offered is not None and offered.request is None and not self.inputs.unshare
+
     def refusal(self, needs: frozenset[Hashable], profile: Profile) -> Refusal | None:
         """Why these needs are not met. What part of a log refuses, all of it refuses too."""
         return next(self._refusals(needs, profile), None)
@@ -63,12 +72,27 @@ class Setting:
             yield from self._pseudo_inverse_refusals(profile)
         elif Need.PSEUDO_INVERSE in needs:
             needs |= {Need.MARGINAL}
+        if (ranked or Need.MARGINAL in needs) and self._is_too_long(profile):
+            yield Refusal(
+                f"each slot's marginal probability, which takes too long for a ranking of more "
+                f"than {MOST_RANKED_SLOTS} slots, and one here has {profile.longest:,}"
+            )
         for need, (gives, what) in _PROBABILITIES.items():
             for who, policy in (("logger", self.logger), ("policy", self.policy)):
                 if need in needs and gives not in policy.gives:
                     yield Refusal(f"{what}, which the {who}'s {policy.source} do not give")
         if skip is not None and (ranked or needs & {Need.SLATE, Need.PREFIX}):
             yield Refusal("every slot of a slate, and this row's request skips a slot", skip)
+
+    def _is_too_long(self, profile: Profile) -> bool:
+        return (
+            profile.longest > MOST_RANKED_SLOTS
+            and not self.shares_candidates
+            and any(
+                each.gives & {Gives.FULL, Gives.INDEPENDENT, Gives.UNIFORM} == {Gives.FULL}
+                for each in (self.logger, self.policy)
+            )
+        )
 
     def _pseudo_inverse_refusals(self, profile: Profile) -> Iterator[Refusal]:
         if Gives.FULL not in self.logger.gives:

@@ -8,15 +8,17 @@ from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
 from slatecast.data.inputs import Inputs
 from slatecast.data.profile import Profile
+from slatecast.data.roles import Metric
 from slatecast.errors import InputError
 from slatecast.estimators.forms import Choice, Estimator
-from slatecast.estimators.ips import by_place
+from slatecast.estimators.ips import for_one_slot
 from slatecast.estimators.needs import Need, Setting
 from slatecast.estimators.registry import build
 from slatecast.estimators.rewards import logged
-from slatecast.estimators.terms import ITEMS, ONE, SHOWN, Term, View, by_slot
+from slatecast.estimators.terms import ITEMS, ONE, SHOWN, TALLIED, Term, View, by_slot
 from slatecast.estimators.weights import BEYOND
 from slatecast.models.learner import Learner
+from slatecast.policies.baselines import Baseline
 from slatecast.policies.policy import Gives, Policy
 from slatecast.specs import Spec
 
@@ -44,20 +46,20 @@ class Question:
         allowed = [o for o in options if not self.setting.refusal(o.needs, profile)]
         return allowed or self._refuse(profile)
 
-    def for_slots(self, profile: Profile) -> list[Estimator]:
-        """As `allowed`, for a question about each slot."""
-        refusals = [self.setting.refusal(o.needs, profile) for o in self.choice.options]
+    def for_slots(self, profile: Profile) -> Estimator:
+        """The one option of a question about each slot. If the log rules it out, raises why."""
+        (option,) = self.choice.options
         if profile.skip is not None:
             raise InputError(
                 "--by-slot needs every slot of a slate, and some requests skip one.\n"
                 "Let each row stand alone with --request none, and give --by the slot column."
             )
-        if refusals[0] and all(refusals):
+        if refusal := self.setting.refusal(option.needs, profile):
             raise InputError(
-                f"--by-slot cannot split {self.policy!r}: it needs {refusals[0].reason}.\n"
+                f"--by-slot cannot split {self.policy!r}: it needs {refusal.reason}.\n"
                 "Leave it out, or log a reward and a probability for each item."
             )
-        return self.allowed(profile)
+        return option
 
     def _refuse(self, profile: Profile) -> NoReturn:
         setting = self.setting
@@ -103,6 +105,10 @@ class Plan:
     segments: Sequence[Field] = ()
     #: The questions to answer for each slot.
     slot_questions: Sequence[Question] = ()
+    #: By the name of the candidate that must beat it.
+    baselines: Mapping[str, Baseline] = field(default_factory=dict)
+    #: The deciding question, for each baseline that is not a candidate.
+    baseline_questions: Sequence[Question] = ()
 
     @classmethod
     def of(
@@ -113,53 +119,70 @@ class Plan:
         specs: Sequence[str | Spec],
         segments: Sequence[Field] = (),
         slots: bool = False,
+        baselines: Mapping[str, Baseline] | None = None,
     ) -> "Plan":
+        def ask(name: str, policy: Policy, metric: Metric, spec: str | Spec) -> Question:
+            setting = Setting(inputs, logger, policy, metric)
+            return Question(name, str(spec), setting, build(spec, setting))
+
+        metrics, baselines = inputs.roles.metrics, baselines or {}
         questions = [
-            Question(name, str(spec), setting, build(spec, setting))
-            for metric in inputs.roles.metrics
+            ask(name, policy, metric, spec)
+            for metric in metrics
             for spec in specs
             for name, policy in policies.items()
-            for setting in [Setting(inputs, logger, policy, metric)]
         ]
-        deciding = questions[: len(policies)] if slots else []
         slot_questions = [
-            Question(q.policy, "--by-slot", q.setting, by_place(q.setting)) for q in deciding
+            Question(q.policy, "--by-slot", q.setting, Choice((for_one_slot(q.setting),)))
+            for q in (questions[: len(policies)] if slots else [])
         ]
-        ready = {each: each.ready for each in _learners(questions) if each.ready is not None}
-        return cls(inputs, logger, policies, questions, ready, segments, slot_questions)
+        others = {b.name: b.policy for b in baselines.values() if b.name not in policies}
+        also = [ask(name, policy, metrics[0], specs[0]) for name, policy in others.items()]
+        learners = _learners([*questions, *also])
+        ready = {each: each.ready for each in learners if each.ready is not None}
+        return cls(
+            inputs, logger, policies, questions, ready, segments, slot_questions, baselines, also
+        )
 
     @property
     def learners(self) -> list[Learner[Any]]:
         """Those that have to be fitted."""
-        return [each for each in _learners(self.questions) if each.ready is None]
+        questions = [*self.questions, *self.baseline_questions]
+        return [each for each in _learners(questions) if each.ready is None]
 
-    def knows_overlap(self, policy: str) -> bool:
-        return Gives.FULL in self.logger.gives & self.policies[policy].gives
+    @property
+    def evaluated(self) -> dict[str, Policy]:
+        """The candidates, and then the other baselines."""
+        return {**self.policies, **{q.policy: q.setting.policy for q in self.baseline_questions}}
 
     def check(self, profile: Profile) -> dict[str, list[Term]]:
         """Each policy's terms on a log of this profile. Raises if a question has no answer."""
         if profile.longest > 1 and any(
-            policy.unexplained for policy in (self.logger, *self.policies.values())
+            policy.unexplained for policy in (self.logger, *self.evaluated.values())
         ):
             raise InputError(
                 f"{self.inputs.table.name} has slates of several slots, where a row's probability "
                 f"can mean five things.\n{_MEANINGS}"
             )
         common = [ONE, ITEMS, *(logged(metric).slate for metric in self.inputs.roles.metrics)]
-        terms = {name: common + [BEYOND] * self.knows_overlap(name) for name in self.policies}
-        for question in self.questions:
+        terms = {
+            name: common + [BEYOND] * (Gives.FULL in self.logger.gives & policy.gives)
+            for name, policy in self.evaluated.items()
+        }
+        for question in self.baseline_questions:
+            terms[question.policy].append(TALLIED)
+        for question in (*self.questions, *self.baseline_questions):
             for option in question.allowed(profile):
                 terms[question.policy] += option.all_terms
         for question in self.slot_questions:
             shared = [SHOWN, logged(question.setting.metric).item]
-            for option in question.for_slots(profile):
-                terms[question.policy] += map(by_slot, shared + slot_terms(option))
+            terms[question.policy] += map(by_slot, shared + slot_terms(question.for_slots(profile)))
         return terms
 
     def terms(self, batch: Batch, profile: Profile) -> Iterator[tuple[str | None, Term, View]]:
         """Each term once, with the policy that it belongs to and the view that computes it."""
         wanted = self.check(profile)
-        view = View(batch, self.logger, self.policies, self.fitted)
+        view = View(batch, self.logger, self.evaluated, self.fitted)
         done: set[tuple[str | None, str]] = set()
         for name, terms in wanted.items():
             view.turn_to(name)

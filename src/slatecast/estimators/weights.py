@@ -122,6 +122,4 @@ def _under_ranking(view: View) -> dict[str, Floats]:
 
 def has_cheap_pseudo_inverse(on: Setting) -> bool:
     """For other rankings it inverts a matrix for each request."""
-    offered = on.inputs.candidates
-    shared = offered is not None and offered.request is None and not on.inputs.unshare
-    return shared or bool(on.logger.gives & {Gives.INDEPENDENT, Gives.UNIFORM})
+    return on.shares_candidates or bool(on.logger.gives & {Gives.INDEPENDENT, Gives.UNIFORM})

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from slatecast.estimators.weights import PREFIX, SLOT
+from slatecast.data.roles import Level
+from slatecast.estimators.weights import PREFIX, SLATE, SLOT
 from slatecast.inference.estimates import Answer
 from slatecast.inference.health import COLLAPSED, TAIL
 from slatecast.inference.jackknife import Jackknife
@@ -17,11 +18,13 @@ _LOW_ESS = 100
 #: The share of all weight that the tail may hold before it matters.
 _HEAVY_TAIL = 0.5
 _FEW_USERS = 20
+_FOR_WRONG_PROBABILITIES = "Check how they are logged, --logger and --propensities."
 
 
 @dataclass(frozen=True)
 class Finding:
     code: str
+    #: What was found, and what to do.
     message: str
     #: Whether the log cannot answer for this policy.
     fatal: bool = False
@@ -31,7 +34,7 @@ def diagnose_log(jackknife: Jackknife) -> Iterator[Finding]:
     if jackknife.clusters < min(_FEW_USERS, jackknife.requests / 2):
         yield Finding(
             "few-users",
-            f"The requests come from the worth of about {jackknife.clusters:.0f} users, so the "
+            f"The requests come from effectively {jackknife.clusters:.0f} users, so the "
             "intervals are rough. Log more users, and check that no robot or shared id dominates.",
         )
 
@@ -41,8 +44,8 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
     if answer.beyond and answer.beyond > 1e-6:
         yield Finding(
             "no-overlap",
-            f"The logger can never show {answer.beyond:.2%} of what this policy would. "
-            "Add exploration in production, or restrict the policy to what is shown.",
+            f"Production can never show {answer.beyond:.2%} of what this policy would. "
+            + _for_unshown(answer),
             fatal=answer.beyond >= _MATERIAL,
         )
     if health is None:
@@ -60,17 +63,17 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
     if answer.refuted:
         yield Finding(
             "items-interact",
-            "Fuller weights contradict what the estimate assumes of a slate, so items seem to "
-            "affect each other. Go by the interval, which covers both; more data would narrow it.",
+            "Items seem to affect each other: an estimate that assumes less disagrees with this "
+            "one. Go by the interval, which covers both; more data would narrow it.",
         )
     if health.ess < min(_LOW_ESS, requests / 2):
-        whose = "worst slot's " * (health.ess < health.pooled_ess)
+        where = " in the worst slot" * (health.ess < health.pooled_ess)
         # The worst of many alike slots falls short by luck, and the interval allows for that.
         unlucky = health.pooled_ess >= COLLAPSED and not health.lopsided
         yield Finding(
             "low-ess",
-            f"The {whose}weights leave the worth of {health.ess:,.1f} of {requests:,} requests. "
-            "Collect more data, or explore more in production.",
+            f"The effective sample size{where} is only {health.ess:,.1f} of {requests:,} requests. "
+            + (_for_unshown(answer) if _is_unshown(answer) else _for_heavy_weights(answer)),
             fatal=health.ess < COLLAPSED and not (modelled or unlucky),
         )
     elif tail is not None and tail > _HEAVY_TAIL:
@@ -82,10 +85,10 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
     if abs(health.excess) > _MATERIAL / 5:
         low = health.excess < 0
         cause = (
-            "The log lacks slates that this policy would show, or the probabilities are wrong. "
-            "Check them, and explore more in production."
+            "Production seldom or never shows part of this policy, or the probabilities are wrong. "
+            + _for_unshown(answer)
             if low
-            else "The probabilities are wrong: check their logging, --logger and --propensities."
+            else f"The probabilities are wrong. {_FOR_WRONG_PROBABILITIES}"
         )
         # A model can stand in for weights too heavy to have been seen, not for sound ones.
         heavy = low and modelled and health.pooled_ess < requests / 10 and health.absent < _MOST
@@ -97,7 +100,7 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
     if not math.isfinite(value):
         yield Finding(
             "no-value",
-            "The weights are all zero, or overflow. Try an estimator with weights for each slot.",
+            f"The weights are all zero, or overflow. {_for_unshown(answer)}",
             fatal=True,
         )
     elif not answer.scale.holds(value):
@@ -108,10 +111,46 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
         )
 
 
+def obstacle(answer: Answer, requests: int) -> str | None:
+    """Why the log cannot judge the policy, and what to do. None if it can."""
+    fatal = [finding for finding in diagnose(answer, None, requests) if finding.fatal]
+    if not fatal:
+        return None
+    if answer.health and answer.health.excess >= _MATERIAL:
+        wrong = "the weights average well above 1, so the probabilities are wrong"
+        return f"{wrong}. {_FOR_WRONG_PROBABILITIES}"
+    if _is_unshown(answer):
+        return f"production seldom or never shows the same slates. {_for_unshown(answer)}"
+    if fatal[0].code == "low-ess":
+        return f"a few requests carry all the weight. {_for_heavy_weights(answer)}"
+    return fatal[0].message[0].lower() + fatal[0].message[1:]
+
+
 def collapsed(answer: Answer, requests: int) -> bool:
     """Whether the weights in a segment or a slot cannot judge its policy."""
     few = answer.health is not None and answer.health.ess < min(COLLAPSED, requests / 2)
     return few or any(finding.fatal for finding in diagnose(answer, None, requests))
+
+
+def _is_unshown(answer: Answer) -> bool:
+    """Whether production lacks part of the policy, so that logging longer is no remedy."""
+    lacks = -answer.health.excess if answer.health else 0.0
+    return max(answer.beyond or 0.0, lacks) >= _MATERIAL
+
+
+def _for_unshown(answer: Answer) -> str:
+    setting = answer.question.setting
+    explore = "Let production explore more, for example by shuffling its top few items"
+    if setting.metric.level is not Level.SUM or setting.logger.spec == "unknown":
+        return f"{explore}."
+    needs = "" if setting.inputs.candidates else " and a --candidates table"
+    return f"{explore}, or evaluate by a click model with --logger unknown{needs}."
+
+
+def _for_heavy_weights(answer: Answer) -> str:
+    lighter = answer.estimator.weight is SLATE and answer.question.spec != "auto"
+    remedy = "Collect more data, or let production explore more."
+    return remedy + " On slates of several items, --estimator auto needs less." * lighter
 
 
 def _assumed(answer: Answer) -> str:

@@ -20,37 +20,48 @@ _FORM = "Write METRIC=higher or METRIC=lower, with an optional margin: 'seconds=
 
 
 @dataclass(frozen=True)
-class Check:
+class GuardrailCheck:
     """One guardrail, for one policy."""
 
     policy: str
     metric: str
-    #: Which way is good: "higher" or "lower".
+    #: Which way is good: "higher", "lower", or "none" where that was not given.
     direction: str
     #: The harm that is tolerated, in the metric's unit.
     margin: float
     state: State
+    #: Which way a metric without a direction has clearly moved, if it has.
+    moved: Literal["up", "down"] | None = None
 
 
 @dataclass(frozen=True)
 class Guardrail:
-    direction: str = "higher"
+    direction: str = "none"
     margin: float = 0.0
     #: Whether the margin is a percentage of production's value.
     relative: bool = False
 
     def __str__(self) -> str:
+        if self.direction == "none":
+            return self.direction
         return f"{self.direction}(margin={self.margin:g}{'%' * self.relative})"
 
-    def check(self, answer: Answer, logged: float, quantile: float) -> Check:
+    def check(
+        self, answer: Answer, logged: float, to_veto: float, to_claim: float
+    ) -> GuardrailCheck:
+        """The quantile `to_veto` is that of one look, as a larger one would let harm through."""
         margin = self.margin * (abs(logged) / 100 if self.relative else 1.0)
-        low, high = answer.lift.interval(quantile)
-        worst, best = (low, high) if self.direction == "higher" else (-high, -low)
-        limit = -margin - 1e-9 * abs(logged)  # rounding is no harm
-        state: State = "broken" if best < limit else "holds" if worst >= limit else "unclear"
-        return Check(
-            answer.policy, answer.question.setting.metric.name, self.direction, margin, state
-        )
+        about = answer.policy, answer.question.setting.metric.name, self.direction, margin
+        limit = margin + 1e-9 * abs(logged)  # rounding is no harm
+        if self.direction == "none":
+            low, high = answer.lift.interval(to_veto)
+            moved: Literal["up", "down"] = "up" if low > limit else "down"
+            return GuardrailCheck(*about, "unclear", moved if max(low, -high) > limit else None)
+        sign = -1 if self.direction == "higher" else 1
+        if min(sign * end for end in answer.lift.interval(to_veto)) > limit:
+            return GuardrailCheck(*about, "broken")
+        holds = max(sign * end for end in answer.lift.interval(to_claim)) <= limit
+        return GuardrailCheck(*about, "holds" if holds else "unclear")
 
 
 def resolve_guardrails(given: Guardrails, metrics: Sequence[str]) -> dict[str, Guardrail]:
@@ -61,7 +72,7 @@ def resolve_guardrails(given: Guardrails, metrics: Sequence[str]) -> dict[str, G
     for text in [given] if isinstance(given, str) else map(str, given):
         match = _GIVEN.fullmatch(text)
         spec = parse(match[2]) if match else None
-        if match is None or spec is None or spec.name not in ("higher", "lower"):
+        if match is None or spec is None or spec.name not in ("higher", "lower", "none"):
             raise InputError(f"--guardrail {text!r} is not a guardrail.\n{_FORM}")
         if (name := names.get(fold(match[1]))) is None:
             raise InputError(

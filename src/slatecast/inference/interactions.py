@@ -23,7 +23,7 @@ _HINT, _SLATE_HINT = 0.5, 0.75
 _FURTHER = 0.5
 
 
-class Check(NamedTuple):
+class AssumptionCheck(NamedTuple):
     #: One whose interval must be covered.
     fuller: Estimator | None = None
     refuted: bool = False
@@ -38,35 +38,39 @@ class _Gap(NamedTuple):
     noise: float
 
 
-def check(question: Question, estimator: Estimator, jackknife: Jackknife, scale: Scale) -> Check:
+def check(
+    question: Question, estimator: Estimator, jackknife: Jackknife, scale: Scale
+) -> AssumptionCheck:
     """Weights too heavy to replace an assumption may still be enough to refute it."""
     gaps = []
     for fuller in _fuller(question, estimator, jackknife):
         health = Health.of(fuller, question.policy, jackknife)
         if fuller is estimator.slate_reference and holds_up(health, question, jackknife):
-            return Check(fuller)
+            return AssumptionCheck(fuller)
         if health and health.ess >= COLLAPSED:
             gaps.append(_gap(question, estimator, fuller, health, jackknife, scale))
     if not gaps:
-        return Check()
+        return AssumptionCheck()
     quantile = jackknife.quantile(1 - _FALSE_ALARMS / (len(gaps) * jackknife.policies))
     refuting = [gap for gap in gaps if abs(gap.size) > quantile * gap.noise]
     if refuting and refuting[0].fuller.weight is SLATE:
-        return Check(refuting[0].fuller, refuted=True)
+        return AssumptionCheck(refuting[0].fuller, refuted=True)
     steady = next((gap for gap in gaps if gap.fuller.weight is not SLATE), None)
     if steady is None:  # a model's interval has an allowance of its own
-        return Check() if estimator.modelled else _hinted(gaps[0], _SLATE_HINT)
+        return AssumptionCheck() if estimator.modelled else _hinted(gaps[0], _SLATE_HINT)
     if refuting:
-        return Check(steady.fuller, refuted=True, shift=_FURTHER * steady.size)
+        return AssumptionCheck(steady.fuller, refuted=True, shift=_FURTHER * steady.size)
     if holds_up(steady.health, question, jackknife):
-        return Check(steady.fuller)
+        return AssumptionCheck(steady.fuller)
     if steady.health.ess >= ENOUGH_SHARE * jackknife.requests:  # only rewards are scarce
-        return Check()
+        return AssumptionCheck()
     return _hinted(steady, _HINT)
 
 
-def _hinted(gap: _Gap, errors: float) -> Check:
-    return Check(shift=math.copysign(believed(abs(gap.size), errors * gap.noise), gap.size))
+def _hinted(gap: _Gap, errors: float) -> AssumptionCheck:
+    return AssumptionCheck(
+        shift=math.copysign(believed(abs(gap.size), errors * gap.noise), gap.size)
+    )
 
 
 def _fuller(question: Question, estimator: Estimator, jackknife: Jackknife) -> list[Estimator]:

@@ -9,6 +9,7 @@ import numpy as np
 from slatecast.arrays import Floats
 from slatecast.data.profile import Spread
 from slatecast.data.roles import Level, Metric
+from slatecast.estimators.plan import Plan
 from slatecast.estimators.terms import ITEMS
 from slatecast.inference.jackknife import Jackknife
 
@@ -54,3 +55,8 @@ class Scale:
     def holds(self, value: float) -> bool:
         slack = 1e-9 * max(abs(self.low), abs(self.high))
         return self.low - slack <= value <= self.high + slack
+
+
+def scales_of(plan: Plan, jackknife: Jackknife, per_item: bool) -> dict[Metric, Scale]:
+    spreads = zip(plan.inputs.roles.metrics, jackknife.tally.profile.rewards, strict=True)
+    return {metric: Scale.of(metric, spread, jackknife, per_item) for metric, spread in spreads}

@@ -20,8 +20,8 @@ BUCKETS = 1_024
 SEGMENT_BUCKETS = 128
 MOST_GROUPS = 1_000
 MOST_SEGMENTS = 50
-#: Segments times policies.
-MOST_SEGMENT_ESTIMATES = 5_000
+#: Segments times policies, and slots times policies.
+MOST_PART_ESTIMATES = 5_000
 
 #: A policy, or None for a term that all share, and a term's name.
 Key = tuple[str | None, str]
@@ -42,8 +42,9 @@ class Tally:
 
     @classmethod
     def of(cls, plan: Plan, batch: Batch) -> "Tally":
+        _check_slots(len(plan.slot_questions), batch.length)
         estimates = len(plan.policies) * max(len(plan.segments), 1)
-        most = min(MOST_SEGMENTS, MOST_SEGMENT_ESTIMATES // estimates)
+        most = min(MOST_SEGMENTS, MOST_PART_ESTIMATES // estimates)
         tally = cls(Profile.of(batch), most_segments=most)
         buckets = (batch.clusters % np.uint64(BUCKETS)).astype(np.int64)
         splits = []
@@ -149,6 +150,15 @@ def _groups(batch: Batch, group: Field, most: int) -> tuple[list[str], Ints]:
     _check_groups(group.text, len(labels), most)
     codes = values.replace_strict(labels, np.arange(len(labels)))
     return labels.to_list(), codes.to_numpy().astype(np.int64)
+
+
+def _check_slots(policies: int, slots: int) -> None:
+    if policies * slots > MOST_PART_ESTIMATES:
+        raise InputError(
+            f"--by-slot gives at most {MOST_PART_ESTIMATES:,} estimates, and {policies:,} policies "
+            f"in {slots:,} slots need {policies * slots:,}.\n"
+            f"Evaluate {MOST_PART_ESTIMATES // slots:,} policies at a time, or leave out --by-slot."
+        )
 
 
 def _check_groups(column: str | None, count: int, most: int) -> None:

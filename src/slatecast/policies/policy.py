@@ -63,6 +63,10 @@ class Policy:
     source: str
     #: It rests on per-row probabilities whose meaning was not given, so it suits one slot only.
     unexplained: bool = False
+    #: The column or the function by which it orders the candidates, if there is one.
+    score: object = None
+    #: For a `top` policy, its chance of a uniform draw.
+    top_epsilon: float | None = None
 
 
 def running(combine: np.ufunc, values: Floats) -> Floats:

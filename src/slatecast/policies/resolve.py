@@ -23,7 +23,9 @@ MOST_POLICIES = 1_000
 MEANINGS = {str(meaning): meaning for meaning in Meaning}
 
 
-def resolve_policies(inputs: Inputs, given: Policies, meaning: Meaning | None) -> dict[str, Policy]:
+def resolve_policies(
+    inputs: Inputs, given: Policies | Spec, meaning: Meaning | None, flag: str = "--policy"
+) -> dict[str, Policy]:
     if not isinstance(given, Iterable | Spec):
         raise InputError("policies must map names to specs, or list columns.")
     named = list(given.items() if isinstance(given, Mapping) else _named(inputs, given))
@@ -35,7 +37,7 @@ def resolve_policies(inputs: Inputs, given: Policies, meaning: Meaning | None) -
     for name, spec in named:
         if str(name) in policies or name == "":
             raise InputError(f"Each policy needs a name of its own, and {name!r} is not.")
-        policies[str(name)] = _Reader(inputs, meaning, "--policy", Kind.PROBABILITY).policy(spec)
+        policies[str(name)] = _SpecReader(inputs, meaning, flag, Kind.PROBABILITY).policy(spec)
     return policies
 
 
@@ -43,7 +45,7 @@ def resolve_logger(
     inputs: Inputs, given: str | Spec | None, meaning: Meaning | None, column: str | None
 ) -> Policy:
     """`column` is what the user called the propensity, if anything."""
-    reader = _Reader(inputs, meaning, "--logger", Kind.PROPENSITY)
+    reader = _SpecReader(inputs, meaning, "--logger", Kind.PROPENSITY)
     logged, offered = inputs.roles.propensity, inputs.candidates
     if given is None and offered:
         if (column is None or is_none(column)) and (default := find(offered.table, "propensity")):
@@ -58,7 +60,7 @@ def resolve_logger(
     return verified(reader.policy(given), logged, meaning)
 
 
-def _mixture(reader: "_Reader", spec: Spec) -> Policy:
+def _mixture(reader: "_SpecReader", spec: Spec) -> Policy:
     inputs, options = reader.inputs, dict(spec.options)
     by, ratio = options.pop("by", None), options.pop("shares", None)
     given = [*map(labelled, spec.args), *options.items()]
@@ -89,7 +91,7 @@ def _mixture(reader: "_Reader", spec: Spec) -> Policy:
     return mixture.held_to_own(mixed, checked, column)
 
 
-def _named(inputs: Inputs, given: Iterable[str] | str) -> Iterator[tuple[str, str | Spec]]:
+def _named(inputs: Inputs, given: Iterable[str] | str | Spec) -> Iterator[tuple[str, str | Spec]]:
     tables = [inputs.table, *([inputs.candidates.table] if inputs.candidates else [])]
     taken = {column for field in inputs.roles.fields for column in field.columns}
     for text in [given] if isinstance(given, str | Spec) else given:
@@ -111,7 +113,7 @@ def _named(inputs: Inputs, given: Iterable[str] | str) -> Iterator[tuple[str, st
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _SpecReader:
     inputs: Inputs
     meaning: Meaning | None
     flag: str
@@ -153,7 +155,8 @@ class _Reader:
             scores = scored.from_probabilities(
                 self.inputs.offered(column, Kind.PROBABILITY, self.flag)
             )
-            return scored.scored(column, scores, rules.PROBABILITIES, offered.ranking)
+            policy = scored.scored(column, scores, rules.PROBABILITIES, offered.ranking)
+            return replace(policy, score=column)
         meaning = self.meaning if kind is None else one_of(kind, "kind", MEANINGS)
         if meaning is None and offered and not offered.ranking and self.kind is Kind.PROBABILITY:
             meaning = Meaning.INDEPENDENT
@@ -171,9 +174,10 @@ class _Reader:
         return self._scored("softmax", column, rules.softmax(temperature, epsilon))
 
     def top(self, column: object, epsilon: object = 0) -> Policy:
-        return self._scored("top", column, rules.top(epsilon))
+        rule = rules.top(epsilon)
+        return replace(self._scored("top", column, rule), top_epsilon=rule.epsilon)
 
-    def _scored(self, name: str, source: object, rule: rules.Rule) -> Policy:
+    def _scored(self, name: str, source: object, rule: rules.ScoreRule) -> Policy:
         inputs = self.inputs
         offered = inputs.need_candidates(f"{name}(…)")
         if callable(source):
@@ -182,4 +186,4 @@ class _Reader:
             scores = scored.from_function(source, columns, inputs.context)
         else:
             scores = scored.from_column(inputs.offered(str(source), Kind.SCORE, self.flag))
-        return scored.scored(name, scores, rule, offered.ranking)
+        return replace(scored.scored(name, scores, rule, offered.ranking), score=source)

@@ -15,21 +15,21 @@ _TIER = 1_000.0  # beyond NEVER
 
 
 @dataclass(frozen=True)
-class Rule:
+class ScoreRule:
     #: From scores, their lists, and how many items a list must supply.
     logits: Callable[[Floats, Ragged, int], Floats]
     epsilon: float = 0.0
 
 
-def softmax(temperature: object = 1, epsilon: object = 0) -> Rule:
+def softmax(temperature: object = 1, epsilon: object = 0) -> ScoreRule:
     scale = number(temperature, "temperature", "above 0", lambda t: 1e-100 < t < math.inf)
-    return Rule(
+    return ScoreRule(
         lambda scores, lists, depth: scores if scale == 1 else scores / scale, _chance(epsilon)
     )
 
 
-def top(epsilon: object = 0) -> Rule:
-    return Rule(_tiers, _chance(epsilon))
+def top(epsilon: object = 0) -> ScoreRule:
+    return ScoreRule(_tiers, _chance(epsilon))
 
 
 def _chance(epsilon: object) -> float:
@@ -48,4 +48,4 @@ def _tiers(scores: Floats, lists: Ragged, depth: int) -> Floats:
 
 
 #: Items of probability 0 come last, in a random order, if a ranking needs them.
-PROBABILITIES = Rule(lambda chances, lists, depth: np.log(chances).clip(min=-3 * NEVER))
+PROBABILITIES = ScoreRule(lambda chances, lists, depth: np.log(chances).clip(min=-3 * NEVER))

@@ -13,7 +13,7 @@ from slatecast.data.lists import Candidates
 from slatecast.errors import InputError
 from slatecast.policies.distribution import Distribution, Independent, Ranking, depth_for
 from slatecast.policies.policy import Chances, Gives, Policy
-from slatecast.policies.rules import Rule
+from slatecast.policies.rules import ScoreRule
 
 #: A score for each of a batch's candidates.
 Scores = Callable[[Batch, Candidates], Floats]
@@ -39,7 +39,9 @@ class Drawn(Chances):
         return self._logs
 
 
-def scored(spec: str, scores: Scores, rule: Rule, ranking: bool, uniform: bool = False) -> Policy:
+def scored(
+    spec: str, scores: Scores, rule: ScoreRule, ranking: bool, uniform: bool = False
+) -> Policy:
     def on(batch: Batch) -> Chances:
         candidates = batch.candidates
         assert candidates is not None

@@ -77,7 +77,7 @@ class Forest:
 
 
 @dataclass(frozen=True)
-class Share:
+class BarCell:
     """A cell with a bar behind its text."""
 
     text: str
@@ -85,9 +85,9 @@ class Share:
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     #: Each maps headings to cells. The first cell names the row.
-    rows: Sequence[Mapping[str, str | Share]]
+    rows: Sequence[Mapping[str, str | BarCell]]
     title: str = ""
     #: Columns of words, which are set left and may wrap.
     words: Sequence[str] = ()
@@ -121,7 +121,7 @@ class Facts:
     is_code: bool = False
 
 
-Block = Forest | Table | Panels | Facts
+Block = Forest | TableBlock | Panels | Facts
 
 
 @dataclass(frozen=True)

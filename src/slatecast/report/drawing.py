@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from slatecast.errors import printable
 from slatecast.report import charts, theme
-from slatecast.report.blocks import Drawing, Forest, Page, Panels, Table
+from slatecast.report.blocks import Drawing, Forest, Page, Panels, TableBlock
 from slatecast.report.numbers import Number
 
 T = TypeVar("T")
@@ -35,7 +35,7 @@ def _drawings(page: Page) -> Iterator[tuple[str, Drawing]]:
             yield block.name, partial(charts.intervals, block)
         elif isinstance(block, Panels):
             yield from ((panel.name, panel.draw) for panel in block.panels)
-        elif isinstance(block, Table):
+        elif isinstance(block, TableBlock):
             yield from block.charts.items()
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from slatecast.errors import printable
 from slatecast.report import charts
-from slatecast.report.blocks import Note, Page, Panel, Panels, Plain, Section, Table
+from slatecast.report.blocks import Note, Page, Panel, Panels, Plain, Section, TableBlock
 from slatecast.report.numbers import Digits, Number, brief
 from slatecast.report.provenance import provenance
 from slatecast.report.wording import TAU_AND_REGRET, agreements, reservations
@@ -39,12 +39,14 @@ def page(validation: Plain) -> Page:
         "would cross. Policies are numbered by their online rank."
     )
     sections = [
-        Section("comparison", "Offline against online", lead, [Panels(panels), Table(policies)]),
+        Section(
+            "comparison", "Offline against online", lead, [Panels(panels), TableBlock(policies)]
+        ),
         Section(
             "estimators",
             "Agreement of each estimator",
             " ".join([*TAU_AND_REGRET, "The online values are taken as exact."]),
-            [Table(agreements(validation), words=["Top pick"])],
+            [TableBlock(agreements(validation), words=["Top pick"])],
         ),
         provenance({key: validation[key] for key in ("version", "inputs", "level")}),
     ]

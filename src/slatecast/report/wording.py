@@ -9,7 +9,11 @@ from slatecast.report.numbers import Digits, chance
 
 #: Segments, slots and classes are shown for so many of the leading candidates.
 LEADERS = 3
-ESS = "ESS is how many requests the weighted log is worth."
+ESS = "ESS is the effective sample size, in requests."
+BASELINE = (
+    "Lead is the value less the baseline's, and a winner's must be above 0. Where production "
+    "explores around a score, the default baseline is that score without the exploring."
+)
 TAU_AND_REGRET = (
     "τ is 1 for the same order, and about 0 for an unrelated one.",
     "Regret is what the top pick lost online, against the best.",
@@ -22,7 +26,20 @@ def winner_first(ranking: Iterable[str], winner: str | None) -> list[str]:
 
 
 def guardrail_rule(metric: str, direction: str, margin: float) -> str:
+    if direction == "none":
+        return f"{metric}: no direction was given, so it cannot hold or veto"
     return f"{metric}: {direction} is better, with a margin of {margin:.3g}"
+
+
+def guardrail_state(check: Mapping[str, Any]) -> str:
+    return f"moved {check['moved']}" if check.get("moved") else str(check["state"])
+
+
+def verdict_scope(candidates: int, options: Mapping[str, Any]) -> str:
+    """What verdicts allow for and the intervals beside them do not, as a sentence."""
+    extras = ["the number of candidates"] * (candidates > 1)
+    extras += ["looking again as the log grows"] * bool(options.get("sequential"))
+    return f"Verdicts also allow for {' and for '.join(extras)}." * bool(extras)
 
 
 def agreements(validation: Mapping[str, Any]) -> list[dict[str, str]]:

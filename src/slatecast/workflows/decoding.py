@@ -1,10 +1,10 @@
 """Dataclasses from parsed JSON, checked against their annotations."""
 
 import math
-from dataclasses import is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 _hints = cache(get_type_hints)
 
@@ -18,13 +18,16 @@ def decode(kind: Any, value: Any, place: str = "") -> Any:
     origin, args = get_origin(kind), get_args(kind)
     if kind is Any or (value is None and NoneType in args):
         return value
-    if origin is UnionType:
+    if origin in (UnionType, Union):
         return decode(args[0], value, place)
     if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
         hints, prefix = _hints(kind), f"{place}." if place else ""
-        if absent := [name for name in hints if name not in value]:
+        needed = (f.name for f in fields(kind) if f.default is f.default_factory is MISSING)
+        if absent := [name for name in needed if name not in value]:
             raise Mismatch(f"{prefix}{absent[0]} is missing")
-        return kind(**{name: decode(of, value[name], prefix + name) for name, of in hints.items()})
+        return kind(
+            **{n: decode(of, value[n], prefix + n) for n, of in hints.items() if n in value}
+        )
     if origin is list and isinstance(value, list):
         return [decode(args[0], each, f"{place}[{i}]") for i, each in enumerate(value)]
     if origin is dict and isinstance(value, dict):

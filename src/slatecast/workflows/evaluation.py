@@ -15,6 +15,7 @@ from slatecast.estimators.plan import Plan
 from slatecast.inference.guardrails import Guardrail, resolve_guardrails
 from slatecast.inference.tally import Tally
 from slatecast.options import EvaluateOptions, several
+from slatecast.policies.baselines import resolve_baselines
 from slatecast.policies.resolve import resolve_logger, resolve_policies
 from slatecast.workflows.concluding import Read, conclude
 from slatecast.workflows.fingerprint import Fingerprint
@@ -67,7 +68,13 @@ class Evaluation:
             (found := _segments(inputs, column)).key: found for column in several(options.by)
         }
         plan = Plan.of(
-            inputs, logger, policies, options.estimator_specs, [*segments.values()], options.by_slot
+            inputs,
+            logger,
+            policies,
+            options.estimator_specs,
+            [*segments.values()],
+            options.by_slot,
+            resolve_baselines(inputs, options.baseline, logger, policies, meaning),
         )
         recorded = options.recorded() | {
             "policies": {name: policy.spec for name, policy in policies.items()},

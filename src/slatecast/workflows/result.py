@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import polars as pl
 
 from slatecast.errors import InputError
 from slatecast.inference.decision import Decision
+from slatecast.inference.evidence import Verdict
 from slatecast.workflows.decoding import Mismatch, decode
 from slatecast.workflows.document import Document, json_kind
 
@@ -64,6 +65,21 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class BaselineComparison:
+    """A candidate's value less its baseline's, by the deciding metric and estimator."""
+
+    policy: str
+    baseline: str
+    value: float | None
+    low: float | None
+    high: float | None
+    verdict: Verdict
+    baseline_value: float | None
+    #: The baseline's own lift, where it is the `top` of the score around which production explores.
+    from_exploring_less: float | None
+
+
+@dataclass(frozen=True)
 class Segment:
     column: str
     #: The column's value, as text. A blank is "".
@@ -85,7 +101,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Weights:
+class WeightHistogram:
     """A histogram of the magnitudes of the weights, before any cap."""
 
     policy: str
@@ -119,7 +135,7 @@ class KnobPath:
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class ExhibitTable:
     """A table that an estimator shows of itself."""
 
     policy: str
@@ -162,12 +178,13 @@ class Result(Document):
     segments: list[Segment]
     slots: list[Slot]
     paths: list[KnobPath]
-    weights: list[Weights]
-    exhibits: list[Exhibit]
+    weights: list[WeightHistogram]
+    exhibits: list[ExhibitTable]
     inputs: dict[str, Any]
     options: dict[str, Any]
     seed: int
     version: str
+    baseline: list[BaselineComparison] = field(default_factory=list)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Result":

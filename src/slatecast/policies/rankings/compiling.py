@@ -5,6 +5,7 @@ delete `__pycache__`.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar, cast
 
 from numba import njit
@@ -15,7 +16,10 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 def entry(function: Function) -> Function:
     """Compile for calls from Python, on any thread."""
-    return cast(Function, njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def inner(function: Function) -> Function:

@@ -5,16 +5,17 @@ from collections import Counter
 from slatecast.report.blocks import Page, Plain
 from slatecast.report.evaluation import decision, diagnostics, parts
 from slatecast.report.evaluation.assumptions import assumptions
-from slatecast.report.evaluation.view import View
+from slatecast.report.evaluation.view import IndexedResult
 from slatecast.report.provenance import provenance
 
 
 def page(result: Plain) -> Page:
-    view = View(result)
+    view = IndexedResult(result)
     verdicts = Counter(view.decision["verdicts"].values())
     digits, logged = view.digits(view.metric), view.logged[view.metric]
     sections = [
         decision.lifts(view),
+        decision.baselines(view),
         decision.chances(view),
         decision.differences(view),
         decision.guardrails(view),

@@ -4,13 +4,13 @@ from collections import defaultdict
 from functools import partial
 
 from slatecast.report import charts
-from slatecast.report.blocks import Forest, Note, Row, Section, Share, Table
-from slatecast.report.evaluation.view import View
+from slatecast.report.blocks import BarCell, Forest, Note, Row, Section, TableBlock
+from slatecast.report.evaluation.view import IndexedResult
 from slatecast.report.numbers import chance
-from slatecast.report.wording import guardrail_rule
+from slatecast.report.wording import BASELINE, guardrail_rule, guardrail_state, verdict_scope
 
 
-def lifts(view: View) -> Section:
+def lifts(view: IndexedResult) -> Section:
     advice = defaultdict(list)
     for policy, more in view.decision["more_requests"].items():
         text = f"About {more:,} more requests would settle this." if more else ""
@@ -34,29 +34,50 @@ def lifts(view: View) -> Section:
         for policy, each in zip(view.ranking, view.ranked(view.metric), strict=True)
     ]
     lead = f"The mark is the estimate, and the bar its {view.interval}."
-    if len(rows) > 1:
-        lead += " Verdicts also allow for the number of candidates."
+    lead = f"{lead} {verdict_scope(len(rows), view.result['options'])}".rstrip()
     forest = Forest("lift", view.measure(view.metric), rows)
     return Section("lift", "Lift over production", lead, [forest])
 
 
-def chances(view: View) -> Section:
+def baselines(view: IndexedResult) -> Section:
+    rows = [
+        Row(
+            each["policy"],
+            each["value"],
+            *ends,
+            figure=digits.number(each["value"], "+"),
+            span=digits.span(*ends, "+"),
+            detail=f"{digits.number(greed, '+')} of its lift comes from exploring less"
+            if (greed := each["from_exploring_less"]) and greed > 0
+            else "",
+            state=each["verdict"],
+            group=f"Against {each['baseline']}",
+        )
+        for each in sorted(view.result["baseline"], key=lambda each: each["baseline"])
+        for ends in [(each["low"], each["high"])]
+        for digits in [view.digits(view.metric, ends)]
+    ]
+    forest = Forest("baseline", f"Lead in {view.metric} per {view.per}", rows, "baseline")
+    return Section("baseline", "Against the baseline", BASELINE, [forest] * bool(rows))
+
+
+def chances(view: IndexedResult) -> Section:
     known = view.decision["chances"]
     shares = {policy: known[policy] for policy in view.ranking if policy in known}
-    rows: list[dict[str, str | Share]] = [
+    rows: list[dict[str, str | BarCell]] = [
         {"Candidate": policy}
         | {
-            place: Share(chance(p), p)
+            place: BarCell(chance(p), p)
             for place, p in zip(charts.PLACES, each[: len(shares)], strict=False)
         }
         for policy, each in shares.items()
     ]
-    table = Table(rows, charts={"chances": partial(charts.chances, shares)})
+    table = TableBlock(rows, charts={"chances": partial(charts.chances, shares)})
     lead = "How likely each is to be the best of the candidates. Production is not among them."
     return Section("chances", "Chances of each rank", lead, [table] * (len(rows) > 1))
 
 
-def differences(view: View) -> Section:
+def differences(view: IndexedResult) -> Section:
     rows = [
         Row(
             each["other"],
@@ -79,7 +100,7 @@ def differences(view: View) -> Section:
     return Section("differences", "Head to head", lead, [forest] * bool(rows))
 
 
-def guardrails(view: View) -> Section:
+def guardrails(view: IndexedResult) -> Section:
     checks = {(c["metric"], c["policy"]): c for c in view.decision["guardrails"]}
     forests = []
     for metric in list(view.logged)[1:]:
@@ -87,12 +108,14 @@ def guardrails(view: View) -> Section:
         rows = [
             view.lift(each, view.logged[metric], state=state)
             for each in view.ranked(metric)
-            for state in [view.doubt(each["policy"]) or checks[metric, each["policy"]]["state"]]
+            for state in [
+                view.doubt(each["policy"]) or guardrail_state(checks[metric, each["policy"]])
+            ]
         ]
         limit = rule["margin"] * (-1 if rule["direction"] == "higher" else 1)
         title = guardrail_rule(metric, rule["direction"], rule["margin"])
-        name = f"guardrail/{metric}"
-        forests.append(Forest(name, view.measure(metric), rows, "limit", limit, title))
+        name, line = f"guardrail/{metric}", "production" if rule["direction"] == "none" else "limit"
+        forests.append(Forest(name, view.measure(metric), rows, line, limit, title))
     lead = (
         "A guardrail holds when the whole bar is on the good side of the limit. A broken one "
         "bars a candidate from winning; watch an unclear one in the A/B test."

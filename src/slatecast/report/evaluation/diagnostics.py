@@ -3,13 +3,22 @@
 from functools import partial
 
 from slatecast.report import charts
-from slatecast.report.blocks import Block, Forest, Panel, Panels, Plain, Section, Share, Table
-from slatecast.report.evaluation.view import View
+from slatecast.report.blocks import (
+    BarCell,
+    Block,
+    Forest,
+    Panel,
+    Panels,
+    Plain,
+    Section,
+    TableBlock,
+)
+from slatecast.report.evaluation.view import IndexedResult
 from slatecast.report.numbers import Number, brief
 from slatecast.report.wording import ESS, LEADERS
 
 
-def agreement(view: View) -> Section:
+def agreement(view: IndexedResult) -> Section:
     rows = [
         view.lift(
             each := view.estimates[view.metric, estimator, policy],
@@ -37,7 +46,7 @@ def agreement(view: View) -> Section:
     return Section("agreement", title, lead, blocks * (len(view.estimators) > 1))
 
 
-def paths(view: View) -> Section:
+def paths(view: IndexedResult) -> Section:
     panels = []
     for each in view.leading(view.result["paths"]):
         knob = "β" if each["knob"] == "beta" else each["knob"]
@@ -56,7 +65,7 @@ def paths(view: View) -> Section:
     return Section("paths", "Does the setting matter?", lead, [Panels(panels)] * bool(panels))
 
 
-def weights(view: View) -> Section:
+def weights(view: IndexedResult) -> Section:
     panels = [
         Panel(
             _name("weights", each),
@@ -97,12 +106,12 @@ def weights(view: View) -> Section:
         f"{ESS} The mean weight should be near 1. On the top 1% is the weight that the "
         "heaviest requests hold. Unseen is the share of the candidate that the log lacks."
     )
-    table = Table(rows, f"Health of {view.estimator}", ["Method"], note)
+    table = TableBlock(rows, f"Health of {view.estimator}", ["Method"], note)
     blocks: list[Block] = [Panels(panels, LEADERS), table]
     return Section("weights", "Weights", lead, blocks * bool(panels))
 
 
-def exhibits(view: View) -> Section:
+def exhibits(view: IndexedResult) -> Section:
     shown = [each for each in view.leading(view.result["exhibits"]) if each["rows"]]
     classes = [each for each in shown if each["kind"] == "classes"]
     panels = [
@@ -126,23 +135,25 @@ def exhibits(view: View) -> Section:
     return Section("exhibits", "What the LIPS classes contain", lead, blocks)
 
 
-def _exhibit(exhibit: Plain) -> Table:
+def _exhibit(exhibit: Plain) -> TableBlock:
     rows = sorted(exhibit["rows"], key=lambda row: -row.get("share", 0))
     largest = rows[0].get("share") or 1
 
     def heading(key: str) -> str:
         return key.replace("_", " ").capitalize()
 
-    cells: list[dict[str, str | Share]] = [
+    cells: list[dict[str, str | BarCell]] = [
         {
-            heading(key): Share(f"{value:.1%}", value / largest) if key == "share" else brief(value)
+            heading(key): BarCell(f"{value:.1%}", value / largest)
+            if key == "share"
+            else brief(value)
             for key, value in row.items()
         }
         for row in rows
     ]
     words = [heading(key) for key, value in rows[0].items() if isinstance(value, str)]
     title = f"{heading(exhibit['kind'])} of {exhibit['estimator']}, for {exhibit['policy']}"
-    return Table(cells, title, words)
+    return TableBlock(cells, title, words)
 
 
 def _name(kind: str, part: Plain) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from slatecast.report.blocks import Forest, Plain, Section
-from slatecast.report.evaluation.view import View
+from slatecast.report.evaluation.view import IndexedResult
 from slatecast.report.wording import ESS, LEADERS
 
 
-def segments(view: View) -> Section:
+def segments(view: IndexedResult) -> Section:
     columns = defaultdict(list)
     for each in view.result["segments"]:
         logged = each["logged"][view.metric]
@@ -22,7 +22,7 @@ def segments(view: View) -> Section:
     return Section("segments", "Segments", lead + _only_leaders(view), forests)
 
 
-def slots(view: View) -> Section:
+def slots(view: IndexedResult) -> Section:
     parts = [(f"Slot {each['slot']}", each, each["logged"]) for each in view.result["slots"]]
     forest = replace(_parts(view, "slots", parts), measure=f"Lift in {view.metric} in the slot")
     lead = "Each slot has weights of its own, so the slots need not add up to the whole lift."
@@ -30,7 +30,7 @@ def slots(view: View) -> Section:
 
 
 def _parts(
-    view: View, name: str, parts: Sequence[tuple[str, Plain, Plain]], title: str = ""
+    view: IndexedResult, name: str, parts: Sequence[tuple[str, Plain, Plain]], title: str = ""
 ) -> Forest:
     rows = [
         view.lift(
@@ -50,6 +50,6 @@ def _parts(
     return Forest(name, view.measure(view.metric), rows, title=title)
 
 
-def _only_leaders(view: View) -> str:
+def _only_leaders(view: IndexedResult) -> str:
     more = f" These are the {LEADERS} leading candidates; the result file has them all."
     return more * (len(view.ranking) > LEADERS)

@@ -10,7 +10,7 @@ from slatecast.report.numbers import Digits, Number
 from slatecast.report.wording import LEADERS, winner_first
 
 
-class View:
+class IndexedResult:
     def __init__(self, result: Plain) -> None:
         self.result, self.decision = result, result["decision"]
         self.ranking: list[str] = self.decision["ranking"]

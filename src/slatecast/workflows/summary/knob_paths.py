@@ -1,0 +1,50 @@
+"""Each estimate at every value of a setting that was chosen from the log, such as a cap."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+
+from slatecast.inference.estimates import Answer, answer
+from slatecast.inference.jackknife import Jackknife
+from slatecast.workflows.result import KnobPath, Point
+from slatecast.workflows.summary.rows import estimate
+
+
+def knob_paths(
+    answers: Sequence[Answer], jackknife: Jackknife, quantile: float
+) -> Iterator[KnobPath]:
+    profile = jackknife.tally.profile
+    tuned = [a for a in answers if a.estimator.knob and len(a.question.allowed(profile)) > 1]
+    for (metric, spec), group in groupby(
+        tuned, lambda a: (a.question.setting.metric, a.question.spec)
+    ):
+        chosen = list(group)
+        # Caps past every policy's largest weight all give the same estimates.
+        length = max(_distinct(each, jackknife) for each in chosen)
+        paths = [
+            {
+                option.knob[1]: estimate(answer(a.question, option, jackknife, a.scale), quantile)
+                for option in a.question.allowed(profile)[:length]
+                if option.knob
+            }
+            for a in chosen
+        ]
+        values = {
+            at: np.array([path[at].value for path in paths if at in path], dtype=float)
+            for at in set[float]().union(*paths)
+        }
+        for each, path in zip(chosen, paths, strict=True):
+            assert each.estimator.knob is not None
+            points = [
+                Point(at, None if e.value is None else 1 + int((values[at] > e.value).sum()), e)
+                for at, e in path.items()
+            ]
+            yield KnobPath(each.policy, metric.name, spec, *each.estimator.knob, points)
+
+
+def _distinct(chosen: Answer, jackknife: Jackknife) -> int:
+    """How many options there are, up to the first cap that cuts nothing."""
+    options = chosen.question.allowed(jackknife.tally.profile)
+    kept = [float(jackknife.whole(o.kept, chosen.policy)) for o in options if o.kept]
+    return kept.index(kept[-1]) + 1 if kept else len(options)
