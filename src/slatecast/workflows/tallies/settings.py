@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -22,6 +22,7 @@ from slatecast.estimators.plan import Plan
 from slatecast.inference.guardrails import Guardrail, Guardrails, resolve_guardrails
 from slatecast.models.reusing import Reusing
 from slatecast.options import EvaluateOptions, Scope
+from slatecast.policies.baselines import Baseline
 from slatecast.policies.policy import Gives, Policy
 from slatecast.specs import Spec
 from slatecast.urls import redacted
@@ -75,6 +76,8 @@ class Settings:
     seed: int
     #: As the result records them.
     options: dict[str, Any]
+    #: By candidate: its baseline's name, that policy, and whether it is production's own score.
+    baselines: dict[str, tuple[str, Described, bool]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, evaluation: Evaluation) -> "Settings":
@@ -98,6 +101,7 @@ class Settings:
             evaluation.guardrails,
             evaluation.options.seed,
             json.loads(json.dumps(evaluation.recorded, default=str)),
+            {of: (b.name, Described.of(b.policy), b.is_greedy) for of, b in plan.baselines.items()},
         )
 
     def reusing(self, inputs: Inputs, models: Mapping[str, Any]) -> Inputs:
@@ -117,6 +121,10 @@ class Settings:
             self.estimators,
             self.segments,
             self.options["by_slot"],
+            {
+                of: Baseline(name, p.policy, greedy)
+                for of, (name, p, greedy) in self.baselines.items()
+            },
         )
 
     def read_as(self, guardrails: Guardrails | None, **options: object) -> "Settings":
