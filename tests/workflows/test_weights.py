@@ -129,14 +129,55 @@ def test_slots_may_choose_among_different_numbers_of_items(cli, tmp_path, meanin
     pl.DataFrame(log).with_columns(reward="slot").write_csv(path := tmp_path / "log.csv")
     run = cli("weights", path, "-o", out := tmp_path / "w.csv", "--propensities", meaning)
     assert pl.read_csv(out)["weight"].to_numpy() == pytest.approx(1)
-    assert "assumes that every request" in run.out
+    assert "uniform(3, 100 by slot)" in run.out
+
+
+def mixed_log(requests, sizes, spread, seed=0):
+    """Each request chooses, by a softmax, among the first few of the items."""
+    rng, rows = np.random.default_rng(seed), []
+    for size in rng.choice(sizes, requests):
+        chances = np.exp(spread * rng.normal(size=size))
+        item = rng.choice(size, p=(chances := chances / chances.sum()))
+        rows.append(
+            {"item": item, "propensity": chances[item], "flat": 1 / size, "reward": item % 2}
+        )
+    return pl.DataFrame(rows)
+
+
+@pytest.mark.parametrize(
+    ("requests", "sizes", "spread"),
+    [
+        (6, [2, 50], 0),
+        (100, [2, 50], 0),
+        (2_000, [2, 50], 1),
+        (2_000, [40, 50], 0),
+        (2_000, range(5, 30), 0.5),
+    ],
+)
+def test_requests_that_chose_among_different_numbers_of_items_are_refused(requests, sizes, spread):
+    log = mixed_log(requests, sizes, spread)
+    for given in (log, log.drop("item"), log.with_columns(item="reward")):
+        with pytest.raises(sc.InputError, match="how many items each request chose among"):
+            sc.weights(given)
+    right = log["flat"] / log["propensity"]
+    found = sc.weights(log, "flat", cap=1e6)["weight"]
+    assert found.to_numpy() == pytest.approx((right / right.mean()).to_numpy())
+
+
+def test_lists_of_one_length_may_differ_in_their_items():
+    log = mixed_log(2_000, [10], 0.5).with_columns(item=pl.col("item") + pl.int_range(2_000) % 90)
+    with pytest.raises(sc.InputError, match=r"--policy 'uniform\(10\)'"):
+        sc.weights(log)
+    assert sc.weights(log, "uniform(10)").equals(sc.weights(log, "flat"))
+    evenly = sc.weights(log.with_columns(propensity="flat"))
+    assert evenly["weight"].to_numpy() == pytest.approx(1)
 
 
 def test_files_may_differ_in_letter_case_and_decimal_mark(tmp_path):
     log = pl.DataFrame({"Reward": [0.5, 1], "propensity": [0.25, 0.5]})
     log.write_csv(tmp_path / "a.csv", separator=";", decimal_comma=True)
     log.rename(str.upper).write_csv(tmp_path / "b.csv")
-    sc.write_weights(tmp_path / "?.csv", out := tmp_path / "out.csv")
+    sc.write_weights(tmp_path / "?.csv", out := tmp_path / "out.csv", "uniform(3)")
     assert_frame_equal(pl.read_csv(out, separator=";").drop("weight"), pl.concat([log, log]))
 
 

@@ -22,11 +22,5 @@ def weights(**given: Any) -> None:
             f"The effective sample size is {100 * done.effective_share:.3g}% of the log."
         )
     )
-    if done.implied:
-        print(
-            "The number of items was implied by the propensities, which assumes that every request "
-            "chose among as many. If some had fewer, they now count for less: give --candidates, "
-            "or --policy COLUMN with 1 / each request's number of items."
-        )
     for message in done.warnings:
         print("Warning:", printable(message), file=sys.stderr)

@@ -1,17 +1,20 @@
-"""The uniform policy over as many items as a log's propensities imply."""
+"""The uniform policy of a log without candidates, where the log shows how many items there were.
+
+The mean of 1 / propensity is the mean number of items that a request chose among. Each request's
+own number is known in two cases only. If a slot's propensities are all equal, they give it. If the
+log names as many items as that mean, every request must have chosen among all of them.
+"""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from slatecast.arrays import Floats
-from slatecast.data.fields import Field
 from slatecast.data.grouping import Runs
 from slatecast.data.inputs import Inputs
+from slatecast.data.keys import stable_hash
 from slatecast.data.passes import count
 from slatecast.data.roles import require
-from slatecast.data.table import Table
 from slatecast.errors import InputError
 from slatecast.policies.policy import Policy
 from slatecast.policies.stated import Meaning, uniform, uniform_by_slot
@@ -19,43 +22,61 @@ from slatecast.policies.stated import Meaning, uniform, uniform_by_slot
 _DOUBLINGS = 1_024
 #: Slots with higher numbers are counted as this one.
 _LAST_SLOT = 1_000
-#: Slots differ in their number of items if one is so many standard errors from them all.
+#: Two numbers of items differ if they are so many standard errors apart.
 _CLEARLY = 3
+#: Items are counted by their hash, in this many cells.
+_CELLS, _SHOWINGS = 2**18, -1
 
 
 def implied_uniform(inputs: Inputs, meaning: Meaning | None) -> Policy:
     """Uniform over as many items as the propensities imply: in each slot, if the slots differ."""
-    slot, field = inputs.roles.slot, require(inputs.table, "propensity", inputs.roles.propensity)
-    # A CSV file is parsed in full only to check its rows, which the next pass does anyway.
-    unchecked = Table(
-        [
-            replace(source, separator=None, stream=None) if source.separator else source
-            for source in inputs.table.sources
-        ]
-    )
-    unchecked.cluster = inputs.table.cluster
-    try:
-        bins = _inverses(unchecked, field, slot)
-    except InputError:  # a blank line, or a fault to describe in full
-        bins = _inverses(inputs.table, field, slot)
-    if meaning in (Meaning.CONDITIONAL, Meaning.PREFIX, Meaning.JOINT):
-        items, _ = _items(bins[min(bins)])
-        if meaning is Meaning.JOINT:  # it counted slates
-            items = items ** (1 / len(bins)) + (len(bins) - 1) / 2
-        return uniform(max(round(items), len(bins)), meaning)
-    pooled, _ = _items(np.sum(list(bins.values()), axis=0))
-    own = {place: _items(each) for place, each in bins.items()}
-    if all(abs(items - round(pooled)) < _CLEARLY * error + 0.5 for items, error in own.values()):
+    ranked = meaning in (Meaning.CONDITIONAL, Meaning.PREFIX, Meaning.JOINT)
+    bins = _counted(inputs, ranked)
+    showings, slots = bins.pop(_SHOWINGS, None), len(bins)
+    if ranked:  # the first slot chose among all the items
+        bins = {min(bins): bins[min(bins)]}
+
+    def items(choices: float) -> float:
+        """Joint propensities count slates."""
+        return choices ** (1 / slots) + (slots - 1) / 2 if meaning is Meaning.JOINT else choices
+
+    own = {place: _choices(each) for place, each in bins.items()}
+    means, errors = np.array([*own.values()]).T
+    if not all(map(_is_constant, bins.values())):
+        mean = means.sum()
+        # A log that is too small to tell must not pass by its wide error.
+        error = min(_CLEARLY * np.hypot.reduce(errors), mean / 2)
+        least, most = items(mean - error) - len(own) / 2, items(mean + error) + len(own) / 2
+        if showings is None or not least <= _distinct(showings) <= most:
+            raise _unknown(inputs, max(round(items(means.mean())), 1), showings is not None)
+    pooled = items(_choices(np.sum([*bins.values()], axis=0))[0])
+    if ranked:
+        return uniform(max(round(pooled), slots), meaning)
+    if (abs(means - round(pooled)) < _CLEARLY * errors + 0.5).all():
         return uniform(round(pooled), meaning)
-    return uniform_by_slot({place: round(items) for place, (items, _) in own.items()}, meaning)
+    return uniform_by_slot({place: round(mean) for place, (mean, _) in own.items()}, meaning)
 
 
-def _items(bins: Floats) -> tuple[float, float]:
-    """The mean of 1 / propensity, which is unbiased for the number of items, and its error.
+def _unknown(inputs: Inputs, mean: int, has_items: bool) -> InputError:
+    why = (
+        "it names another number of items"
+        if has_items
+        else "it has no item column to check that by"
+    )
+    return InputError(
+        f"{inputs.table.name} does not show how many items each request chose among, which the "
+        f"weights toward uniform depend on. The propensities imply about {mean:,} on average, but "
+        f"{why}.\nGive --candidates, or --policy COLUMN with 1 / each request's number of items. "
+        f"If every request chose among as many, say so, as in --policy 'uniform({mean})'."
+    )
+
+
+def _choices(bins: Floats) -> tuple[float, float]:
+    """The mean of 1 / propensity, and its standard error.
 
     Terms are cut at √n times the answer, so that one absurd propensity cannot decide it.
     """
-    counts, sums = bins[:, bins[0] > 0]
+    counts, sums, _ = bins[:, bins[0] > 0]
     rows, items = counts.sum(), 1.0
     for _ in range(200):
         cut = np.minimum(sums / counts, items * max(math.sqrt(rows), 10))
@@ -65,18 +86,39 @@ def _items(bins: Floats) -> tuple[float, float]:
     return items, float(np.hypot.reduce(np.sqrt(counts) * np.abs(cut - items)) / rows)
 
 
-def _inverses(table: Table, propensity: Field, slot: Field | None) -> dict[int, Floats]:
-    """For each slot, the count and the sum of 1 / propensity in each doubling."""
+def _is_constant(bins: Floats) -> bool:
+    rows, total, squares = bins.sum(axis=1)
+    return math.isclose(squares / rows, (total / rows) ** 2, rel_tol=1e-9)
 
-    def bins(runs: Runs) -> dict[int, Floats]:
-        inverse = 1 / runs.rows[propensity.key].to_numpy().clip(1e-290, 1)
-        cells = (inverse.view(np.int64) >> 52) - 1_023
+
+def _distinct(showings: Floats) -> float:
+    """How many items there are, with those that were never shown (Chao, 1984)."""
+    once, twice = (np.count_nonzero(showings == times) for times in (1, 2))
+    return float(np.count_nonzero(showings) + once * (once - 1) / (2 * (twice + 1)))
+
+
+def _counted(inputs: Inputs, ranked: bool) -> dict[int, Floats]:
+    """For each slot, the sums of 1, 1 / propensity and its square, in each doubling.
+
+    `_SHOWINGS` has how often each item was shown: in each slot, unless the slate is `ranked`.
+    """
+    slot, item = inputs.roles.slot, inputs.roles.item
+    propensity = require(inputs.table, "propensity", inputs.roles.propensity)
+
+    def sums(runs: Runs) -> dict[int, Floats]:
+        inverse = 1 / runs.rows[propensity.key].to_numpy().clip(1e-140, 1)
+        slots = np.zeros(len(inverse), np.int64)
         if slot:
-            slots = runs.rows[slot.key].to_numpy().clip(max=_LAST_SLOT)
-            cells += slots.astype(np.int64) * _DOUBLINGS
-        size = (cells.max() // _DOUBLINGS + 1) * _DOUBLINGS
-        both = np.array([np.bincount(cells, None, size), np.bincount(cells, inverse, size)], float)
-        by_slot = both.reshape(2, -1, _DOUBLINGS).swapaxes(0, 1)
-        return {place: each for place, each in enumerate(by_slot) if each.any()}
+            slots = runs.rows[slot.key].to_numpy().clip(max=_LAST_SLOT).astype(np.int64)
+        cells = (inverse.view(np.int64) >> 52) - 1_023 + slots * _DOUBLINGS
+        size = (slots.max() + 1) * _DOUBLINGS
+        powers = np.array([np.bincount(cells, each, size) for each in (None, inverse, inverse**2)])
+        by_slot = powers.reshape(3, -1, _DOUBLINGS).swapaxes(0, 1)
+        found = {place: each for place, each in enumerate(by_slot) if each.any()}
+        if item:
+            hashes = stable_hash(runs.rows[item.key]).view(np.int64) + (0 if ranked else slots)
+            found[_SHOWINGS] = np.bincount(hashes % _CELLS, minlength=_CELLS)
+        return found
 
-    return dict(sorted(count(table, [propensity, *filter(None, [slot])], bins).items()))
+    fields = [propensity, *filter(None, [slot, item])]
+    return dict(sorted(count(inputs.table, fields, sums).items()))
