@@ -237,10 +237,10 @@ def test_ctrl_c_logs_no_traceback(spark, caplog):
 
 def test_weights_stay_on_spark(frame, tmp_path):
     options, keys = {"propensities": "independent"}, ["request", "slot"]
-    expected = sc.weights(LOG, **options)
-    found = sc.weights(given := frame(shuffled(LOG)), **options)
+    expected = sc.weights(SHOP.log, **options).sort(keys)
+    found = sc.weights(frame(shuffled(SHOP.log)), **options)
     assert_frame_equal(pl.DataFrame(found.toArrow()).sort(keys), expected, rel_tol=1e-9)
-    sc.write_weights(given, tmp_path / "out", "new", cap=2, **options)
+    sc.write_weights(given := frame(shuffled(LOG)), tmp_path / "out", "new", cap=2, **options)
     written = pl.read_parquet(tmp_path / "out" / "*.parquet").sort(keys)
     assert_frame_equal(written, sc.weights(LOG, "new", cap=2, **options), rel_tol=1e-9)
     with pytest.raises(sc.InputError, match="already exists"):
@@ -257,7 +257,7 @@ def test_spark_writes_weights_neither_into_their_log_nor_as_csv(spark, tmp_path)
 
 
 def test_weights_of_a_file_keep_its_order(spark, tmp_path, cli):
-    shuffled(LOG).write_csv(log := tmp_path / "log.csv")
+    shuffled(SHOP.log).write_csv(log := tmp_path / "log.csv")
     for engine in ("spark", "local"):
         flags = ["--propensities", "independent", "--engine", engine]
         assert cli("weights", log, "-o", tmp_path / f"{engine}.csv", *flags).status == 0
