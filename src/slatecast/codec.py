@@ -34,7 +34,7 @@ def flatten(value: object) -> tuple[Any, Pools]:
             case np.ndarray() if value.dtype.kind in "biuf":
                 pools[kind := value.dtype.name].append(value.ravel())
                 ends[kind] += value.size
-                return {"array": kind, "shape": value.shape, "start": ends[kind] - value.size}
+                return {"$array": kind, "shape": value.shape, "start": ends[kind] - value.size}
             case pl.Series():
                 return value.to_frame()
             case pl.DataFrame():
@@ -43,18 +43,31 @@ def flatten(value: object) -> tuple[Any, Pools]:
                 return dict(value)
         raise TypeError(f"a {type(value).__name__} is not plain data")
 
-    flat = msgspec.to_builtins(value, enc_hook=plain)
-    return flat, {kind: np.concatenate(parts) for kind, parts in pools.items()}
+    flat = msgspec.to_builtins(value, enc_hook=plain, builtin_types=[bytes])
+    return _paired(flat), {kind: np.concatenate(parts) for kind, parts in pools.items()}
+
+
+def _paired(flat: Any) -> Any:
+    """JSON's keys are text, so a dictionary with other keys becomes a list of pairs."""
+    if isinstance(flat, list | tuple):
+        return [*map(_paired, flat)]
+    if not isinstance(flat, dict):
+        return flat
+    if all(isinstance(key, str) and key != "$pairs" for key in flat):
+        return {key: _paired(each) for key, each in flat.items()}
+    return {"$pairs": [[key, _paired(each)] for key, each in flat.items()]}
 
 
 def with_arrays(flat: Any, pools: Pools) -> Any:
     """Plain data with each array in its place."""
     match flat:
-        case {"array": str(kind), "shape": [*shape], "start": int(start)}:
+        case {"$array": str(kind), "shape": [*shape], "start": int(start)}:
             return pools[kind][start : start + math.prod(shape)].reshape(shape)
+        case {"$pairs": [*pairs]}:
+            return {tuple(k) if isinstance(k, list) else k: with_arrays(v, pools) for k, v in pairs}
         case dict():
             return {key: with_arrays(each, pools) for key, each in flat.items()}
-        case list() | tuple():
+        case list():
             return [with_arrays(each, pools) for each in flat]
     return flat
 

@@ -2,11 +2,13 @@
 
 import inspect
 import math
+import os
 import re
 import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from numbers import Number
+from typing import Any, TypeVar
 
 from slatecast.errors import InputError, listed
 
@@ -154,9 +156,11 @@ def _split(arguments: str) -> list[str] | None:
     return None if depth else [part.strip() for part in parts if part.strip()]
 
 
-def _describe(value: object) -> str:
-    if isinstance(value, str | int | float):
+def _describe(value: Any) -> str:
+    if value is None or isinstance(value, str | Number | Spec | os.PathLike):
         return str(value)
+    if isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1:
+        return f"({', '.join(map(_describe, value))})"
     if hasattr(value, "fit") and not isinstance(value, type):
         text = " ".join(repr(value).split())
         # scikit-learn abridges a long description, which must still tell two models apart.

@@ -11,11 +11,11 @@ from logs import evaluate, figures, random_log
 from polars.testing import assert_frame_equal
 
 import slatecast as sc
+from slatecast.codec import pack, unpack
 from slatecast.data import grouping, ordering, rewards, shapes, spill, stream
 from slatecast.data.grouping import Runs, Scattered, Seen
 from slatecast.data.spill import Dealt
 from slatecast.options import LogOptions
-from slatecast.packing import pack, unpack
 from slatecast.simulate import playlists
 from slatecast.workflows.opening import open_inputs
 

@@ -208,10 +208,10 @@ def test_a_saved_result_loads_as_it_was(full, tmp_path):
         (lambda text: text[:-20], "cut short"),
         (lambda text: "[]", "not a Slatecast result"),
         (lambda text: text.replace('"schema": 1', '"schema": 2'), "schema 2"),
-        (lambda text: text.replace('"winner"', '"loser"'), "decision.winner is missing"),
-        (lambda text: text.replace('"better"', '"great"'), "cannot be 'great'"),
-        (lambda text: json.dumps(json.loads(text) | {"requests": "9"}), "requests cannot be"),
-        (lambda text: text.replace('"margin": 0.0', '"margin": NaN'), "cannot be nan"),
+        (lambda text: text.replace('"winner"', '"loser"'), "missing required field `winner`"),
+        (lambda text: text.replace('"better"', '"great"'), "value 'great'"),
+        (lambda text: json.dumps(json.loads(text) | {"requests": "9"}), "at `..requests`"),
+        (lambda text: text.replace('"margin": 0.0', '"margin": NaN'), "Out of range float"),
     ],
 )
 def test_a_damaged_result_is_refused(full, tmp_path, damage, words):

@@ -14,7 +14,7 @@ from slatecast.data.table import Table
 
 
 class Mergeable(Protocol):
-    """On a cluster it must also be plain data, as `packing` defines that."""
+    """On a cluster it must also be a dataclass that `codec` can pack."""
 
     def merge(self, other: Any, /) -> Self:
         """Add `other` to this one, in place."""

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from slatecast.codec import convert
 from slatecast.errors import InputError
 from slatecast.inference.decision import Decision
 from slatecast.inference.evidence import Verdict
-from slatecast.workflows.decoding import Mismatch, decode
 from slatecast.workflows.document import Document, json_kind
 
 if TYPE_CHECKING:
@@ -209,10 +209,9 @@ class Result(Document):
                 "\nUpgrade Slatecast, or evaluate the log again."
             )
         try:
-            result: Result = decode(cls, saved)
-        except Mismatch as error:
+            return convert(json.loads(json.dumps(saved, allow_nan=False)), cls)
+        except (ValueError, TypeError) as error:
             raise InputError(f"{name} is a damaged result: {error}.\n{_REMEDY}") from None
-        return result
 
     @property
     def table(self) -> pl.DataFrame:

@@ -18,7 +18,6 @@ from slatecast.engines.spark.frames import Frame, FrameSource, Rejected
 from slatecast.engines.spark.session import explained
 from slatecast.engines.spark.tasks import PARCELS, Blame, Done, Job, Parcels
 from slatecast.errors import InputError
-from slatecast.packing import unpack
 
 #: Cells (rows × fields) for one task and for one part, until there are so many parts.
 TASK_CELLS, PART_CELLS = 16_000_000, 2_500_000
@@ -75,14 +74,15 @@ class Spark:
             returned = finished.select("content").collect()
         done = Done()
         for (content,) in returned:
-            done.merge(unpack(content))
+            done.merge(Done.unpacked(content))
         return done
 
     def _result(self, job: Job, done: Done) -> Any:
         for stream in job.streams:
             if (job.grouped and not stream.height) or (done.result is None and not done.fault):
                 next(stream.chunks())  # raises that the table is empty
-        if done.fault and isinstance(said := done.fault[2], Rejected):
+        if done.fault and isinstance(done.fault[2], tuple):
+            said = Rejected(*done.fault[2])
             self._frames[said.frame].reject(said.origin, said.wanted, said.problem, said.remedy)
         if done.fault:
             raise InputError(str(done.fault[2]))

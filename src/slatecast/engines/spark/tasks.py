@@ -7,7 +7,7 @@ rows that it was dealt, and makes sure that no request came up twice.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from enum import IntEnum
 from functools import partial
 from itertools import chain, count, groupby, islice
@@ -17,16 +17,17 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from slatecast.codec import pack, unpack
 from slatecast.data import fields
 from slatecast.data.batch import MOST_SLOTS
 from slatecast.data.chunks import coalesce
 from slatecast.data.grouping import Runs, Scattered, Seen
 from slatecast.data.keys import stable_hash
 from slatecast.data.ordering import Group, Ordering, each_row
+from slatecast.data.rewards import Matches
 from slatecast.data.stream import Stream
 from slatecast.engines.spark.frames import Rejected
 from slatecast.errors import InputError
-from slatecast.packing import pack, unpack
 
 PARCELS = "part int, kind int, place long, content binary"
 _SCHEMA = pa.schema(
@@ -56,9 +57,17 @@ class Done:
 
     result: Any = None
     #: Which events of a rewards table found their rows.
-    matches: list[Any] = field(default_factory=list)
-    #: Its `Blame` and its task, and a message or a row to show.
-    fault: tuple[int, int, str | Rejected] | None = None
+    matches: list[Matches] = field(default_factory=list)
+    #: Its `Blame` and its task, and a message or the fields of a `Rejected`.
+    fault: tuple[int, int, str | tuple[int, int, list[str], str, str]] | None = None
+
+    def packed(self) -> bytes:
+        return pack(replace(self, result=pack(self.result)))  # each with its own class
+
+    @staticmethod
+    def unpacked(packed: bytes) -> "Done":
+        done: Done = unpack(packed)
+        return replace(done, result=unpack(done.result))
 
     def add(self, result: Any) -> None:
         if result is not None:
@@ -79,7 +88,7 @@ class Done:
         except Scattered:
             self.merge(Done(fault=(int(Blame.ORDER), task, "")))
         except InputError as error:
-            said = error if isinstance(error, Rejected) else str(error)
+            said = astuple(error) if isinstance(error, Rejected) else str(error)
             self.merge(Done(fault=(int(blame), task, said)))
 
 
@@ -125,14 +134,14 @@ class Job:
                 yield from deal(Kind.LOG + side, keyed)
         if events := stream.table.joined:
             done.matches.append(events.take_matches())
-        yield _parcel(task % self.parts, Kind.DONE, next(places), pack(done))
+        yield _parcel(task % self.parts, Kind.DONE, next(places), done.packed())
 
     def finish(self, task: int, parcels: Iterable[pa.RecordBatch]) -> Parcels:
         """Some parts' parcels, in order of part, kind and place, as a single `Done`."""
         done = Done()
         for inbox in _inboxes(parcels):
             for other in inbox.of(Kind.DONE):
-                done.merge(unpack(other))
+                done.merge(Done.unpacked(other))
             with done.noting(Blame.REQUEST, task):
                 seen = Seen()
                 for ids in inbox.of(Kind.IDS):
@@ -142,7 +151,7 @@ class Job:
                         seen.add(group.runs.ids(self.streams[0].key))
                     self._work(group, done, task)
                 seen.check()
-        yield _parcel(task, Kind.DONE, task, pack(done))
+        yield _parcel(task, Kind.DONE, task, done.packed())
 
     def results(self, parcels: Iterable[pa.RecordBatch]) -> Iterator[Any]:
         """In place of `finish`: the work's results one by one, for input that has been checked."""
