@@ -38,13 +38,12 @@ class Refusal:
 
 
 @dataclass(frozen=True)
-class Setting:
-    """What an estimator is built for: one policy and one metric."""
+class Pairing:
+    """A policy and the logger: all that a weight depends on."""
 
     inputs: Inputs
     logger: Policy
     policy: Policy
-    metric: Metric
 
     def both_give(self, what: Gives) -> bool:
         return what in self.logger.gives and what in self.policy.gives
@@ -54,6 +53,10 @@ class Setting:
         """Whether all requests have the same lists and scores, so that work on them is shared."""
         offered = self.inputs.candidates
         return offered is not None and offered.request is None and not self.inputs.unshare
+
+    @property
+    def has_item_rewards(self) -> bool:
+        return False
 
     def refusal(self, needs: frozenset[Hashable], profile: Profile) -> Refusal | None:
         """Why these needs are not met. What part of a log refuses, all of it refuses too."""
@@ -65,7 +68,7 @@ class Setting:
         skip = profile.skip
         if profile.longest == 1 and (skip is None or self.both_give(Gives.MARGINAL)):
             return  # a slate of one item is its own prefix and its own slot
-        if Need.ITEM_REWARD in needs and self.metric.level is not Level.SUM:
+        if Need.ITEM_REWARD in needs and not self.has_item_rewards:
             yield Refusal("item rewards that add up to the slate's")
         ranked = Need.PSEUDO_INVERSE in needs and Gives.INDEPENDENT not in self.logger.gives
         if ranked:
@@ -112,3 +115,14 @@ class Setting:
                     f"a smaller ranking: {profile.widest:,} candidates in {profile.longest} slots "
                     f"are past its limit of {limit}, unless the logger is uniform"
                 )
+
+
+@dataclass(frozen=True)
+class Setting(Pairing):
+    """What an estimator is built for: one policy and one metric."""
+
+    metric: Metric
+
+    @property
+    def has_item_rewards(self) -> bool:
+        return self.metric.level is Level.SUM

@@ -84,6 +84,14 @@ class Question:
         raise InputError(f"{problem}.\n{remedy}")
 
 
+def check_meaning(inputs: Inputs, policies: Sequence[Policy], profile: Profile) -> None:
+    if profile.longest > 1 and any(policy.unexplained for policy in policies):
+        raise InputError(
+            f"{inputs.table.name} has slates of several slots, where a row's probability "
+            f"can mean five things.\n{_MEANINGS}"
+        )
+
+
 def slot_terms(estimator: Estimator) -> list[Term]:
     """Those of its terms that have a value for each slot."""
     return [term for term in estimator.all_terms if term.per_item]
@@ -157,13 +165,7 @@ class Plan:
 
     def check(self, profile: Profile) -> dict[str, list[Term]]:
         """Each policy's terms on a log of this profile. Raises if a question has no answer."""
-        if profile.longest > 1 and any(
-            policy.unexplained for policy in (self.logger, *self.evaluated.values())
-        ):
-            raise InputError(
-                f"{self.inputs.table.name} has slates of several slots, where a row's probability "
-                f"can mean five things.\n{_MEANINGS}"
-            )
+        check_meaning(self.inputs, [self.logger, *self.evaluated.values()], profile)
         common = [ONE, ITEMS, *(logged(metric).slate for metric in self.inputs.roles.metrics)]
         terms = {
             name: common + [BEYOND] * (Gives.FULL in self.logger.gives & policy.gives)
@@ -179,10 +181,12 @@ class Plan:
             terms[question.policy] += map(by_slot, shared + slot_terms(question.for_slots(profile)))
         return terms
 
-    def terms(self, batch: Batch, profile: Profile) -> Iterator[tuple[str | None, Term, View]]:
-        """Each term once, with the policy that it belongs to and the view that computes it."""
+    def view(self, batch: Batch) -> View:
+        return View(batch, self.logger, self.evaluated, self.fitted)
+
+    def terms(self, view: View, profile: Profile) -> Iterator[tuple[str | None, Term]]:
+        """Each term once, with the policy that it belongs to. The view is turned to that policy."""
         wanted = self.check(profile)
-        view = View(batch, self.logger, self.evaluated, self.fitted)
         done: set[tuple[str | None, str]] = set()
         for name, terms in wanted.items():
             view.turn_to(name)
@@ -190,4 +194,4 @@ class Plan:
                 owner = name if term.personal else None
                 if (owner, term.name) not in done:
                     done.add((owner, term.name))
-                    yield owner, term, view
+                    yield owner, term

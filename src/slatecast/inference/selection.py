@@ -94,6 +94,11 @@ def _reward_rate(question: Question, jackknife: Jackknife) -> float:
     return max(rarer / scale.step if scale.step else 1.0, 1 / jackknife.requests)
 
 
+def usual_cap(requests: int, normalised: bool = True, reward_rate: float = 1.0) -> float:
+    multiple = _USUAL_NORMALISED if normalised else _USUAL_PLAIN
+    return multiple * math.sqrt(requests * min(reward_rate / _RARE, 1.0))
+
+
 def _best_cap(
     options: Sequence[Estimator], policy: str, jackknife: Jackknife, reward_rate: float
 ) -> Estimator:
@@ -114,8 +119,7 @@ def _best_cap(
         precision = gains[used] ** 2 / noise[used]
         rate = np.average(moves[used, 0] / gains[used], weights=precision)
         errors = variances + (1 - kept) ** 2 * (rate**2 + 1 / precision.sum())
-    usual = _USUAL_NORMALISED if options[0].normalised else _USUAL_PLAIN
-    usual *= math.sqrt(jackknife.requests * min(reward_rate / _RARE, 1.0))
+    usual = usual_cap(jackknife.requests, options[0].normalised, reward_rate)
     doublings = np.log2([option.knob[1] / usual for option in options if option.knob])
     best = np.argmin(np.log(errors) + _PULL * doublings**2)
     # Of caps that cut the same, the lowest is the one that the path reaches.

@@ -41,7 +41,9 @@ class Tally:
     stands_for: float = 1.0
 
     @classmethod
-    def of(cls, plan: Plan, batch: Batch) -> "Tally":
+    def of(cls, plan: Plan, batch: Batch, view: View | None = None) -> "Tally":
+        """A caller that wants some terms for itself passes the `view` that computes them."""
+        view = view or plan.view(batch)
         _check_slots(len(plan.slot_questions), batch.length)
         estimates = len(plan.policies) * max(len(plan.segments), 1)
         most = min(MOST_SEGMENTS, MOST_PART_ESTIMATES // estimates)
@@ -54,7 +56,7 @@ class Tally:
             splits.append((parts, codes * SEGMENT_BUCKETS + buckets % SEGMENT_BUCKETS))
         # A policy may give a shown item no chance, and a weight may overflow: results say so.
         with np.errstate(all="ignore"):
-            for policy, term, view in plan.terms(batch, tally.profile):
+            for policy, term in plan.terms(view, tally.profile):
                 key = policy, term.name
                 tally.sums[key] = _add_up(term, view, buckets, BUCKETS)
                 for parts, cells in splits if term.layout is not Layout.POOLED else ():

@@ -98,7 +98,7 @@ def _metrics(
         return metrics
     has_default = default_names(table, "reward") or default_names(table, "slate-reward")
     if not (needs_reward or rewards or slate_rewards or has_default):
-        rewards = ["0.5"]  # 0 would be a click that never comes, which calls for a low cap
+        return ()
     return find_metrics(table, rewards, slate_rewards, combine, options.reward_range)
 
 

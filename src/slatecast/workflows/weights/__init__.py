@@ -5,11 +5,12 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
+from slatecast.data.inputs import Inputs
 from slatecast.data.readers.formats import Data as Data
 from slatecast.data.readers.source import reading
 from slatecast.data.stream import Progress as Progress
 from slatecast.errors import InputError
-from slatecast.estimators.needs import Setting
+from slatecast.estimators.needs import Pairing
 from slatecast.options import WeightsOptions, WriteWeightsOptions, keywords
 from slatecast.output import writing
 from slatecast.paths import paths_among
@@ -20,8 +21,8 @@ from slatecast.workflows.files import files_read
 from slatecast.workflows.loggers import training_logger
 from slatecast.workflows.opening import open_inputs
 from slatecast.workflows.rewriting import format_of, table_with
-from slatecast.workflows.weights.stores import OnSpark, store_for
-from slatecast.workflows.weights.weighing import TARGET, Weighing, weigh
+from slatecast.workflows.weights.row_weights import TARGET, WeightSummary, weigh
+from slatecast.workflows.weights.weight_column import OnSpark, WeightColumn, new_column
 
 
 @keywords(WeightsOptions)
@@ -32,63 +33,52 @@ def weights(options: WeightsOptions) -> Any:
     `evaluate` that describe a log. Returns a Spark frame where Spark reads the log, and otherwise a
     Polars one: for a log that may not fit in memory, use `write_weights`.
     """
-    with closing(_Job(options)) as job, reading(job.inputs.table.name):
-        weighing = job.weigh()
-        frame = job.store.added(weighing.cap, weighing.mean)
-    for message in weighing.warnings:
+    inputs = _opened(options)
+    with closing(new_column(options.column, inputs)) as column, reading(inputs.table.name):
+        summary = _weighed(inputs, options, column)
+        frame = column.added(summary.cap, summary.mean)
+    for message in summary.warnings:
         warnings.warn(message, stacklevel=3)
     return frame
 
 
 @keywords(WriteWeightsOptions)
-def write_weights(options: WriteWeightsOptions) -> Weighing:
+def write_weights(options: WriteWeightsOptions) -> WeightSummary:
     """As `weights`, streamed to a CSV, TSV, Parquet or JSON Lines file.
 
     Where Spark reads the log it writes the output too, as a new folder of Parquet files.
     """
-    with closing(_Job(options)) as job:
-        output = options.output
-        given = paths_among(options.log, options.candidates, options.rewards)
-        if isinstance(job.store, OnSpark):
+    inputs, output = _opened(options), options.output
+    given = paths_among(options.log, options.candidates, options.rewards)
+    with closing(new_column(options.column, inputs)) as column:
+        if isinstance(column, OnSpark):
             from slatecast.engines.spark.columns import check_folder
 
             check_folder(output, given)
-            weighing = job.weigh()
-            job.store.write(output, weighing.cap, weighing.mean)
-            return weighing
+            summary = _weighed(inputs, options, column)
+            column.write(output, summary.cap, summary.mean)
+            return summary
         format_of(output)
-        with writing(
-            output, [*files_read(job.inputs), *given], table_with(options.column)
-        ) as draft:
-            weighing = job.weigh()
-            job.store.write(draft, weighing.cap, weighing.mean)
-    return weighing
+        with writing(output, [*files_read(inputs), *given], table_with(options.column)) as draft:
+            summary = _weighed(inputs, options, column)
+            column.write(draft, summary.cap, summary.mean)
+    return summary
 
 
-class _Job:
-    def __init__(self, options: WeightsOptions) -> None:
-        self.options = options
-        if self.options.where is not None:
-            raise InputError(
-                "weights keeps every row, so it takes no where=.\nFilter the log first."
-            )
-        self.inputs = open_inputs(options, needs_reward=False)
-        self.logger, self.meaning = training_logger(self.inputs, options)
-        self.store = store_for(options.column, self.inputs)
+def _opened(options: WeightsOptions) -> Inputs:
+    if options.where is not None:
+        raise InputError("weights keeps every row, so it takes no where=.\nFilter the log first.")
+    return open_inputs(options, needs_reward=False)
 
-    def close(self) -> None:
-        self.store.close()
 
-    def weigh(self) -> Weighing:
-        inputs, policy = self.inputs, self.options.policy
-        implied = str(policy) == "uniform" and not (inputs.candidates or "uniform" in inputs.table)
-        if implied:
-            target = implied_uniform(inputs, self.meaning)
-        else:
-            named = {TARGET: policy} if isinstance(policy, Spec) else [policy]
-            target, *others = resolve_policies(inputs, named, self.meaning).values()
-            if others:
-                raise InputError(f"--policy {policy!r} matches several columns. Name one.")
-        setting = Setting(inputs, self.logger, target, inputs.roles.metrics[0])
-        weighing = weigh(setting, self.options, self.options.cap, self.store, self.options.progress)
-        return replace(weighing, implied=implied)
+def _weighed(inputs: Inputs, options: WeightsOptions, column: WeightColumn) -> WeightSummary:
+    (logger, meaning), policy = training_logger(inputs, options), options.policy
+    implied = str(policy) == "uniform" and not (inputs.candidates or "uniform" in inputs.table)
+    if implied:
+        target = implied_uniform(inputs, meaning)
+    else:
+        named = {TARGET: policy} if isinstance(policy, Spec) else [policy]
+        target, *others = resolve_policies(inputs, named, meaning).values()
+        if others:
+            raise InputError(f"--policy {policy!r} matches several columns. Name one.")
+    return replace(weigh(Pairing(inputs, logger, target), options, column), implied=implied)

@@ -27,12 +27,12 @@ class OnDisk:
 
     def __init__(self, name: str, inputs: Inputs) -> None:
         self._inputs, self._column = inputs, Column(name, inputs.table)
-        #: Takes each batch's weights as it is tallied, unless that happens on a cluster.
-        self.while_tallying = None if inputs.table.cluster else self._column
+        #: Takes each batch's weights as it is read, unless that happens on a cluster.
+        self.while_reading = None if inputs.table.cluster else self._column
 
     def complete(self, compute: _Compute) -> None:
-        """Get the weights, if tallying did not leave them here."""
-        if self.while_tallying is None:
+        """Get the weights, if reading did not leave them here."""
+        if self.while_reading is None:
             from slatecast.engines.spark.columns import Values
 
             for origins, values in Values(self._inputs.open(), compute):
@@ -54,7 +54,7 @@ class OnDisk:
 class OnSpark:
     """For a log that Spark reads. Its weights never leave the cluster."""
 
-    while_tallying = None
+    while_reading = None
 
     def __init__(self, name: str, inputs: Inputs, pinned: "Frame") -> None:
         self._name, self._inputs, self._pinned = name, inputs, pinned
@@ -79,11 +79,10 @@ class OnSpark:
         """The frame that `added` returned still needs the cluster's copy."""
 
 
-Store = OnDisk | OnSpark
+WeightColumn = OnDisk | OnSpark
 
 
-def store_for(name: str, inputs: Inputs) -> Store:
-    """`name` is the new column's."""
+def new_column(name: str, inputs: Inputs) -> WeightColumn:
     if inputs.table.cluster:
         from slatecast.engines.spark.columns import pinned
 
