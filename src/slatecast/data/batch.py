@@ -117,6 +117,12 @@ class Batch:
             return np.where(users.is_null().to_numpy(), self.keys, stable_hash(users))
         return stable_hash(users)
 
+    @cached_property
+    def queries(self) -> Keys:
+        """A hash of each request's query. It is the request's own in a log without queries."""
+        query = self.roles.query
+        return stable_hash(self.per_request(query)) if query else self.keys
+
     def reward(self, metric: Metric) -> Floats:
         """Each request's reward."""
         values = self.numbers(metric.field)

@@ -26,13 +26,23 @@ class CandidateTable:
     request: Field | None
     slot: Field | None
     item: Field
+    #: Its key in place of the request, if requests of one query share their candidates.
+    query: Field | None = None
 
     @classmethod
-    def beside(cls, table: Table, log: Table, roles: Roles) -> tuple["CandidateTable", Roles]:
+    def beside(
+        cls, table: Table, log: Table, roles: Roles, by_query: bool = True
+    ) -> tuple["CandidateTable", Roles]:
         """Find the keys, by the log's names or else the default ones, and match their types."""
         request = find_beside(table, "request", roles.request)
         slot = find_beside(table, "slot", roles.slot)
         item = require(table, "item", find_beside(table, "item", roles.item))
+        query = find_beside(table, "query", roles.query) if by_query and not request else None
+        if query and request is None and roles.query is None:
+            log.missing(
+                f"no query column, but {table.name} is keyed by {query.text!r}. Name it with "
+                "--query, or give every request all the candidates with --query none."
+            )
         for role, theirs, ours in (("request", request, roles.request), ("slot", slot, roles.slot)):
             if theirs and not ours:
                 numbered = Path(table.name).parent / "log.parquet"
@@ -48,7 +58,7 @@ class CandidateTable:
         if request and roles.request:
             request, logged = _same_type(request, roles.request)
             roles = replace(roles, request=logged)
-        return cls(table, request, slot, item), roles
+        return cls(table, request, slot, item, query), roles
 
     @property
     def ranking(self) -> bool:
@@ -56,7 +66,12 @@ class CandidateTable:
 
     @property
     def keys(self) -> list[Field]:
-        return [field for field in (self.request, self.slot, self.item) if field]
+        return [field for field in (self.request, self.query, self.slot, self.item) if field]
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether every request has the same candidates."""
+        return not (self.request or self.query)
 
 
 def _same_type(a: Field, b: Field) -> tuple[Field, Field]:
@@ -89,7 +104,8 @@ class Lookup:
         starts = (
             np.flatnonzero(np.diff(pairs[order], prepend=-1, append=-1)) if spec.slot else offsets
         )
-        self.lists = Lists(starts, not spec.request, spec.table, runs.rows, rows[order], spec.item)
+        self.lists = Lists(starts, spec.is_shared, spec.table, runs.rows, rows[order], spec.item)
+        self.widest = int(self.lists.sizes.max())
         self.lists.reject(
             np.diff(self._keys, prepend=-1) == 0,
             spec.item,
@@ -102,7 +118,7 @@ class Lookup:
         item, shape = batch.roles.item, batch.index.shape
         assert item is not None
         pairs = np.zeros(shape, dtype=np.int64)
-        if self._spec.request:
+        if not self._spec.is_shared:
             pairs += np.arange(batch.size)[:, None]
         codes = self._codes(batch.cells(item)).reshape(shape)
         known = codes >= 0
@@ -134,6 +150,33 @@ class Lookup:
                 table[known - low] = codes
                 return np.asarray(table[ids - low])
         return items.replace_strict(self._items, codes, default=-1).to_numpy().astype(np.int64)
+
+
+class Catalogues:
+    """A table that is keyed by query, held whole."""
+
+    def __init__(self, spec: CandidateTable, rows: pl.DataFrame) -> None:
+        assert spec.query is not None
+        self._spec, key = spec, spec.query.key
+        self._runs = Runs.gathered(rows.with_columns(_as_text(rows[key])), key)
+        queries = self._runs.ids(key)
+        self._order = queries.arg_sort().cast(pl.Int64).to_numpy()
+        self._queries = queries.gather(self._order)
+        self.widest = int(self._runs.sizes.max())
+
+    def lookup(self, batch: Batch) -> Lookup:
+        query = batch.roles.query
+        assert query is not None
+        asked = _as_text(batch.per_request(query))
+        places = self._queries.search_sorted(asked).to_numpy().clip(max=len(self._queries) - 1)
+        absent = (self._queries.gather(places) != asked).to_numpy()
+        batch.reject(absent, query, f"this query is missing from {self._spec.table.name}", MISSING)
+        return Lookup(self._spec, self._runs, self._order[places])
+
+
+def _as_text(queries: pl.Series) -> pl.Series:
+    """A blank query is one like any other: a page that is browsed has it."""
+    return queries.cast(pl.String).fill_null("")
 
 
 def _canonical(items: pl.Series) -> pl.Series:

@@ -19,6 +19,10 @@ def check(batch: Batch, constants: Sequence[Field]) -> None:
     if user := batch.roles.user:
         remedy = "If ids repeat between users, give --request a column unique to each slate."
         batch.reject(_differs(batch, user), user, "the user differs within its request", remedy)
+    if batch.roles.query and batch.roles.query.key in batch.rows:
+        remedy = "A slate answers one query. Name the right column with --query, or --query none."
+        problem = "the query differs within its request"
+        batch.reject(_differs(batch, batch.roles.query), batch.roles.query, problem, remedy)
     for field in constants:
         remedy = "Groups and context must be known before the slate was chosen: use another column."
         batch.reject(_differs(batch, field), field, "the value differs within its request", remedy)

@@ -12,6 +12,7 @@ from slatecast.data.roles import Roles, is_none
 from slatecast.data.selection import select
 from slatecast.data.stream import Progress
 from slatecast.data.table import Table
+from slatecast.data.unused_keys import refuse_unused_keys
 from slatecast.errors import InputError
 
 
@@ -28,11 +29,16 @@ class Inputs:
     where: Field | None = None
     #: How many requests each stands for, in a log that was thinned unevenly.
     weight: Field | None = None
-    #: Set by a policy whose scores depend on the request, though the candidates may not.
+    #: Whether each request gets its own copy of candidates that others have too.
     unshare: bool = False
+    #: Whether the user has said what the query is, or that there is none.
+    query_named: bool = False
     _logged: list[Field] = field(default_factory=list)
     _constants: list[Field] = field(default_factory=list)
     _offered: list[Field] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.unshare |= bool(self.candidates and self.candidates.query)
 
     def logged(self, text: str, kind: Kind, flag: str) -> Field:
         """A field of the log, for each shown item."""
@@ -94,6 +100,10 @@ class Inputs:
         for constant in self._constants:
             self._check_known_before(constant, "Groups and context")
         self.select()
+        if self.candidates and not (self.candidates.request or self.query_named):
+            features = vars(self).get("features", []) * (not self.feature_patterns)
+            used = [field for field in self._offered if field not in features]
+            refuse_unused_keys(self.table, self.roles, self.candidates, used)
         if self.weight and self.weight not in self._logged:
             raise InputError(
                 f"{self.table.name} was thinned unevenly (pdrop), which only evaluate allows for."
@@ -147,9 +157,9 @@ class Inputs:
         if (spec := self.candidates) and column in spec.table:
             # A table keyed by request may repeat the request's own features.
             shares = constant is self.where or constant in self.__dict__.get("context", ())
-            repeats = spec.request and shares
-            is_slot = spec.slot and column in spec.slot.columns
-            holds += [] if repeats or is_slot else ["an item feature"]
+            repeats = not spec.is_shared and shares
+            is_key = any(key and column in key.columns for key in (spec.slot, spec.query))
+            holds += [] if repeats or is_key else ["an item feature"]
         return holds
 
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from slatecast.data.batch import Batch, cut
-from slatecast.data.candidates import MOST_CANDIDATES, CandidateTable, Lookup
+from slatecast.data.candidates import MOST_CANDIDATES, CandidateTable, Catalogues, Lookup
 from slatecast.data.checks import check
 from slatecast.data.chunks import coalesce
 from slatecast.data.fields import Field
@@ -40,8 +41,8 @@ class Log:
     def streams(self) -> list[Stream]:
         """The log, and then any candidates that are keyed by request."""
         roles, spec = self.roles, self.candidates
-        unused = None if spec else roles.item
-        fields = [f for f in roles.fields if f is not unused] + [*self.fields, *self.constants]
+        read = roles if spec else replace(roles, item=None, query=None)
+        fields = [*read.fields, *self.fields, *self.constants]
         streams = [Stream(self.table, fields, roles.request)]
         if spec and spec.request:
             streams.append(Stream(spec.table, [*spec.keys, *self.candidate_fields], spec.request))
@@ -58,7 +59,7 @@ class Log:
     def settle(self) -> None:
         """Find now what batches need to know of the whole log, so that it travels with them."""
         if self.candidates:
-            _ = self._first_slot, self.candidates.request or self._shared
+            _ = self._first_slot, self.candidates.request or self._held
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"progress": None, "ordering": None}
@@ -66,23 +67,28 @@ class Log:
     def batches(self, group: Group, most_rows: int) -> Iterator[Batch]:
         """A group's requests, in batches of at most so many rows. This can run on any thread."""
         offered = group.offered
-        unshare = self.unshare and offered is None
-        if unshare:
-            most_rows = min(most_rows, _UNSHARED // int(self._shared.lists.sizes.max()) + 1)
+        held = self._held if self.candidates and offered is None else None
+        unshare = self.unshare and isinstance(held, Lookup)
+        if held and (unshare or isinstance(held, Catalogues)):
+            most_rows = min(most_rows, _UNSHARED // held.widest + 1)
         for batch, numbers in cut(self.table, self.roles, group.runs, most_rows):
             check(batch, self.constants)
             if self.candidates:
                 own = offered and Lookup(self.candidates, offered[0], offered[1][numbers])
-                batch = (own or self._shared).attach(batch, self._first_slot)
+                lookup = held.lookup(batch) if isinstance(held, Catalogues) else own or held
+                assert lookup is not None
+                batch = lookup.attach(batch, self._first_slot)
             if unshare and batch.candidates:
                 batch = replace(batch, candidates=batch.candidates.unshared())
             yield batch
 
     @cached_property
-    def _shared(self) -> Lookup:
+    def _held(self) -> Lookup | Catalogues:
         spec = self.candidates
         assert spec is not None
         chunks = spec.table.chunks([*spec.keys, *self.candidate_fields])
+        if spec.query:
+            return Catalogues(spec, pl.concat(chunks, rechunk=True))
         rows = next(coalesce(chunks, MOST_CANDIDATES + 1)).rechunk()
         whole = Runs(rows, np.array([0, rows.height]))
         return Lookup(spec, whole, np.zeros(1, dtype=np.int64))

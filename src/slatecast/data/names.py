@@ -11,6 +11,7 @@ DEFAULTS = {
     "slate-reward": ("slate_reward",),
     "propensity": ("propensity", "propensity_score", "pscore"),
     "user": ("user", "user_id"),
+    "query": ("query",),
 }
 #: These count only for columns of lists. A plain `items` is more likely a count.
 PLURALS = {

@@ -17,11 +17,13 @@ _KINDS = {
     "slate-reward": Kind.MEASURE,
     "propensity": Kind.PROPENSITY,
     "user": Kind.LABEL,
+    "query": Kind.LABEL,
 }
 _OTHERWISE = {
     "reward": ", or give a table of them with --rewards FILE",
     "propensity": ".\nIf none was logged, describe the logger, as in --logger 'uniform(K)' or "
-    "--logger 'softmax(SCORE)' with --candidates. As a last resort, --logger estimated fits it "
+    "--logger 'softmax(SCORE)' with --candidates. For rankings, --logger unknown learns from the "
+    "clicks how much each slot is looked at. As a last resort, --logger estimated fits the logger "
     "to the log, and the result then rests on that fit",
 }
 
@@ -57,10 +59,12 @@ class Roles:
     user: Field | None
     propensity: Field | None
     metrics: tuple[Metric, ...]
+    #: What was asked. Like the item, it is read only beside a candidates table.
+    query: Field | None = None
 
     @property
     def fields(self) -> list[Field]:
-        roles = (self.request, self.slot, self.item, self.user, self.propensity)
+        roles = (self.request, self.slot, self.item, self.user, self.propensity, self.query)
         return [field for field in roles if field] + [metric.field for metric in self.metrics]
 
 
@@ -78,6 +82,8 @@ def find(table: Table, role: str, given: str | None = None) -> Field | None:
     if is_none(given):
         return None
     names = default_names(table, role) if given is None else [given]
+    if given is None and role == "query":  # a struct of that name is something else
+        names = [name for name in names if table.is_flat(name)]
     if len(names) > 1:
         raise InputError(
             f"{table.name}: the columns {listed(names)} could each be the {role}.\n"

@@ -53,9 +53,10 @@ def open_inputs(options: LogOptions, needs_reward: bool = True) -> Inputs:
     roles = replace(roles, metrics=_deciding_first(options, metrics))
     spec = None
     if offered:
-        spec, roles = CandidateTable.beside(offered, table, roles)
+        spec, roles = CandidateTable.beside(offered, table, roles, not is_none(options.query))
     context, features = several(options.context), several(options.features)
-    return Inputs(table, roles, spec, context, features, _where(options, table), _weight(table))
+    where, named = _where(options, table), options.query is not None
+    return Inputs(table, roles, spec, context, features, where, _weight(table), query_named=named)
 
 
 def _request(options: LogOptions) -> str | None:
@@ -81,6 +82,7 @@ def _roles(options: LogOptions, table: Table, offered: Table | None) -> Roles:
         user=find(table, "user", options.user),
         propensity=find(table, "propensity", _logged_propensity(options, table, offered)),
         metrics=(),
+        query=find(table, "query", options.query),
     )
 
 

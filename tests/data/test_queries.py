@@ -1,0 +1,87 @@
+"""Candidates that the requests of one query share."""
+
+import numpy as np
+import polars as pl
+import pytest
+from logs import figures, values
+
+import slatecast as sc
+
+LOG = pl.DataFrame(
+    {
+        "request": [0, 1, 2, 3],
+        "query": ["tea", "tea", "jam", "jam"],
+        "item": ["a", "b", "c", "d"],
+        "reward": [1, 0, 0, 0],
+    }
+)
+OFFERED = LOG.select("query", "item", score=pl.Series([2, 1, 3, 4]))
+
+
+def evaluate(log=LOG, offered=OFFERED, estimators="ips", **options):
+    policies = {"new": "top(score)"}
+    return sc.evaluate(
+        log, policies, candidates=offered, logger="uniform", estimators=estimators, **options
+    )
+
+
+def rankings(requests=300):
+    rng = np.random.default_rng(0)
+    offered = pl.DataFrame(
+        [(q, q + item, rng.normal(), item % 2) for q in range(7) for item in range(3 + q % 3)],
+        ["query", "item", "score", "brand"],
+        orient="row",
+    )
+    rows = [
+        (request, q, slot, q + item, int(rng.random() < 0.3), item % 2)
+        for request, q in enumerate(rng.integers(0, 7, requests).tolist())
+        for slot, item in enumerate(rng.permutation(3 + q % 3)[:2].tolist())
+    ]
+    names = ["request", "query", "slot", "item", "reward", "brand"]
+    return pl.DataFrame(rows, names, orient="row"), offered
+
+
+@pytest.mark.parametrize("estimator", ["ips", "slot-ips", "pi", "dm"])
+def test_a_table_by_query_is_like_its_copy_for_each_request(estimator):
+    log, offered = rankings()
+    copied = log.select("request", "query").unique().join(offered, on="query").drop("query")
+    found = evaluate(log.sample(fraction=1, shuffle=True, seed=0), offered, estimator)
+    assert figures(found) == pytest.approx(figures(evaluate(log, copied, estimator)), abs=1e-6)
+
+
+def test_a_blank_query_has_candidates_too():
+    blank = pl.col("query").replace("tea", None)
+    assert values(evaluate(LOG.with_columns(blank), OFFERED.with_columns(blank))) == {"ips": 0.5}
+
+
+def test_a_query_without_candidates_is_refused():
+    with pytest.raises(sc.InputError, match="row 3, column 'query': this query is missing"):
+        evaluate(offered=OFFERED[:2])
+
+
+def test_a_query_that_varies_within_a_request_is_refused():
+    log, offered = rankings()
+    with pytest.raises(sc.InputError, match="query differs within its request"):
+        evaluate(log.with_columns(query="slot"), offered)
+
+
+def test_a_log_that_lacks_the_query_is_refused():
+    with pytest.raises(sc.InputError, match=r"keyed by 'query'.*--query none"):
+        evaluate(LOG.drop("query"))
+    assert values(evaluate(LOG.drop("query"), query="none")) == {"ips": 0}
+
+
+@pytest.mark.parametrize("name", ["search_term", "user", "market"])
+def test_another_shared_key_is_named_and_both_remedies_work(name):
+    log, offered = LOG.rename({"query": name}), OFFERED.rename({"query": name})
+    with pytest.raises(sc.InputError, match=f"--query {name}.*--query none"):
+        evaluate(log, offered)
+    assert values(evaluate(log, offered, query=name)) == {"ips": 0.5}
+    assert values(evaluate(log, offered, query="none")) == {"ips": 0}
+
+
+def test_a_second_key_beside_the_query_is_named():
+    log, offered = (t.with_columns(market="query", query=pl.lit("q")) for t in (LOG, OFFERED))
+    with pytest.raises(sc.InputError, match="--query query,market"):
+        evaluate(log, offered)
+    assert values(evaluate(log, offered, query="query,market")) == {"ips": 0.5}
