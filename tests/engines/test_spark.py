@@ -1,5 +1,6 @@
 """Spark gives what the local engine gives: figures, weights and errors."""
 
+import lakes
 import numpy as np
 import polars as pl
 import pytest
@@ -95,24 +96,32 @@ def test_files_are_shared_out_among_tasks(many_tasks, tmp_path, monkeypatch, cli
 
 
 def test_spark_reads_parquet_at_a_url_itself(spark, tmp_path):
-    LOG.write_parquet(tmp_path / "log", partition_by="market")
+    LOG.drop("user").write_parquet(tmp_path / "user=é", partition_by="market")
     options = {"where": "market <> 'de'", "estimators": "snips"}
-    found = evaluate(f"file://{tmp_path}/log", engine="spark", **options)
-    agree(found, evaluate(LOG, **options))
+    found = evaluate(f"file://{tmp_path}/user=é", engine="spark", **options)
+    agree(found, evaluate(LOG.drop("user"), **options))
     assert found.inputs["rows_left_out"] == (LOG["market"] == "de").sum()
 
 
 def test_spark_finds_the_files_and_partition_columns_of_a_folder(spark, tmp_path):
-    folders = ["day=01", "day=02/late", "day=a b%2Fc", "day=__HIVE_DEFAULT_PARTITION__"]
+    folders = ["day=01", "day=02/late", "day=é b%2Fc", "day=__HIVE_DEFAULT_PARTITION__"]
     for number, folder in enumerate(folders):
         (tmp_path / folder).mkdir(parents=True)
         LOG.filter(pl.col("request") % 4 == number).write_parquet(tmp_path / folder / "0.parquet")
     LOG.clear().drop("user").write_parquet(tmp_path / "day=01" / "-.parquet")
-    options = {"estimators": "ips", "where": "day IN ('01', '02', 'a b/c') OR day IS NULL"}
+    options = {"estimators": "ips", "where": "day IN ('01', '02', 'é b/c') OR day IS NULL"}
     found = evaluate(f"file://{tmp_path}/day=*", engine="spark", **options)
     agree(found, evaluate(LOG, "ips"))
     twice = [f"file://{tmp_path}", f"file://{tmp_path}/day=01/0.parquet"]
     assert "is given twice" in refusal(twice, engine="spark")
+
+
+@pytest.mark.parametrize("write", [lakes.delta, lakes.iceberg])
+def test_a_lake_table_gives_its_current_rows(many_tasks, tmp_path, write):
+    write(str(table := tmp_path / "user=alice" / "shown"), LOG)
+    agree(evaluate(f"file://{table}", "ips", engine="spark"), evaluate(LOG, "ips"))
+    part = f"file://{next(table.rglob('market=de'))}"
+    agree(evaluate(part, "ips", engine="spark"), evaluate(LOG.filter(market="de"), "ips"))
 
 
 def test_rows_without_ids_keep_their_copies(frame, many_tasks):

@@ -3,14 +3,15 @@
 import io
 import math
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
-from slatecast.data.readers.files import File, is_zipped, opened
-from slatecast.data.readers.held import ZIPPED, Held
+from slatecast.data.readers.files import File, Partition, is_compressed, opened
+from slatecast.data.readers.limits import PACKED, MemoryBudget
 from slatecast.data.readers.parts import in_parts
 from slatecast.data.readers.source import Source, scanned
 from slatecast.data.readers.stores import Remote
@@ -19,33 +20,10 @@ from slatecast.errors import InputError
 _PART_BYTES = 8 << 20
 
 
-def read_remote(name: str, file: Remote, keys: Mapping[str, str | None], parquet: bool) -> Source:
-    scanner = pl.scan_parquet if parquet else pl.scan_ipc
-    try:
-        with file.reaching():
-            source = scanned(name, file.scan(scanner), keys)
-            height = source.select([0]).select(pl.len()).collect().item()
-    except pl.exceptions.ComputeError:
-        if parquet:
-            raise
-        raise InputError(
-            f"{name} is damaged, or is an Arrow stream, which is read only from disk.\n"
-            "Copy it to a file."
-        ) from None
-
-    def stream(places: Sequence[int]) -> Iterator[pl.DataFrame]:
-        with file.reaching():
-            yield from source.select(places).collect_batches()
-
-    def explain() -> None:
-        with file.reaching():
-            file.scan(scanner).collect_schema()
-
-    return replace(source, stream=stream, count=lambda: height, explain=explain)
-
-
-def read_parquet(name: str, path: Path, keys: Mapping[str, str | None], held: Held) -> Source:
-    content = held.read(name, ZIPPED, path) if is_zipped(path) else path
+def read_parquet(name: str, file: File, keys: Partition, budget: MemoryBudget) -> Source:
+    content = budget.read(name, PACKED, file) if is_compressed(file) else file
+    if isinstance(content, Remote):
+        return _remote(name, content, keys, pl.scan_parquet)
     source = scanned(name, pl.scan_parquet(content, glob=False), keys)
 
     def row_groups() -> list[int]:
@@ -78,12 +56,14 @@ def _slices(row_groups: list[int], most: int) -> Iterator[int]:
     yield held
 
 
-def read_arrow(name: str, path: Path, keys: Mapping[str, str | None], held: Held) -> Source:
-    with opened(path) as file:
-        is_stream = file.read(6) != b"ARROW1"
+def read_arrow(name: str, file: File, keys: Partition, budget: MemoryBudget) -> Source:
+    with opened(file) as start:
+        is_stream = start.read(6) != b"ARROW1"
     if is_stream:
-        return _arrow_stream(name, path, keys)
-    content = held.read(name, ZIPPED, path) if is_zipped(path) else path
+        return _arrow_stream(name, file, keys)
+    content = budget.read(name, PACKED, file) if is_compressed(file) else file
+    if isinstance(content, Remote):
+        return _remote(name, content, keys, pl.scan_ipc)
     source = scanned(name, pl.scan_ipc(content, glob=False), keys)
 
     def stream(places: Sequence[int]) -> Iterator[pl.DataFrame]:
@@ -107,7 +87,7 @@ def _batches(content: Path | bytes) -> int:
         return sys.maxsize
 
 
-def _arrow_stream(name: str, file: File, keys: Mapping[str, str | None]) -> Source:
+def _arrow_stream(name: str, file: File, keys: Partition) -> Source:
     def parts() -> Iterator[pl.LazyFrame]:
         import pyarrow as pa
 
@@ -125,3 +105,17 @@ def _arrow_stream(name: str, file: File, keys: Mapping[str, str | None]) -> Sour
         return in_parts(name, next(parts()).collect_schema(), keys, parts)
     except NotImplementedError as error:
         raise InputError(f"{name}: {error}.\nWrite it as an Arrow file, or as Parquet.") from None
+
+
+def _remote(name: str, file: Remote, keys: Partition, scanner: Any) -> Source:
+    """Polars fetches only the columns in use."""
+    with file.reaching():
+        scan = scanner(file.url, glob=False, storage_options=file.options or None)
+        source = scanned(name, scan, keys)
+        height = scan.select(pl.len()).collect().item()
+
+    def stream(places: Sequence[int]) -> Iterator[pl.DataFrame]:
+        with file.reaching():
+            yield from source.select(places).collect_batches()
+
+    return replace(source, stream=stream, count=lambda: height)

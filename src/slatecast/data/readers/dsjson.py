@@ -1,257 +1,353 @@
 """Vowpal Wabbit's dsjson: single actions, conditional slots and slates.
 
-The rules follow `parse_example_json.cc` and `parse_example_slates_json.cc` in Vowpal Wabbit.
+The rules follow `parse_example_json.cc` in Vowpal Wabbit, and the converter that writes these logs:
+`log_converter.cc` and `joined_event.h` in VowpalWabbit/reinforcement_learning.
 """
 
 import json
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from typing import Any
 
+import msgspec
 import polars as pl
 
-from slatecast.data.readers.events import check_depth, find_bad_line
-from slatecast.data.readers.files import File
-from slatecast.data.readers.held import Held
+from slatecast.data.readers.blocks import blocks
+from slatecast.data.readers.files import File, Partition
+from slatecast.data.readers.json_lines import bad_line, mended
+from slatecast.data.readers.limits import MemoryBudget
 from slatecast.data.readers.parts import streaming
-from slatecast.data.readers.source import Source, reading, scanned, selector
-from slatecast.data.readers.text import blocks
+from slatecast.data.readers.source import Source, scanned, selector
 from slatecast.errors import InputError
 
 _CONTEXT_EVENTS = 200
 _WEIGHT = "event_weight"
-_SINGLE, _CONDITIONAL, _SLATE = "a single action", "conditional slots", "a slate"
-_SLOTTED = pl.col("_outcomes").list.len().fill_null(0) > 0
-_TAKEN = pl.List(pl.Struct({"ActionTaken": pl.Boolean}))
-_COSTS = {"_label_cost": pl.Float64, "_original_label_cost": pl.Float64}
-_SLOT = pl.Struct({**_COSTS, "_a": pl.List(pl.Int64), "_p": pl.List(pl.Float64), "_o": _TAKEN})
-_EVENT = pl.Struct(
+_NULL = msgspec.Raw(b"null")
+#: What `_rows` gives for each slot. A single action has no `slot`, and a slate no `slot_cost`.
+_ROW = pl.Schema(
     {
-        **_COSTS,
-        **dict.fromkeys(["EventId", "Timestamp"], pl.String),
-        **dict.fromkeys(["_skipLearn", "DeferredAction"], pl.Boolean),
-        **dict.fromkeys(["_label_probability", "pdrop"], pl.Float64),
-        **dict.fromkeys(["_label_Action", "_labelIndex"], pl.Int64),
-        **dict.fromkeys(["a", "_ba"], pl.List(pl.Int64)),
-        "p": pl.List(pl.Float64),
-        "o": _TAKEN,
-        "_outcomes": pl.List(_SLOT),
-        "_label_ca": pl.Struct({"cost": pl.Float64}),
+        **dict.fromkeys(["line", "slot", "item", "baseline", "options"], pl.Int64),
+        **dict.fromkeys(["cost", "slot_cost", "original", "chance", "pdrop"], pl.Float64),
+        **dict.fromkeys(["request", "timestamp"], pl.String),
     }
 )
+
+
+class _Slot(msgspec.Struct, gc=False):
+    _label_cost: float | None = None
+    _original_label_cost: float | None = None
+    _a: tuple[int, ...] | int = ()
+    _p: tuple[float | None, ...] | float = ()
+    _o: msgspec.Raw = _NULL
+
+
+class _Event(msgspec.Struct, gc=False):
+    EventId: str | int | None = None
+    Timestamp: str | int | None = None
+    DeferredAction: bool | None = None
+    pdrop: float | None = None
+    a: tuple[int, ...] | None = None
+    p: tuple[float | None, ...] | None = None
+    o: msgspec.Raw = _NULL
+    c: msgspec.Raw = _NULL
+    _label_cost: float | None = None
+    _original_label_cost: float | None = None
+    _label_probability: float | None = None
+    _label_Action: int | None = None
+    _labelIndex: int | None = None
+    _label_ca: object = None
+    _skipLearn: bool | None = None
+    _outcomes: tuple[_Slot, ...] | None = None
+    _ba: tuple[int, ...] | None = None
+
+
+#: Not strict, as Vowpal Wabbit writes NaN in quotes.
+_decode = msgspec.json.Decoder(_Event, strict=False).decode
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw] | None).decode
+_Events = list[tuple[int, _Event]]
 
 
 @dataclass
 class _Survey:
     """What one pass over a file finds."""
 
-    kind: str = ""
     events: int = 0
     kept: int = 0
-    altered: int = 0
+    #: The first line of each kind of event: conditional, independent, apprentice or invalid.
+    first: dict[str, int] = field(default_factory=dict)
     #: How many rows each block has.
     heights: list[int] = field(default_factory=list)
-    #: Some of the events' weights: more than one if they differ.
-    weights: set[float] = field(default_factory=set)
+    #: Some of the events' drop rates: more than one if they differ.
+    rates: set[float] = field(default_factory=set)
     #: The rows of the first blocks. Later ones are decoded again.
     rows: list[pl.DataFrame] = field(default_factory=list)
-    schema: pl.Schema = field(default_factory=pl.Schema)
-    top: list[str] = field(default_factory=list)
+    #: Whether each shared feature is a number.
+    context: dict[str, bool] = field(default_factory=dict)
 
 
-def read(name: str, file: File, keys: Mapping[str, str | None], held: Held) -> Source:
-    with reading(name, explain := partial(find_bad_line, name, file)):
-        survey = _survey(name, file, held)
-        context = _context(survey.top)
-    survey.top.clear()
-    known = scanned(name, pl.LazyFrame(schema=survey.schema).drop("number"), keys)
+def read(name: str, file: File, keys: Partition, budget: MemoryBudget) -> Source:
+    survey = _survey(name, file, budget)
+    columns, context = _columns(name, survey), survey.context
+    known = scanned(name, pl.LazyFrame(schema=_ROW).select(**columns), keys)
     own = range(len(known.names))
 
-    def decoded(number: int, lines: pl.DataFrame) -> pl.DataFrame:
-        if number < len(survey.rows):
-            return survey.rows[number]
-        return _rows(name, _kept(name, lines), survey.kind)
+    def decoded(needs_events: bool) -> Iterator[tuple[pl.DataFrame, _Events]]:
+        if not needs_events and len(survey.rows) == len(survey.heights):
+            return ((rows, []) for rows in survey.rows)
+        return ((_rows(events), events) for events, _ in _blocks(name, file))
 
     def stream(places: Sequence[int]) -> Iterator[pl.DataFrame]:
         names = [[*known.names, *context][place] for place in places]
-        if names == [_WEIGHT] and len(survey.weights) == 1:  # every job asks, so spare it a pass
-            weight = min(survey.weights)
+        if names == [_WEIGHT] and len(survey.rates) == 1:  # every job asks, so spare it a pass
+            weight = 1 / (1 - min(survey.rates))
             yield from (pl.select(pl.repeat(weight, n).alias(_WEIGHT)) for n in survey.heights)
             return
-        wanted = [key for key in names if key in context]
-        is_kept = not wanted and len(survey.rows) == len(survey.heights)
-        for number, lines in enumerate(survey.rows if is_kept else _lines(name, file)):
-            if survey.heights[number]:
-                rows = decoded(number, lines)
-                owners = lines.get_column("number").search_sorted(rows.get_column("number"))
-                wide = scanned(name, rows.drop("number").lazy(), keys).select(own).collect()
-                features = (_feature(lines, key, *context[key])[owners] for key in wanted)
-                yield wide.with_columns(features).select(pl.selectors.by_name(names))
+        wanted = {key: context[key] for key in names if key in context}
+        for rows, events in decoded(bool(wanted)):
+            wide = scanned(name, rows.lazy().select(**columns), keys).select(own).collect()
+            if wanted:
+                wide = wide.hstack(_features(name, events, wanted)[rows["line"].rle_id()])
+            yield wide.select(pl.selectors.by_name(names))
 
     def locate(row: int) -> str:
         number = bisect_right([*accumulate(survey.heights)], row)
-        rows = decoded(number, next(islice(_lines(name, file), number, None)))
-        return f"line {rows.item(row - sum(survey.heights[:number]), 'number')}"
+        rows, _ = next(islice(decoded(False), number, None))
+        return f"line {rows.item(row - sum(survey.heights[:number]), 'line')}"
 
-    features = {key: dtype for key, (_, dtype) in context.items()}
-    empty = pl.LazyFrame(schema={**known.select(own).collect_schema(), **features})
+    types = {key: pl.Float64 if is_number else pl.String for key, is_number in context.items()}
+    empty = pl.LazyFrame(schema={**known.select(own).collect_schema(), **types})
     return replace(
         streaming(replace(known, select=selector(empty), inner=[*known.inner, *context]), stream),
         count=lambda: sum(survey.heights),
         locate=locate,
-        explain=explain,
         notes=_notes(name, survey),
-        meaning={_CONDITIONAL: "conditional", _SLATE: "independent"}.get(survey.kind),
+        meaning=next(
+            (kind for kind in ("conditional", "independent") if kind in survey.first), None
+        ),
         weight=_WEIGHT,
         outcomes={"original_reward": "a reward", "baseline": "a probability"},
     )
 
 
-def _survey(name: str, file: File, held: Held) -> _Survey:
+def _blocks(name: str, file: File) -> Iterator[tuple[_Events, int]]:
+    """For each block, the events that were shown, by line, and how many it has in all."""
+    number = 0
+    for block in blocks(name, file):
+        kept, count = [], 0
+        for line in block.splitlines():
+            number += 1
+            try:
+                event = _decode(line)
+            except msgspec.DecodeError:
+                # Checkpoint lines, which start with a bracket, lie between the events.
+                if (line := line.lstrip(b"\xef\xbb\xbf \t"))[:1] in b"[":
+                    continue
+                event = _decode_leniently(name, number, line)
+            count += 1
+            if event._label_ca is not None:
+                raise InputError(f"{name}, line {number}: continuous actions are not supported.")
+            if _was_shown(event):
+                kept.append((number, event))
+        yield kept, count
+
+
+def _decode_leniently(name: str, number: int, line: bytes) -> _Event:
+    try:
+        whole = msgspec.json.decode(line := mended(line))
+        is_skipped = isinstance(whole, dict) and whole.get("_skipLearn") is True
+        return _Event(_skipLearn=True) if is_skipped else _decode(line)
+    except msgspec.ValidationError as error:
+        raise InputError(
+            f"{name}, line {number} is not a dsjson event: {error}.\nMend or remove that line."
+        ) from None
+    except msgspec.DecodeError as error:
+        raise bad_line(name, number, error) from None
+
+
+def _was_shown(event: _Event) -> bool:
+    """Vowpal Wabbit learns from the same events."""
+    has_action = event._outcomes or event.a or event._label_Action is not None
+    if not has_action or event._skipLearn or event.pdrop == 1:
+        return False
+    if not event.DeferredAction:
+        return True
+    lists = map(msgspec.json.decode, [event.o, *(slot._o for slot in event._outcomes or ())])
+    return any(
+        each.get("ActionTaken") is True or each.get("DeferredAction") is False
+        for each in chain.from_iterable(o if isinstance(o, list) else [o] for o in lists)
+        if isinstance(each, dict)
+    )
+
+
+def _rows(events: _Events) -> pl.DataFrame:
+    """A row for each slot, with the columns of `_ROW`."""
+    rows: list[tuple[Any, ...]] = []
+    for line, event in events:
+        cost, original = event._label_cost, event._original_label_cost
+        shared = event.pdrop or 0.0, event.EventId, event.Timestamp
+        if not event._outcomes:
+            item, chance = _action(event)
+            options = len(event.a) if event.a else None
+            rows.append((line, None, item, 1, options, cost, None, original, chance, *shared))
+        for place, slot in enumerate(event._outcomes or ()):
+            baseline = event._ba[place] if event._ba and place < len(event._ba) else None
+            options = len(slot._a) if isinstance(slot._a, tuple) else None
+            own = slot._label_cost, slot._original_label_cost
+            costs = (cost, None, original) if own[0] is None else (None, *own)
+            rows.append(
+                (line, place, _first(slot._a), baseline, options, *costs, _first(slot._p), *shared)
+            )
+    columns = zip(*rows, strict=True) if rows else [()] * len(_ROW)
+    return pl.DataFrame(dict(zip(_ROW, columns, strict=True)), _ROW, strict=False)
+
+
+def _first(values: Any) -> Any:
+    return (values[0] if values else None) if isinstance(values, tuple) else values
+
+
+def _action(event: _Event) -> tuple[int, float | None]:
+    """A single action, counted from 1, and the chance that the logger chose it."""
+    actions, chances, label = event.a or (), event.p or (), event._label_probability
+    item = event._label_Action
+    if item is None:
+        item = actions[0] if event._labelIndex is None else event._labelIndex + 1
+    place = actions.index(item) if item in actions else len(chances)
+    chance = chances[place] if place < len(chances) else None
+    # The converter multiplies the label by the chance of not being dropped, so `p` decides.
+    # Where they agree to the six decimals of `p`, the label has more digits.
+    if chance is None or (label is not None and abs(label - chance) < 1e-6):
+        return item, label
+    return item, chance
+
+
+def _survey(name: str, file: File, budget: MemoryBudget) -> _Survey:
     found = _Survey()
-    for lines in _lines(name, file, check=True):
-        found.top.extend(lines.get_column("line").head(_CONTEXT_EVENTS - len(found.top)))
-        rows = kept = _kept(name, lines)
-        if kept.height:
-            found.kind = _one_kind(name, kept, found.kind)
-            rows = _rows(name, kept, found.kind)
-            found.altered += int((rows[_reward(found.kind)] != rows["original_reward"]).sum())
-            found.weights.update(rows.get_column(_WEIGHT).unique().head(2))
-            found.schema = rows.schema
-        found.events += lines.height
-        found.kept += kept.height
+    cost = pl.coalesce("slot_cost", "cost")
+    is_slot, is_altered = pl.col("slot").is_not_null(), cost != pl.col("original")
+    # An apprentice has one default cost for every action but the baseline's, whatever users did.
+    is_other = (pl.col("item") != pl.col("baseline")) & pl.col("original").is_not_null()
+    others: dict[float, int] = {}
+    kinds = {
+        "conditional": pl.col("slot_cost").is_not_null(),
+        "independent": is_slot & pl.col("slot_cost").is_null().all().over("line"),
+        "apprentice": is_altered,
+        "invalid": ~pl.col("pdrop").is_between(0, 1),
+    }
+    for events, count in _blocks(name, file):
+        for _, event in events[: max(_CONTEXT_EVENTS - found.kept, 0)]:
+            for key, value in _context(event).items():
+                is_number = type(value) is float or (type(value) is int and abs(value) < 2**53)
+                found.context[key] = is_number and found.context.get(key, True)
+        rows = _rows(events)
+        lines = rows.select(**{k: pl.col("line").filter(is_).min() for k, is_ in kinds.items()})
+        found.first = {k: n for k, n in lines.row(0, named=True).items() if n} | found.first
+        costs = rows.filter(is_other).group_by(cost, maintain_order=True).agg(pl.min("line"))
+        others = dict(costs.head(2).rows()) | others if len(others) < 2 else others
+        found.events, found.kept = found.events + count, found.kept + len(events)
+        found.rates.update(rows["pdrop"].unique().head(2))
         found.heights.append(rows.height)
-        if held.has_room(int(rows.estimated_size())):
+        if budget.has_room(int(rows.estimated_size())):
             found.rows.append(rows)
-    if not found.kind:
+    if "apprentice" in found.first and len(others) > 1:
+        one, other, *_ = sorted(others.values())
+        raise InputError(
+            f"{name}: line {found.first['apprentice']} is in apprentice mode, where all actions "
+            f"but the baseline's cost the same. On lines {one} and {other} they do not, so the "
+            "mode changes.\nPut the events of each mode in a file of their own."
+        )
+    _check(name, found)
+    return found
+
+
+def _check(name: str, found: _Survey) -> None:
+    first = found.first
+    if not found.kept:
         raise InputError(
             f"{name} has no dsjson event to learn from, in {found.events:,} lines.\n"
             "An event has actions, in 'a' or '_outcomes', and is not marked _skipLearn."
         )
-    return found
-
-
-def _lines(name: str, file: File, check: bool = False) -> Iterator[pl.DataFrame]:
-    """Each event's `line`, and its `number` in the file."""
-    number = 1
-    for block in blocks(name, file):
-        if check:
-            check_depth(name, block)
-        lines = pl.read_lines(block).select(
-            pl.col("line").str.strip_chars_start("\ufeff "),
-            number=pl.int_range(number, number + pl.len().cast(pl.Int64)),
+    if "invalid" in first:
+        raise InputError(f"{name}, line {first['invalid']}: pdrop must be from 0 to 1.")
+    if "conditional" in first and "independent" in first:
+        raise InputError(
+            f"{name}: line {first['conditional']} has a cost for each slot, and line "
+            f"{first['independent']} one for the slate.\nPut each kind in a file of its own."
         )
-        number += lines.height
-        # Checkpoint lines, which start with a bracket, lie between the events.
-        yield lines.filter(~pl.col("line").str.contains(r"^(\[|\s*$)"))
 
 
-def _kept(name: str, lines: pl.DataFrame) -> pl.DataFrame:
-    """The events that Vowpal Wabbit would learn from."""
-
-    def taken(outcomes: pl.Expr) -> pl.Expr:
-        return outcomes.list.eval(pl.element().struct[0]).list.any().fill_null(False)
-
-    events = lines.select("number", pl.col("line").str.json_decode(_EVENT)).unnest("line")
-    _refuse(name, events, pl.col("_label_ca").is_not_null(), "continuous actions are not supported")
-    acted = _SLOTTED | pl.coalesce(pl.col("a").list.first(), "_label_Action").is_not_null()
-    in_a_slot = pl.col("_outcomes").list.eval(taken(pl.element().struct["_o"])).list.any()
-    never_shown = pl.col("DeferredAction") & ~taken(pl.col("o")) & ~in_a_slot.fill_null(False)
-    kept = events.filter(acted & ~(pl.col("_skipLearn") | never_shown).fill_null(False))
-    in_range = pl.col("pdrop").is_between(0, 1, "left")
-    _refuse(name, kept, ~in_range, "pdrop must be from 0 to below 1")
-    return kept
-
-
-def _one_kind(name: str, kept: pl.DataFrame, earlier: str) -> str:
-    slot_costs = pl.col("_outcomes").list.eval(pl.element().struct["_label_cost"].is_not_null())
-    kind = pl.when(~_SLOTTED).then(pl.lit(_SINGLE)).when(slot_costs.list.any())
-    kinds = kept.select(kind.then(pl.lit(_CONDITIONAL)).otherwise(pl.lit(_SLATE))).to_series()
-    first: str = earlier or kinds[0]
-    _refuse(name, kept, pl.lit(kinds) != first, f"unlike the first event, this is not {first}")
-    return first
-
-
-def _refuse(name: str, events: pl.DataFrame, where: pl.Expr, problem: str) -> None:
-    if (found := events.filter(where)).height:
-        raise InputError(f"{name}, line {found.item(0, 'number')}: {problem}.")
-
-
-def _reward(kind: str) -> str:
-    return "slate_reward" if kind == _SLATE else "reward"
-
-
-def _rows(name: str, kept: pl.DataFrame, kind: str) -> pl.DataFrame:
-    """A row for each slot."""
-    cost, original = pl.col("_label_cost"), pl.col("_original_label_cost")
-    if kind == _SINGLE:
-        # `a` is in the order shown and counts from 1. `_labelIndex` counts from 0.
-        options, baseline = pl.col("a"), pl.lit(1)
-        item = pl.coalesce("_label_Action", pl.col("_labelIndex") + 1, options.list.first())
-        chance = pl.coalesce("_label_probability", pl.col("p").list.first())
-        kept = kept.with_columns(slot=0)
-    else:
-        slots = pl.int_ranges(pl.col("_outcomes").list.len())
-        kept = kept.with_columns(slot=slots).explode("slot", "_outcomes")
-        own = pl.col("_outcomes").struct
-        options, baseline = own["_a"], pl.col("_ba").list.get(pl.col("slot"), null_on_oob=True)
-        item, chance = options.list.first(), own["_p"].list.first()
-        if kind == _CONDITIONAL:
-            cost, original = own["_label_cost"], own["_original_label_cost"]
-    rows = kept.select(
-        "number",
-        request=pl.coalesce("EventId", pl.format("{}:{}", pl.lit(name), "number")),
-        slot="slot",
-        item=item,
-        **{_reward(kind): 0 - cost, "original_reward": 0 - pl.coalesce(original, cost)},
-        propensity=chance,
-        uniform=1 / options.list.len(),
-        baseline=(item == baseline).cast(pl.Float64),
-        timestamp="Timestamp",
-        event_weight=1 / (1 - pl.col("pdrop").fill_null(0)),
-    )
-    return rows.drop("slot") if kind == _SINGLE else rows
+def _columns(name: str, survey: _Survey) -> dict[str, pl.Expr]:
+    """The log's columns, from those of `_ROW`."""
+    is_slate = "independent" in survey.first
+    has_slots = is_slate or "conditional" in survey.first
+    # Beside events with slots, a single action is a slate of one, and its items count from 0 too.
+    shift = pl.col("slot").is_null().cast(pl.Int64) * has_slots
+    item, baseline, chance = pl.col("item") - shift, pl.col("baseline") - shift, pl.col("chance")
+    cost = pl.when(pl.col("slot").is_null() | is_slate).then("cost").otherwise("slot_cost")
+    original = pl.coalesce("original", cost)
+    if "apprentice" in survey.first:  # the logged action was never shown: the baseline was
+        item, chance, cost = baseline, pl.lit(1.0), original
+    return {
+        "request": pl.coalesce("request", pl.format("{}:{}", pl.lit(name), "line")),
+        **({"slot": pl.col("slot").fill_null(0)} if has_slots else {}),
+        "item": item,
+        "slate_reward" if is_slate else "reward": 0 - cost,
+        "original_reward": 0 - original,
+        "propensity": chance,
+        "uniform": 1 / pl.col("options"),
+        "baseline": (item == baseline).cast(pl.Float64),
+        "timestamp": pl.col("timestamp"),
+        _WEIGHT: 1 / (1 - pl.col("pdrop")),
+    }
 
 
 def _notes(name: str, survey: _Survey) -> dict[str, str]:
     notes = {}
     if skipped := survey.events - survey.kept:
         notes["skipped-events"] = (
-            f"{name}: {skipped:,} of {survey.events:,} events are left out, as in Vowpal "
-            "Wabbit. They have no action, are marked _skipLearn, or were deferred and never shown."
+            f"{name}: {skipped:,} of {survey.events:,} events are left out, as in Vowpal Wabbit. "
+            "They have no action, _skipLearn or a pdrop of 1, or were deferred and never shown."
         )
-    if altered := survey.altered:
+    if line := survey.first.get("apprentice"):
         notes["altered-rewards"] = (
-            f"{name}: _label_cost differs from _original_label_cost on {altered:,} rows, as in "
-            "apprentice mode, which rewards copying the baseline. For what users did, pass "
-            f"--{_reward(survey.kind).replace('_', '-')} original_reward."
+            f"{name} is in apprentice mode: _label_cost differs from _original_label_cost, first "
+            f"on line {line}. Users were always shown the baseline, so it is read as the logger, "
+            "with what users did as its reward. Only the baseline can be valued."
         )
     return notes
 
 
-def _feature(lines: pl.DataFrame, key: str, steps: Sequence[str], leaf: Any) -> pl.Series:
-    dtype = reduce(lambda inner, step: pl.Struct({step: inner}), reversed(steps), leaf)
-    value = pl.col("line").str.json_decode(dtype)
-    for _ in steps:
-        value = value.struct[0]
-    return lines.select(value.alias(key)).to_series()
+def _context(event: _Event) -> dict[str, Any]:
+    """An event's shared features, as `c.namespace.feature`."""
 
-
-def _context(lines: Sequence[str]) -> dict[str, tuple[tuple[str, ...], Any]]:
-    """The shared features of these events, as `c.namespace.feature`: each one's path and type."""
-
-    def leaves(value: Any, steps: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    def leaves(path: str, value: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(value, dict):
             for key, inner in value.items():
-                yield from () if key.startswith("_") else leaves(inner, (*steps, key))
+                yield from () if key.startswith("_") else leaves(f"{path}.{key}", inner)
         elif isinstance(value, str | int | float):
-            is_number = type(value) is float or (type(value) is int and abs(value) < 2**53)
-            yield steps, pl.Float64 if is_number else pl.String
+            yield path, value
 
-    found = (leaf for line in lines for leaf in leaves(json.loads(line).get("c"), ("c",)))
-    # Text comes last, so it wins for a feature that has both.
-    ordered = sorted(found, key=lambda leaf: leaf[1] == pl.String)
-    return {".".join(steps): (steps, dtype) for steps, dtype in ordered}
+    with suppress(msgspec.ValidationError):  # `c` is no object
+        members = (_members(event.c) or {}).items()
+        shared = {key: msgspec.json.decode(raw) for key, raw in members if not key.startswith("_")}
+        return dict(leaves("c", shared))
+    return {}
+
+
+def _features(name: str, events: _Events, wanted: Mapping[str, bool]) -> pl.DataFrame:
+    """A row for each event. `wanted` says whether each feature is a number."""
+    contexts, columns = [_context(event) for _, event in events], []
+    for key, is_number in wanted.items():
+        values = [context.get(key) for context in contexts]
+        texts = [v if v is None or isinstance(v, str) else json.dumps(v) for v in values]
+        text = pl.Series(key, texts, pl.String)
+        column = text.cast(pl.Float64, strict=False) if is_number else text
+        if (wrong := (column.is_null() & text.is_not_null()).arg_true()).len():
+            raise InputError(
+                f"{name}, line {events[wrong[0]][0]}: {key} is {text[wrong[0]]!r}, but a number "
+                "in the first events.\nWrite it as text in all of them, or as a number."
+            )
+        columns.append(column)
+    return pl.DataFrame(columns)

@@ -2,28 +2,29 @@
 
 import io
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 import fastexcel
 import polars as pl
 
 from slatecast.data.names import TOP_ROWS, header_row
-from slatecast.data.readers.held import BOOKS, Held
+from slatecast.data.readers.files import File, Partition
+from slatecast.data.readers.limits import BOOKS, MemoryBudget
 from slatecast.data.readers.source import Source, scanned
 from slatecast.errors import InputError, listed
 
 
 def read(
-    name: str, path: Path, keys: Mapping[str, str | None], names: Collection[str], held: Held
+    name: str, file: File, keys: Partition, names: Collection[str], budget: MemoryBudget
 ) -> Source:
     """The sheet that names most of the job's columns."""
-    content = held.read(name, BOOKS, path)
+    content = budget.read(name, BOOKS, file)
     with suppress(zipfile.BadZipFile):  # .xls is not zipped
         parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
-        held.add(name, BOOKS, sum(part.file_size for part in parts) - len(content))
+        budget.add(name, BOOKS, sum(part.file_size for part in parts) - len(content))
     try:
         book = fastexcel.read_excel(content)
         tops = {
@@ -46,7 +47,8 @@ def read(
                 "Save each as a file of its own."
             )
         above = headers[sheets[0]][0]
-        rows = book.load_sheet(sheets[0], header_row=above, schema_sample_rows=None).to_polars()
+        load = partial(book.load_sheet, sheets[0], header_row=above, schema_sample_rows=None)
+        rows = _unrounded(load().to_polars(), lambda: load(dtypes="float").to_polars())
     except fastexcel.FastExcelError as error:
         raise ValueError(error) from None
     # fastexcel would call a second `reward` column `reward_1`, and hide the clash.
@@ -59,3 +61,17 @@ def read(
     return replace(
         scanned(name, rows.lazy(), keys), locate=lambda row: f"row {numbers[row] + above + 2}"
     )
+
+
+def _unrounded(rows: pl.DataFrame, as_numbers: Callable[[], pl.DataFrame]) -> pl.DataFrame:
+    """In a column that also has text, fastexcel writes numbers with only nine decimals."""
+    rounded = rows.select(pl.col(pl.String).cast(pl.Float64, strict=False))
+    if not (mixed := [column for column in rounded if column.count()]):
+        return rows
+    exact = as_numbers()
+
+    def restored(column: pl.Series) -> pl.Series:
+        differs = (exact[column.name] != column).fill_null(False)
+        return exact[column.name].cast(pl.String).zip_with(differs, rows[column.name])
+
+    return rows.with_columns(map(restored, mixed))

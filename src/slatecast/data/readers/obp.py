@@ -10,7 +10,12 @@ from numpy.typing import NDArray
 
 from slatecast.errors import InputError, listed
 
-_PSCORES = {"joint": "pscore", "prefix": "pscore_cascade", "marginal": "pscore_item_position"}
+_PSCORES = {
+    "joint": "pscore",
+    "prefix": "pscore_cascade",
+    "marginal": "pscore_item_position",
+    "independent": "pscore_item_position",
+}
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,11 @@ def convert(feedback: Mapping[str, Any], policies: Any, meaning: str | None) -> 
         log |= {"request": array("slate_id"), "slot": positions}
         # The context has a row for each slate.
         owners, pscore = np.unique(log["request"], return_inverse=True)[1], first(_PSCORES[meaning])
+        if not pscore and (others := [kind for kind, key in _PSCORES.items() if first(key)]):
+            raise InputError(
+                f"The feedback has no {_PSCORES[meaning]!r}, which {meaning!r} propensities need.\n"
+                f"Add it, or pass one of {listed(others)}, with policies' arrays to match."
+            )
     else:
         # Each round stands alone, so its position is only a feature. A pooled log has `_avg`.
         log |= {"request": (owners := np.arange(rows)), "place": positions}
@@ -101,4 +111,6 @@ def _candidates(
     return table.with_columns(
         pl.lit(pl.Series(values)).gather(pl.col("item")).alias(f"a_{number}")
         for number, values in enumerate(np.asarray(features).T)
+        # A feature that one action alone has, as in obp's identity matrix, only repeats its id.
+        if np.count_nonzero(values) > 1
     )

@@ -9,7 +9,7 @@ import pandas as pd
 import polars as pl
 
 from slatecast.data.names import fold
-from slatecast.data.readers.source import Source
+from slatecast.data.readers.source import Source, in_utc
 from slatecast.errors import InputError
 
 _LISTS = (list, tuple, np.ndarray)
@@ -40,7 +40,7 @@ def read(label: str, frame: Any) -> Source:
 
     def select(places: Sequence[int]) -> pl.LazyFrame:
         converted.update({place: column(place) for place in places if place not in converted})
-        return pl.DataFrame([converted[place] for place in places]).lazy()
+        return in_utc(pl.DataFrame([converted[place] for place in places]).lazy())
 
     firsts = zip(names, frame.iloc[0], strict=True) if len(frame) else ()
     lists = frozenset(fold(name) for name, value in firsts if isinstance(value, _LISTS))

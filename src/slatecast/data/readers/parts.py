@@ -1,7 +1,4 @@
-"""A source that is read a part at a time.
-
-Polars' own scans of text and Arrow map the whole file, so their memory would grow with it.
-"""
+"""A source that is read a part at a time, so that its memory does not grow with the file."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor

@@ -1,7 +1,10 @@
 """One file or frame, whatever its format."""
 
-import csv
+import lzma
+import os
+import re
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -21,6 +24,16 @@ _SLICE_CELLS = 5_000_000
 _LIST_CELLS = 16
 #: How many of a row's first cells an error shows.
 _SHOWN = 8
+#: How deep a value may be nested.
+DEEPEST = 64
+_FAILURES = (
+    *(pl.exceptions.PolarsError, pl.exceptions.PanicException, zlib.error, lzma.LZMAError),
+    *(OSError, EOFError, ValueError, TypeError),
+)
+_UNFINISHED = re.compile("PAR1|footer|truncated|expected to (be able to )?read", re.IGNORECASE)
+
+# Otherwise Polars cannot open a file that has a time at +05:30, even in a column that is not used.
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
 @dataclass(frozen=True)
@@ -142,24 +155,44 @@ def reading(name: str, explain: Callable[[], None] | None = None) -> Iterator[No
         raise InputError(
             f"{name} is not UTF-8 text.\nSave it as UTF-8: in a spreadsheet, as 'CSV UTF-8'."
         ) from None
-    except (
-        pl.exceptions.PolarsError,
-        pl.exceptions.PanicException,
-        OSError,
-        EOFError,
-        zlib.error,
-        ValueError,
-        TypeError,
-        csv.Error,
-    ) as error:
+    except RecursionError:
+        raise InputError(
+            f"{name} has a value nested more than {DEEPEST} deep, the most allowed.\n"
+            "Export only the keys that the job needs."
+        ) from None
+    except _FAILURES as error:
         if explain:
             with reading(name):
                 explain()
-        cause = printable(redacted(str(error)).strip().partition("\n")[0][:200])
-        cause = cause.replace("InternalError(TapeError)", "it is not valid JSON")
-        raise InputError(
-            f"{name} cannot be read: {cause}.\nIf it is truncated or damaged, export it again."
-        ) from None
+        cause = first_line(error)
+        if isinstance(error, PermissionError):
+            remedy = "Check your access to it."
+        elif isinstance(error, EOFError) or _UNFINISHED.search(cause):
+            remedy = "It is truncated, or in another format. Export it again, or pass --format."
+        else:
+            remedy = "Check its format, or export only the columns that the job needs, as Parquet."
+        raise InputError(f"{name} cannot be read: {cause}.\n{remedy}") from None
+
+
+def first_line(error: BaseException) -> str:
+    return printable(redacted(str(error)).strip().partition("\n")[0][:200].rstrip("."))
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """Repeats are marked as Polars marks them in a CSV header."""
+    seen = Counter[str]()
+    marked = []
+    for name in names:
+        marked.append(f"{name}_duplicated_{seen[name] - 1}" if seen[name] else name)
+        seen[name] += 1
+    return marked
+
+
+def in_utc(scan: pl.LazyFrame) -> pl.LazyFrame:
+    """Times at an offset such as +05:30 as the same moments in UTC, which Polars can work with."""
+    zones = (getattr(dtype, "time_zone", None) or "" for dtype in scan.collect_schema().dtypes())
+    offset = [place for place, zone in enumerate(zones) if zone.startswith(("+", "-"))]
+    return scan.with_columns(pl.nth(offset).dt.convert_time_zone("UTC")) if offset else scan
 
 
 def scanned(name: str, scan: pl.LazyFrame, keys: Mapping[str, str | None] = {}) -> Source:
@@ -173,7 +206,7 @@ def scanned(name: str, scan: pl.LazyFrame, keys: Mapping[str, str | None] = {}) 
             bare = key.removeprefix(f"{column}.")
             found[bare if dtype == pl.List and fold(bare) not in {*taken, *found} else key] = value
     inner = {key: value for key, value in found.items() if fold(key) not in taken}
-    wide = scan.with_columns(**inner) if inner else scan
+    wide = in_utc(scan.with_columns(**inner) if inner else scan)
     lists = (c for c, dtype in wide.collect_schema().items() if dtype in (pl.List, pl.Array))
     return Source(
         name, schema.names(), selector(wide), inner=list(inner), lists=frozenset(map(fold, lists))

@@ -16,7 +16,7 @@ from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
 from slatecast.data.log import Log
 from slatecast.data.ordering import Group
-from slatecast.data.readers.formats import named_format
+from slatecast.data.readers.files import named_format
 from slatecast.data.table import Table
 from slatecast.engines.local import BATCH_ROWS
 from slatecast.engines.spark.cluster import Spark, frame_of

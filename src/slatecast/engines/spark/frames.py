@@ -1,6 +1,5 @@
 """A Spark DataFrame as a source of rows, on the driver and on executors."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -12,7 +11,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 
 from slatecast.data.chunks import coalesce
-from slatecast.data.readers.source import TRACE, Source, reading, scanned
+from slatecast.data.readers.source import TRACE, Source, distinct, reading, scanned
 from slatecast.data.stream import CHUNK_ROWS
 from slatecast.engines.spark.session import explained
 from slatecast.errors import InputError
@@ -45,7 +44,7 @@ class Frame:
             # By place, since a name may hold dots or backticks, or come twice.
             self.data = data.toDF(*(f"c{place}" for place in range(len(data.columns))))
             self.empty = pl.DataFrame(self.data.limit(0).toArrow())
-        self.empty.columns = _distinct(data.columns)
+        self.empty.columns = distinct(data.columns)
         self.feed: Callable[[list[int]], Iterable[pa.RecordBatch]] | None = None
         self._traces: list[Column] = []
         self._pinned = False
@@ -162,13 +161,3 @@ def fetched(data: DataFrame) -> Iterator[pa.RecordBatch]:
 
     for (rows,) in data.mapInArrow(encode, "rows binary").toLocalIterator():
         yield from pa.ipc.open_stream(rows)
-
-
-def _distinct(names: Sequence[str]) -> list[str]:
-    """Repeats are marked as Polars marks them in a CSV header."""
-    seen = Counter[str]()
-    marked = []
-    for name in names:
-        marked.append(f"{name}_duplicated_{seen[name]}" if seen[name] else name)
-        seen[name] += 1
-    return marked

@@ -4,14 +4,18 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import suppress
+from itertools import accumulate
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote
 
 from slatecast.data.names import fold
-from slatecast.data.readers.formats import Data, given_twice, named_format, partition_value
+from slatecast.data.readers.files import named_format, partitions
+from slatecast.data.readers.formats import Data
+from slatecast.data.readers.lake import given_twice
 from slatecast.data.readers.source import Source
-from slatecast.engines.spark.session import explained
+from slatecast.engines.spark.session import check_version, explained
 from slatecast.errors import printable
 from slatecast.urls import is_url, redacted
 
@@ -22,6 +26,7 @@ _REMEDY = (
     "Spark reads it as Parquet, with its own connectors and credentials: for S3, that is usually "
     "s3a://. Name any other format with --format."
 )
+_TABLE_FILES = "{_delta_log/*.json,.hoodie/*.properties,metadata/*.metadata.json}"
 
 
 def is_frame(data: Data) -> bool:
@@ -34,51 +39,67 @@ def spark_sources(
 ) -> list[Source] | None:
     """None for an input that Slatecast's own readers take."""
     paths = data if isinstance(data, list | tuple) else [data]
-    if session and paths and all(map(is_url, paths)):
-        if any(not _is_parquet(path, file_format) for path in paths):
-            return None
+    if session and paths and all(is_url(path) and _is_parquet(path, file_format) for path in paths):
         label = printable(", ".join(map(redacted, paths)))
         with explained(f"{label} cannot be read", _REMEDY):
             data = _parquet(session, paths)
     if not is_frame(data):
         return None
+    check_version()
     from slatecast.engines.spark.frames import Frame
 
     return [Frame(label, data).source()]
 
 
-def _parquet(session: "SparkSession", urls: Sequence[str]) -> "DataFrame":
-    """The files and partition columns that the local engine would find.
+def _parquet(session: "SparkSession", urls: Sequence[str]) -> "DataFrame | None":
+    """The files and partition columns that the local engine would find. None for a lake table.
 
     Spark's own discovery skips subfolders, reads a file as often as it is named, and takes the
     columns from one file.
     """
     from pyspark.sql import functions as sql
 
-    reader = session.read.options(recursiveFileLookup=True, mergeSchema=True)
-    data = reader.parquet(*urls)
-    each = [reader.parquet(url) for url in urls] if len(urls) > 1 else [data]
-    files = Counter(file for one in each for file in one.inputFiles())
+    lister = session.read.format("binaryFile").option("recursiveFileLookup", True)
+    files = Counter(file for url in urls for file in lister.load(url).inputFiles())
     if twice := [file for file, times in files.items() if times > 1]:
         raise given_twice(min(twice))
-    folders = {name for file in files for name in urlsplit(file).path.split("/")[:-1]}
-    found: dict[str, dict[str, str | None]] = {}
-    for key, equals, text in sorted(name.partition("=") for name in folders):
-        if key and equals and fold(unquote(key)) not in map(fold, data.columns):
-            # Hive escapes a value in its folder's name, and the URL escapes that.
-            value = partition_value(unquote(text))
-            found.setdefault(key, {}).update({text: value} if value != text else {})
-    columns = {}
-    for key, escaped in found.items():
-        path = data.metadataColumn("_metadata")["file_path"]
-        raw = column = sql.regexp_extract(path, f"/{re.escape(key)}=([^/]*)/", 1)
+    folders = sorted({file.rpartition("/")[0] for file in files})
+    if _is_in_table(session, folders):
+        return None
+    data = session.read.options(recursiveFileLookup=True, mergeSchema=True).parquet(*urls)
+    found = partitions([PurePosixPath(unquote(folder), "rows") for folder in folders], ())
+    keys = {key for each in found for key in each if fold(key) not in map(fold, data.columns)}
+    if not keys:  # Spark Connect refuses to add no columns
+        return data
+    path, columns = data.metadataColumn("_metadata")["file_path"], {}
+    for key in sorted(keys):
+        pattern = f".*/{re.escape(quote(key))}=([^/]*)/"
+        texts = (re.match(pattern, f"{folder}/") for folder in folders)
+        # Hive escapes a value in its folder's name, and the URL escapes that.
+        escaped = {
+            t[1]: each[key] for t, each in zip(texts, found, strict=True) if t and t[1] != each[key]
+        }
+        columns[key] = raw = sql.regexp_extract(path, pattern, 1)
         if escaped:
-            pairs = sql.create_map(
-                *(sql.lit(each).cast("string") for pair in escaped.items() for each in pair)
-            )
-            column = sql.when(raw.isin(*escaped), sql.try_element_at(pairs, raw)).otherwise(raw)
-        columns[unquote(key)] = column
+            pairs = (sql.lit(each).cast("string") for pair in escaped.items() for each in pair)
+            value = sql.try_element_at(sql.create_map(*pairs), raw)
+            columns[key] = sql.when(raw.isin(*escaped), value).otherwise(raw)
     return data.withColumns(columns)
+
+
+def _is_in_table(session: "SparkSession", folders: Sequence[str]) -> bool:
+    """Spark looks, since it may reach a store that Slatecast cannot."""
+    from py4j.protocol import Py4JError  # type: ignore[import-untyped]
+    from pyspark.errors import PySparkException
+
+    above = {top for each in folders for top in accumulate(each.split("/"), "{}/{}".format)}
+    # A table is a folder, and not a partition of one.
+    for folder in sorted(f for f in above if f.count("/") > 1 and not re.search("(/|=[^/]*)$", f)):
+        escaped = re.sub(r"[][{}*?\\]", r"\\\g<0>", unquote(folder))
+        with suppress(PySparkException, Py4JError):  # none there, or no right to look
+            if session.read.format("binaryFile").load(f"{escaped}/{_TABLE_FILES}").inputFiles():
+                return True
+    return False
 
 
 def _is_parquet(url: str, file_format: str | None) -> bool:

@@ -34,6 +34,7 @@ def session() -> "SparkSession":
             f"The Spark engine needs {missing[0]}, which is not installed.\n"
             "Install Slatecast with its spark extra: in a clone, pip install '.[spark]'."
         )
+    check_version()
     from pyspark.errors import PySparkRuntimeError
     from pyspark.sql import SparkSession
 
@@ -63,6 +64,17 @@ def session() -> "SparkSession":
             return builder.master("local[*]").config(map=settings).getOrCreate()
         except PySparkRuntimeError:
             raise InputError(_NO_JAVA) from None
+
+
+def check_version() -> None:
+    """Spark 3 has no `DataFrame.toArrow`."""
+    import pyspark
+
+    if int(pyspark.__version__.partition(".")[0]) < 4:
+        raise InputError(
+            f"Slatecast needs PySpark 4.0 or later, and this is {pyspark.__version__}.\n"
+            "Upgrade it, or write the log as Parquet and give its path to the local engine."
+        )
 
 
 def _is_not_an_interrupt(record: logging.LogRecord) -> bool:

@@ -5,19 +5,19 @@ from collections import Counter
 from slatecast.data.readers.files import File, opened
 from slatecast.errors import InputError
 
-ARRAYS, BOOKS, ZIPPED = "JSON arrays", "workbooks", "gzipped Parquet or Arrow files"
-#: The most bytes of each, unzipped, in one table.
-LIMITS = {ARRAYS: 128 << 20, BOOKS: 512 << 20, ZIPPED: 512 << 20}
+ARRAYS, BOOKS, PACKED = "JSON arrays", "workbooks", "compressed Parquet or Arrow files"
+#: The most bytes of each, decompressed, in one table.
+LIMITS = {ARRAYS: 128 << 20, BOOKS: 512 << 20, PACKED: 512 << 20}
 #: Rows that are slow to decode are kept while a table's take no more.
 _SPARE = 64 << 20
 _REMEDIES = {
     ARRAYS: "Write an object a line, or use Parquet.",
     BOOKS: "Save it as CSV or Parquet.",
-    ZIPPED: "Unzip it first.",
+    PACKED: "Decompress it first.",
 }
 
 
-class Held:
+class MemoryBudget:
     """How much the files of one table hold in memory."""
 
     def __init__(self) -> None:
@@ -28,7 +28,7 @@ class Held:
         if self._bytes[kind] > LIMITS[kind]:
             raise InputError(
                 f"{name}: {kind} are read whole, and a table may have {LIMITS[kind] >> 20} MiB "
-                f"of them when unzipped.\n{_REMEDIES[kind]}"
+                f"of them when decompressed.\n{_REMEDIES[kind]}"
             )
 
     def has_room(self, size: int) -> bool:

@@ -1,4 +1,4 @@
-"""Vowpal Wabbit's and Open Bandit Pipeline's inputs."""
+"""Vowpal Wabbit's logs."""
 
 import json
 
@@ -85,10 +85,59 @@ def test_events_that_were_not_shown_are_counted_and_left_out(run):
     assert "3 of 5 events" in result.warnings[0].message
 
 
-def test_apprentice_mode_is_pointed_out(run):
-    events = [action(0, 0, _original_label_cost=-5)]
-    assert run(events).warnings[0].code == "altered-rewards"
-    assert run(events, reward="original_reward").logged.value == 5
+@pytest.mark.parametrize("default", [0, 1])
+def test_an_apprentice_showed_the_baseline(run, default):
+    def event(number):
+        shown, cost = number % 3 + 1, [-1, -1, 0, default][number % 4]
+        return action(number, cost if shown == 1 else default, shown, _original_label_cost=cost)
+
+    result = run([*map(event, range(240))], ["baseline", "uniform"])
+    assert "Only the baseline can be valued" in result.warnings[0].message
+    assert result.estimates[0].value == result.logged.value == pytest.approx((2 - default) / 4)
+    assert result.decision.verdicts["uniform"] == "unsupported"
+
+
+def test_a_log_that_leaves_apprentice_mode(run):
+    events = [action(0, 0, _original_label_cost=-5), action(1, -3, _original_label_cost=-3)]
+    with pytest.raises(sc.InputError, match=r"lines 2 and 3 .* the mode changes"):
+        run(events)
+
+
+@pytest.mark.parametrize("more", [{"pdrop": 0.5}, {}, {"a": [1, 2, 3], "p": [0.375, 0.25, 0.375]}])
+def test_a_drop_rate_in_the_label_is_no_part_of_the_propensity(run, more):
+    events = [action(0, _label_probability=0.125, **more)]
+    assert values(run(events))["ips"] == pytest.approx(4 / 3)
+
+
+@pytest.mark.parametrize("mark", [{"DeferredAction": False}, {"ActionTaken": True}])
+def test_a_deferred_event_that_was_activated(run, mark):
+    slot = {"_label_cost": -1, "_a": [0, 1], "_p": [0.5, 0.5]}
+    seen = [[2.0, mark], [1, "x", None, {"v": 1}], 3]
+    events = [{"DeferredAction": True, "_outcomes": [slot | {"_o": each}]} for each in seen]
+    assert run(events).requests == 1
+    assert (
+        run([action(n, DeferredAction=True, o=each) for n, each in enumerate(seen)]).requests == 1
+    )
+
+
+def test_what_is_not_used_is_not_checked(run):
+    nan = float("nan")
+    events = [
+        action(0, c={"User": {"age": nan, "name": "\ud83d"}, "_multi": [{"x": -float("inf")}]}),
+        action(1, chance=nan, _skipLearn=True),
+        action(2, p="NaN", a={}, pdrop=7, _skipLearn=True),
+        action(3, -50, pdrop=1),
+    ]
+    result = run(events)
+    assert (result.requests, values(result)["ips"]) == (1, pytest.approx(4 / 3))
+
+
+@pytest.mark.parametrize("is_slate", [False, True])
+def test_single_actions_beside_events_with_slots(run, is_slate):
+    slot, cost = {"_a": [1, 0, 2], "_p": [0.5, 0.25, 0.25]}, {"_label_cost": -2}
+    event = cost | {"_outcomes": [slot]} if is_slate else {"_outcomes": [slot | cost]}
+    result = run([action(0, shown=2), event], "second=item = 1")
+    assert values(result)["ips"] == pytest.approx((1 / 0.25 + 2 / 0.5) / 2)
 
 
 def test_shared_features_are_columns(run):
@@ -100,44 +149,17 @@ def test_shared_features_are_columns(run):
 @pytest.mark.parametrize(
     ("event", "words"),
     [
-        (action(1, pdrop=1), "line 3: pdrop"),
+        (action(1, pdrop=1.5), "line 3: pdrop"),
         (action(1, chance=0), "line 3, column 'propensity'"),
         (action(1, cost=None), "line 3, column 'reward'"),
         ({"_label_ca": {"cost": 1}}, "continuous"),
-        ({"_outcomes": [{"_a": 1, "_p": 1}]}, "not a single action"),
+        (action(1, a="x"), "line 3 is not a dsjson event"),
+        (action(1, chance=float("nan")), "line 3, column 'propensity'"),
     ],
 )
 def test_a_bad_event(run, event, words):
     with pytest.raises(sc.InputError, match=words):
         run([action(0), event])
-
-
-def test_a_feedback_dictionary_with_an_action_distribution():
-    rng, n = np.random.default_rng(0), 200
-    new = rng.dirichlet(np.ones(4), (n, 3)).transpose(0, 2, 1)
-    shown, position, reward = rng.integers(4, size=n), rng.integers(3, size=n), rng.random(n)
-    feedback = {"n_rounds": n, "action": shown, "position": position, "reward": reward}
-    feedback |= {
-        "pscore": np.full(n, 0.25),
-        "context": rng.random((n, 2)),
-        "action_context": np.eye(4),
-    }
-    found = values(sc.evaluate(feedback, {"new": new}, estimators=["ips", "dm"]))
-    assert found["ips"] == pytest.approx(np.mean(new[np.arange(n), shown, position] * 4 * reward))
-    assert found["dm"] == pytest.approx(0.5, abs=0.1)
-    with pytest.raises(sc.InputError, match="200 logged actions"):
-        sc.evaluate(feedback, {"new": new[1:]})
-
-
-def test_a_slate_feedback_dictionary():
-    feedback = {"n_rounds": 2, "slate_id": [0, 0, 1, 1], "position": [0, 1, 0, 1]}
-    feedback |= {"action": [0, 1, 1, 0], "reward": [1, 0, 0, 1], "pscore": [0.1] * 4}
-    feedback |= {"pscore_cascade": [0.5, 0.1, 0.5, 0.1], "context": np.ones((2, 3))}
-    new = {"new": np.array([0.5, 0.3, 0.4, 0.2])}
-    result = sc.evaluate(feedback, new, propensities="prefix", estimators="rips")
-    assert values(result)["rips"] == pytest.approx((1 + 2) / 2)
-    with pytest.raises(sc.InputError, match="pscore_cascade"):
-        sc.evaluate(feedback, new)
 
 
 @pytest.mark.parametrize("use", [{"where": "original_reward > 0"}, {"by": "baseline"}])

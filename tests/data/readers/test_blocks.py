@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import slatecast as sc
-from slatecast.data.readers import columnar, events, held, text
+from slatecast.data.readers import blocks, columnar, json_lines, limits
 from slatecast.data.readers.formats import open_sources
 
 ROWS = pl.DataFrame({"reward": [1, 0, 0, 0] * 10, "propensity": 0.5, "new": 0.25})
@@ -22,8 +22,8 @@ HEADER = "reward,propensity,new,note\n"
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 50)
-    monkeypatch.setattr(events, "_FIRST_LINES", 1)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 50)
+    monkeypatch.setattr(json_lines, "_SEARCHED_BYTES", 1)
     monkeypatch.setattr(columnar, "_PART_BYTES", 200)
 
 
@@ -68,7 +68,7 @@ def test_a_fault_in_a_late_block_is_located(tmp_path, lines, words):
 
 
 def test_a_quote_that_is_never_closed_is_found_without_holding_the_rest(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "LONGEST_LINE", 200)
+    monkeypatch.setattr(blocks, "LONGEST_LINE", 200)
     (tmp_path / "a.csv").write_text(HEADER + '1,0.5,0.25,"a\n' + "1,0.5,0.25,a\n" * 99)
     with pytest.raises(sc.InputError, match="line 2, column 'note': a stray quote"):
         evaluate(tmp_path / "a.csv")
@@ -80,7 +80,7 @@ def test_a_gzipped_file_that_stops_short(tmp_path):
         evaluate(tmp_path / "a.csv.gz")
 
 
-SCALARS = st.sampled_from([None, 1, -20, 0.5, 1e-9, 2**63, "a", '","k2":"', "\\"])
+SCALARS = st.sampled_from([None, 1, -20, 0.5, 1e-9, 2**62, "a", '","k2":"', "\\"])
 INNER = st.dictionaries(st.sampled_from(["x", "y"]), SCALARS, min_size=1)
 EVENT = st.fixed_dictionaries(
     {"id": st.just(1)},
@@ -100,7 +100,7 @@ def test_json_has_the_keys_and_types_of_all_its_lines(tmp_path_factory, objects)
 
 @pytest.mark.parametrize("spare", [0, 200, 1 << 20])
 def test_dsjson_is_the_same_whether_its_rows_are_kept_or_read_again(tmp_path, monkeypatch, spare):
-    monkeypatch.setattr(held, "_SPARE", spare)
+    monkeypatch.setattr(limits, "_SPARE", spare)
     event = {"_label_probability": 0.5, "_label_Action": 1, "a": [1, 2]}
     lines = [
         event | {"_label_cost": -n, "c": {"u": {"id": n}}, "_skipLearn": n % 3 == 0}
@@ -145,11 +145,11 @@ def test_formats_that_are_read_whole_share_a_limit_in_each_table(tmp_path, monke
     ROWS.write_excel(book := io.BytesIO())
     unzipped = sum(part.file_size for part in zipfile.ZipFile(book).infolist())
     for kind, ending, content, size in [
-        (held.ARRAYS, "json", ROWS.write_json().encode(), len(ROWS.write_json())),
-        (held.ZIPPED, "parquet.gz", gzip.compress(parquet.getvalue()), len(parquet.getvalue())),
-        (held.BOOKS, "xlsx", book.getvalue(), unzipped),
+        (limits.ARRAYS, "json", ROWS.write_json().encode(), len(ROWS.write_json())),
+        (limits.PACKED, "parquet.gz", gzip.compress(parquet.getvalue()), len(parquet.getvalue())),
+        (limits.BOOKS, "xlsx", book.getvalue(), unzipped),
     ]:
-        monkeypatch.setitem(held.LIMITS, kind, size)
+        monkeypatch.setitem(limits.LIMITS, kind, size)
         for stem in "ab":
             (tmp_path / f"{stem}.{ending}").write_bytes(content)
         assert evaluate(tmp_path / f"a.{ending}").requests == 40

@@ -1,11 +1,13 @@
-"""Text files as blocks of whole lines."""
+"""Text files as blocks of whole lines.
+
+Polars parses each block. Its own scans map the whole file, so their memory grows with it, and
+PyArrow's streaming CSV reader takes 1.4 to 1.7 times the CPU and refuses a row that leaves out
+its last blank cells.
+"""
 
 import codecs
 from collections.abc import Iterator
 
-import numpy as np
-
-from slatecast.arrays import Ints
 from slatecast.data.readers.files import File, opened
 from slatecast.errors import InputError
 
@@ -27,23 +29,17 @@ def blocks(
                 if header and end in rest:
                     raise ValueError("a quote is never closed")
                 raise too_long(name)
+            cut = more.rfind(end) + 1
             if header and (b'"' in more or b'"' in rest):
-                ends, is_quoted = line_ends(rest + more, end)
-                cut = int(ends[~is_quoted].max(initial=-1)) + 1 - len(rest)
-            else:
-                cut = more.rfind(end) + 1
-            if cut > 0:
+                quotes = rest.count(b'"') + more.count(b'"', 0, cut)
+                while cut and quotes % 2:
+                    cut, later = more.rfind(end, 0, max(more.rfind(b'"', 0, cut), 0)) + 1, cut
+                    quotes -= more.count(b'"', cut, later)
+            if cut:
                 yield b"".join([header, rest, memoryview(more)[:cut]])
-            rest = more[cut:] if cut > 0 else rest + more
+            rest = more[cut:] if cut else rest + more
         if rest:
             yield header + rest
-
-
-def line_ends(text: bytes, end: bytes) -> tuple[Ints, np.typing.NDArray[np.bool_]]:
-    """Where they are, and which of them come after an odd number of quotes."""
-    codes = np.frombuffer(text, np.uint8)
-    ends = np.flatnonzero(codes == ord(end))
-    return ends, np.searchsorted(np.flatnonzero(codes == ord('"')), ends) % 2 == 1
 
 
 def too_long(name: str) -> InputError:

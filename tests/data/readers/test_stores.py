@@ -2,15 +2,12 @@
 
 import gzip
 import io
-import logging
 import threading
 import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import boto3
 import polars as pl
 import pytest
-from moto.server import ThreadedMotoServer
 
 import slatecast as sc
 from slatecast.data.readers.formats import open_sources
@@ -41,6 +38,9 @@ FILES = {
     "saved.csv": SAVED.encode(),
     "log.csv.gz": gzip.compress(LOG.write_csv().encode()),
     "log.jsonl": LOG.write_ndjson().encode(),
+    "log.xlsx": written(pl.DataFrame.write_excel),
+    "stream.arrow": written(pl.DataFrame.write_ipc_stream),
+    "log.parquet.gz": gzip.compress(parquet(LOG)),
     "log.json": LOG.write_json().encode(),
 }
 DAYS = {
@@ -61,40 +61,18 @@ OTHERS = {
     "latin.csv": "reward,propensity,new,note\n1,0.5,0.5,é\n".encode("latin-1"),
     "damaged.parquet": parquet(LOG)[:-9],
     "empty.csv": b"",
-    "log.xlsx": b"PK",
-    "stream.arrow": written(pl.DataFrame.write_ipc_stream),
+    "café ü/t=10%3A00/a+b#1.csv": FILES["log.csv"],
+    "café ü/t=10%3A00/": b"",
+    "datasets/me/logs/resolve/main/a.csv": FILES["log.csv"],
     "a.dsjson": b'{"_label_cost": -1, "_label_probability": 0.8, "a": [2, 1]}',
 }
 
 
 @pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    """Every credential and address is set, so that no client looks anywhere else."""
-    logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    (server := ThreadedMotoServer("127.0.0.1", 0, verbose=False)).start()
-    nowhere = str(tmp_path_factory.mktemp("aws") / "none")
-    with pytest.MonkeyPatch.context() as patch:
-        for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ENDPOINT", "AWS_ENDPOINT_URL_S3"):
-            patch.delenv(name, raising=False)
-        for name, value in {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
-            "AWS_ACCESS_KEY_ID": "dummy",
-            "AWS_SECRET_ACCESS_KEY": "dummy",
-            "AWS_REGION": "us-east-1",
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_ALLOW_HTTP": "true",
-            "AWS_EC2_METADATA_DISABLED": "true",
-            "AWS_CONFIG_FILE": nowhere,
-            "AWS_SHARED_CREDENTIALS_FILE": nowhere,
-            "NO_PROXY": "127.0.0.1",
-        }.items():
-            patch.setenv(name, value)
-        client = boto3.Session().client("s3")
-        client.create_bucket(Bucket="lake")
-        for key, content in (FILES | DAYS | OTHERS).items():
-            client.put_object(Bucket="lake", Key=key, Body=content, ACL="public-read")
-        yield client
-    server.stop()
+def s3(bucket):
+    for key, content in (FILES | DAYS | OTHERS).items():
+        bucket.put_object(Bucket="lake", Key=key, Body=content, ACL="public-read")
+    return bucket
 
 
 @pytest.fixture
@@ -165,6 +143,29 @@ def test_partition_keys_are_columns(s3):
     assert agree(result, evaluate(LOG, where="request % 3 = 2"))
 
 
+@pytest.mark.parametrize("prefix", ["café ü", "café ü/t=10%3A00/", "caf%C3%A9%20%C3%BC", "caf*/*"])
+def test_a_prefix_with_escapes_or_accents(s3, prefix):
+    assert agree(evaluate(f"s3://lake/{prefix}", where="t = '10:00'"), evaluate(LOG))
+
+
+def test_a_profile(s3, tmp_path, monkeypatch):
+    (path := tmp_path / "credentials").write_text(
+        "[team]\naws_access_key_id = dummy\naws_secret_access_key = dummy\n"
+    )
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(path))
+    monkeypatch.setenv("AWS_METADATA_ENDPOINT", s3.meta.endpoint_url)  # were it passed over
+    monkeypatch.setenv("AWS_PROFILE", "team")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    assert agree(evaluate("s3://lake/log.csv"), evaluate(LOG))
+
+
+def test_a_file_of_a_hub(s3, monkeypatch):
+    monkeypatch.setenv("HF_ENDPOINT", f"{s3.meta.endpoint_url}/lake")
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    assert agree(evaluate("hf://datasets/me/logs/a.csv"), evaluate(LOG))
+
+
 def test_candidates_and_rewards(s3):
     policy = "premium=softmax(score_premium)"
     tables = {"candidates": "s3://lake/candidates", "rewards": "s3://lake/clicks.csv"}
@@ -200,8 +201,6 @@ def test_a_file_url_is_a_local_path(tmp_path):
         ("latin.csv", "is not UTF-8"),
         ("empty.csv", "is empty"),
         ("damaged.parquet", "cannot be read"),
-        ("log.xlsx", "only from disk"),
-        ("stream.arrow", "only from disk"),
         ("absent.parquet", "No file found"),
         ("absent.csv", "No file found"),
         ("absent", "its ending is none of"),
