@@ -96,14 +96,14 @@ def _read(
         view.turn_to(TARGET)
         return view
 
-    @np.errstate(all="ignore")
     def job(batch: Batch) -> _Totals:
         _check(on, weight, profile := Profile.of(batch))
-        view = view_of(batch)
-        tally = plan and Tally.of(plan, batch, view)
-        if filled:
-            filled.put_batch(batch, view[weight])
-        return _Totals(profile, float(view[EXPLORED].sum()), tally)
+        with np.errstate(all="ignore"):
+            view = view_of(batch)
+            tally = plan and Tally.of(plan, batch, view)
+            if filled:
+                filled.put_batch(batch, view[weight])
+            return _Totals(profile, float(view[EXPLORED].sum()), tally)
 
     with closing(inputs.open(options.progress)) as log:
         totals = engines.run(log, job, "Weighing")
