@@ -12,7 +12,6 @@ import numpy as np
 from slatecast.arrays import Floats
 from slatecast.data.grouping import Runs
 from slatecast.data.inputs import Inputs
-from slatecast.data.keys import stable_hash
 from slatecast.data.passes import count
 from slatecast.data.roles import require
 from slatecast.errors import InputError
@@ -116,8 +115,9 @@ def _counted(inputs: Inputs, ranked: bool) -> dict[int, Floats]:
         by_slot = powers.reshape(3, -1, _DOUBLINGS).swapaxes(0, 1)
         found = {place: each for place, each in enumerate(by_slot) if each.any()}
         if item:
-            hashes = stable_hash(runs.rows[item.key]).view(np.int64) + (0 if ranked else slots)
-            found[_SHOWINGS] = np.bincount(hashes % _CELLS, minlength=_CELLS)
+            hashes = runs.rows[item.key].cast(str).hash().to_numpy().view(np.int64)
+            cells = (hashes if ranked else hashes + slots) & (_CELLS - 1)
+            found[_SHOWINGS] = np.bincount(cells, minlength=_CELLS)
         return found
 
     fields = [propensity, *filter(None, [slot, item])]
