@@ -19,7 +19,7 @@ def gather(way, folder):
     import polars as pl
     from polars.io.plugins import register_io_source
 
-    from slatecast.data.spill import PART_CELLS, Dealt
+    from slatecast.data.grouping.spill import PART_CELLS, Dealt
 
     log, rows = pl.scan_parquet(f"{folder}/log.parquet"), REQUESTS * SLOTS
     schema = log.collect_schema()

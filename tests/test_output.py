@@ -20,7 +20,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="it needs signals and limi
 FULL = """
 import json, resource, sys
 from slatecast.cli import main
-from slatecast.data import spill
+from slatecast.data.grouping import spill
 for limit, cells, command in json.loads(sys.argv[1]):
     spill.PART_CELLS = cells
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
@@ -33,7 +33,7 @@ for limit, cells, command in json.loads(sys.argv[1]):
 STALLED = """
 import time, numpy as np, polars as pl
 from polars.io.plugins import register_io_source
-from slatecast.data import spill
+from slatecast.data.grouping import spill
 from slatecast.output import writing
 spill.PART_CELLS, rows = 10, pl.DataFrame({"a": np.arange(999)})
 dealt = spill.Dealt([[rows]], ["a"])

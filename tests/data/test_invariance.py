@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from logs import WEIGHTING, evaluate, figures, random_log
 
 import slatecast as sc
-from slatecast.data import ordering, spill, stream
+from slatecast.data.grouping import ordering, spill, stream
 from slatecast.data.keys import stable_hash
 from slatecast.engines import local
 from slatecast.simulate import playlists

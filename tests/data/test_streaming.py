@@ -12,9 +12,10 @@ from polars.testing import assert_frame_equal
 
 import slatecast as sc
 from slatecast.codec import pack, unpack
-from slatecast.data import grouping, ordering, rewards, shapes, spill, stream
-from slatecast.data.grouping import Runs, Scattered, Seen
-from slatecast.data.spill import Dealt
+from slatecast.data import events, shapes
+from slatecast.data.grouping import ordering, runs, spill, stream
+from slatecast.data.grouping.runs import Runs, Scattered, Seen
+from slatecast.data.grouping.spill import Dealt
 from slatecast.options import LogOptions
 from slatecast.simulate import playlists
 from slatecast.workflows.opening import open_inputs
@@ -32,10 +33,10 @@ def shrink(monkeypatch):
         monkeypatch.setattr(spill, "PART_CELLS", cells)
         monkeypatch.setattr(spill, "MOST_PARTS", 4)
         monkeypatch.setattr(stream, "CHUNK_ROWS", 1)
-        monkeypatch.setattr(rewards, "HELD_EVENTS", 0)
+        monkeypatch.setattr(events, "HELD_EVENTS", 0)
         monkeypatch.setattr(ordering, "HELD_CELLS", 2_000)
         monkeypatch.setattr(ordering, "MOST_SLOTS", 5)
-        for module in (rewards, shapes):
+        for module in (events, shapes):
             monkeypatch.setattr(module, "WINDOW_ROWS", 50)
 
     return shrink
@@ -123,7 +124,7 @@ def test_runs_are_gathered_however_far_apart_ids_are(ids):
 
 def test_a_key_is_recognised_after_it_went_to_disk(shrink, monkeypatch, files):
     shrink()
-    monkeypatch.setattr(grouping, "_HELD_KEYS", 100)
+    monkeypatch.setattr(runs, "_HELD_KEYS", 100)
     seen = Seen()
     for ids in pl.DataFrame({"id": range(2_000)}).iter_slices(70):
         seen.add(ids["id"])

@@ -4,7 +4,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import slatecast as sc
-from slatecast.data import spill
+from slatecast.data.grouping import spill
 from slatecast.simulate import shop
 from slatecast.simulate.training_worlds import home_page, shelves
 from slatecast.workflows.learn import scoring

@@ -10,12 +10,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from slatecast.arrays import Floats, Ints, Keys, Mask
+from slatecast.data.columns.table import ORIGIN, Table
 from slatecast.data.fields import Field
-from slatecast.data.grouping import Runs
+from slatecast.data.grouping.runs import Runs
 from slatecast.data.keys import stable_hash, uniforms
 from slatecast.data.lists import Candidates
 from slatecast.data.roles import Level, Metric, Roles
-from slatecast.data.table import ORIGIN, Table
 
 #: The column that stands in for a request's id where each row stands alone.
 ROW_KEY = "row key"

@@ -8,12 +8,12 @@ import polars as pl
 
 from slatecast.arrays import Ints
 from slatecast.data.batch import Batch
+from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field
-from slatecast.data.grouping import Runs
+from slatecast.data.grouping.runs import Runs
 from slatecast.data.keys import stable_hash
 from slatecast.data.lists import Candidates, Lists
 from slatecast.data.roles import Roles, find_beside, require
-from slatecast.data.table import Table
 from slatecast.errors import InputError
 
 MOST_CANDIDATES = 5_000_000

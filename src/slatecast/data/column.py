@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
-from slatecast.data.table import Table
+from slatecast.data.columns.table import Table
 from slatecast.errors import InputError
 from slatecast.scratch import discard, room
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field, Kind
 from slatecast.data.roles import (
     Level,
@@ -16,7 +17,6 @@ from slatecast.data.roles import (
     find_beside,
     find_metrics,
 )
-from slatecast.data.table import Table
 from slatecast.errors import InputError, listed
 
 

@@ -27,6 +27,7 @@ class Kind(StrEnum):
     PROPENSITY = "propensity"
     PROBABILITY = "probability"
     SCORE = "score"
+    NUMBER = "number"
     #: 1 where true, 0 where false, and blank where unknown.
     CONDITION = "condition"
 
@@ -97,6 +98,7 @@ _RULES: dict[Kind, list[_Rule]] = {
     ],
     Kind.PROBABILITY: [_FILLED, _NEGATIVE, _ABOVE_ONE],
     Kind.SCORE: [_FILLED, _FINITE],
+    Kind.NUMBER: [_FILLED, _FINITE],
     Kind.CONDITION: [
         (
             lambda v: (v < 0) | (v > 1) | (v * (1 - v) > 0),

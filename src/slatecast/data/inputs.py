@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from slatecast.data.candidates import CandidateTable
+from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field, Kind
+from slatecast.data.grouping.stream import Progress
 from slatecast.data.log import Log
 from slatecast.data.names import DEFAULTS, PLURALS, fold
 from slatecast.data.roles import Roles, is_none
 from slatecast.data.selection import select
-from slatecast.data.stream import Progress
-from slatecast.data.table import Table
 from slatecast.data.unused_keys import refuse_unused_keys
 from slatecast.errors import InputError
 

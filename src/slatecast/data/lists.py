@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Floats, Ints, Mask
+from slatecast.data.columns.table import ORIGIN, Table
 from slatecast.data.fields import Field
-from slatecast.data.grouping import offsets_of, spans
-from slatecast.data.table import ORIGIN, Table
+from slatecast.data.grouping.runs import offsets_of, spans
 
 T = TypeVar("T")
 

@@ -11,13 +11,13 @@ from slatecast.data.batch import Batch, cut
 from slatecast.data.candidates import MOST_CANDIDATES, CandidateTable, Catalogues, Lookup
 from slatecast.data.checks import check
 from slatecast.data.chunks import coalesce
+from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field
-from slatecast.data.grouping import Runs
-from slatecast.data.ordering import Group, Ordering
-from slatecast.data.passes import count
+from slatecast.data.grouping.ordering import Group, Ordering
+from slatecast.data.grouping.passes import count
+from slatecast.data.grouping.runs import Runs
+from slatecast.data.grouping.stream import Progress, Stream
 from slatecast.data.roles import Roles
-from slatecast.data.stream import Progress, Stream
-from slatecast.data.table import Table
 
 #: The most candidates in a batch whose requests each get a copy of the shared ones.
 _UNSHARED = 3_000_000

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field, Kind
 from slatecast.data.names import DEFAULTS, PLURALS, fold
-from slatecast.data.table import Table
 from slatecast.errors import InputError, listed
 
 _KINDS = {

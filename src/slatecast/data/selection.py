@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from slatecast.data.columns.table import ORIGIN, Table
 from slatecast.data.fields import Field, Kind
-from slatecast.data.grouping import Runs
-from slatecast.data.passes import count
-from slatecast.data.table import ORIGIN, Table
+from slatecast.data.grouping.passes import count
+from slatecast.data.grouping.runs import Runs
 from slatecast.errors import InputError
 
 _REMEDY = (

@@ -12,11 +12,11 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Ints, Keys
-from slatecast.data.grouping import Copies, offsets_of, spans
+from slatecast.data.grouping.runs import Copies, offsets_of, spans
+from slatecast.data.grouping.spill import WINDOW_ROWS, Dealt, RowValues
 from slatecast.data.keys import content_hash, mix, stable_hash
 from slatecast.data.names import fold
 from slatecast.data.readers.source import TRACE, Source
-from slatecast.data.spill import WINDOW_ROWS, Dealt, RowValues
 from slatecast.errors import InputError
 
 T = TypeVar("T")

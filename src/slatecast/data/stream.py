@@ -1,52 +1,5 @@
-"""The checked rows that one pass reads of a table."""
+"""Moved."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from slatecast.data.grouping.stream import Progress
 
-import polars as pl
-
-from slatecast.data.batch import ROW_KEY
-from slatecast.data.chunks import coalesce
-from slatecast.data.fields import Field
-from slatecast.data.keys import content_hash
-from slatecast.data.table import ORIGIN, Table
-
-#: Told the stage of the work, and how much of how much is done.
-Progress = Callable[[str, int, int], None]
-
-CHUNK_ROWS = 65_536
-
-
-@dataclass(frozen=True)
-class Stream:
-    table: Table
-    fields: Sequence[Field]
-    #: What groups its rows. Without one, each row stands alone.
-    request: Field | None
-    #: In place of the table's: some of its rows, to be read once, and about how many.
-    dealt: tuple[Iterable[pl.DataFrame], int] | None = None
-
-    @property
-    def key(self) -> str:
-        return self.request.key if self.request else ROW_KEY
-
-    @property
-    def height(self) -> int:
-        return self.dealt[1] if self.dealt else self.table.height
-
-    @property
-    def width(self) -> int:
-        return len(self.fields) + 1
-
-    @property
-    def cells(self) -> int:
-        return self.height * self.width
-
-    def chunks(self) -> Iterator[pl.DataFrame]:
-        return iter(self.dealt[0]) if self.dealt else self.keyed(self.table.chunks(self.fields))
-
-    def keyed(self, chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        for rows in coalesce(chunks, CHUNK_ROWS):
-            if self.request is None:
-                rows = rows.with_columns(pl.Series(ROW_KEY, content_hash(rows.drop(ORIGIN))))
-            yield rows
+__all__ = ["Progress"]

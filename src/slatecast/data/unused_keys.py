@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from slatecast.data.candidates import CandidateTable
+from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field, Kind
-from slatecast.data.grouping import Runs
-from slatecast.data.passes import count
+from slatecast.data.grouping.passes import count
+from slatecast.data.grouping.runs import Runs
 from slatecast.data.roles import Roles
-from slatecast.data.table import Table
 from slatecast.errors import InputError
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from slatecast.data.batch import Batch
+from slatecast.data.grouping.passes import M, total
 from slatecast.data.log import Log
-from slatecast.data.passes import M, total
 from slatecast.engines import local
 
 

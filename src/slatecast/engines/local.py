@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from slatecast.data.batch import Batch
+from slatecast.data.grouping.ordering import Group
+from slatecast.data.grouping.passes import M, total
 from slatecast.data.log import Log
-from slatecast.data.ordering import Group
-from slatecast.data.passes import M, total
 
 #: Small enough for a policy's arrays to stay in a core's cache.
 BATCH_ROWS = 131_072

@@ -12,12 +12,12 @@ import polars as pl
 
 from slatecast.arrays import Floats
 from slatecast.data.batch import Batch
+from slatecast.data.columns.table import ORIGIN
 from slatecast.data.fields import Field
 from slatecast.data.grouping import Runs
+from slatecast.data.grouping.passes import count
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
-from slatecast.data.passes import count
-from slatecast.data.table import ORIGIN
 from slatecast.errors import listed
 from slatecast.policies.policy import Chances, Gives, Policy
 

@@ -15,7 +15,7 @@ from typing import Any
 import polars as pl
 
 from slatecast import __version__
-from slatecast.data.stream import Progress
+from slatecast.options import Progress
 from slatecast.output import FileKind, make_folder, writing
 
 #: A trial's keyword arguments, and one row of what it measured: both plain JSON.

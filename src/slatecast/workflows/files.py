@@ -1,7 +1,7 @@
 """The files that a job reads, which its result names and its outputs must not replace."""
 
+from slatecast.data.columns.table import Table
 from slatecast.data.inputs import Inputs
-from slatecast.data.table import Table
 
 
 def files_of(table: Table | None) -> list[str]:

@@ -9,8 +9,8 @@ import polars as pl
 
 from slatecast.arrays import Keys
 from slatecast.data.batch import ROW_KEY, Batch
+from slatecast.data.columns.table import ORIGIN
 from slatecast.data.keys import GOLDEN, mix, stable_hash
-from slatecast.data.table import ORIGIN
 
 _SAMPLED = 512
 #: One log is in another if this share of its sample is, and that is at least so many.

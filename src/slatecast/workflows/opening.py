@@ -6,15 +6,16 @@ from dataclasses import replace
 from typing import Any
 
 from slatecast.data.candidates import CandidateTable
+from slatecast.data.columns.expressions import parse_sql
+from slatecast.data.columns.table import Table
 from slatecast.data.event_columns import find_event_columns
-from slatecast.data.expressions import parse_sql
+from slatecast.data.events import Events
 from slatecast.data.fields import Field, Kind
+from slatecast.data.grouping.passes import count
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
-from slatecast.data.passes import count
 from slatecast.data.profile import Profile
 from slatecast.data.readers.formats import Data, open_sources
-from slatecast.data.rewards import Events
 from slatecast.data.roles import (
     Level,
     Metric,
@@ -26,7 +27,6 @@ from slatecast.data.roles import (
     is_none,
 )
 from slatecast.data.shapes import spread_lists
-from slatecast.data.table import Table
 from slatecast.engines.spark.reading import is_frame, spark_sources
 from slatecast.engines.spark.session import session
 from slatecast.errors import InputError, listed

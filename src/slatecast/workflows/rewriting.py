@@ -13,11 +13,11 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from slatecast.data.column import Column
+from slatecast.data.columns.table import COPY_MARK, ROW_BITS, Table
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
 from slatecast.data.readers.formats import WRITABLE, open_sources
 from slatecast.data.readers.source import Source, reading, scanned
-from slatecast.data.table import COPY_MARK, ROW_BITS, Table
 from slatecast.errors import InputError, listed
 from slatecast.output import FileKind
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
-from slatecast.data.passes import total
+from slatecast.data.grouping.passes import total
 from slatecast.errors import InputError
 from slatecast.estimators.plan import Plan
 from slatecast.inference.tally import Tally

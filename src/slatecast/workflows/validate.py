@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from slatecast import __version__
+from slatecast.data.columns.table import ORIGIN, Table
 from slatecast.data.fields import Kind
 from slatecast.data.readers.formats import Data, open_sources
-from slatecast.data.table import ORIGIN, Table
 from slatecast.errors import InputError, listed
 from slatecast.inference.agreement import Agreement, agreement
 from slatecast.policies.resolve import MOST_POLICIES
@@ -117,7 +117,7 @@ def _values(data: Data, label: str, inputs: list[str]) -> dict[str, float]:
                 "'value', where higher is better."
             )
     policy = table.field("policy", Kind.ID, "validate")
-    value = table.field("value", Kind.SCORE, "validate")
+    value = table.field("value", Kind.NUMBER, "validate")
     found: dict[str, float] = {}
     for chunk in table.chunks([policy, value]):
         for name, number, origin in chunk.select(policy.key, value.key, ORIGIN).iter_rows():

@@ -10,10 +10,10 @@ import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql import DataFrame, SparkSession
 
-from slatecast.data.ordering import Group
-from slatecast.data.passes import M, count
-from slatecast.data.stream import Stream
-from slatecast.data.table import Share, Table
+from slatecast.data.columns.table import Share, Table
+from slatecast.data.grouping.ordering import Group
+from slatecast.data.grouping.passes import M, count
+from slatecast.data.grouping.stream import Stream
 from slatecast.engines.spark.frames import Frame, FrameSource, Rejected
 from slatecast.engines.spark.session import explained
 from slatecast.engines.spark.tasks import PARCELS, Blame, Done, Job, Parcels

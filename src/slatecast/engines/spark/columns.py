@@ -14,10 +14,10 @@ from pyspark.sql import functions as sql
 
 from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
+from slatecast.data.columns.table import Table
+from slatecast.data.grouping.ordering import Group
 from slatecast.data.log import Log
-from slatecast.data.ordering import Group
 from slatecast.data.readers.files import named_format
-from slatecast.data.table import Table
 from slatecast.engines.local import BATCH_ROWS
 from slatecast.engines.spark.cluster import Spark, frame_of
 from slatecast.engines.spark.frames import Frame, fetched

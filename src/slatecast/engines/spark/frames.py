@@ -11,8 +11,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 
 from slatecast.data.chunks import coalesce
+from slatecast.data.grouping.stream import CHUNK_ROWS
 from slatecast.data.readers.source import TRACE, Source, distinct, reading, scanned
-from slatecast.data.stream import CHUNK_ROWS
 from slatecast.engines.spark.session import explained
 from slatecast.errors import InputError
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slatecast.arrays import Floats
-from slatecast.data.stream import Progress
 from slatecast.errors import InputError
+from slatecast.options import Progress
 from slatecast.simulate.documents import DIMENSIONS, Documents
 from slatecast.simulate.slate_world import FREQUENT_LABELS
 from slatecast.studies.documents.embedding import MODEL, embed

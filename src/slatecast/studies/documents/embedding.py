@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Floats
-from slatecast.data.stream import Progress
 from slatecast.errors import InputError
+from slatecast.options import Progress
 from slatecast.output import writing
 from slatecast.studies.documents.files import digest
 

@@ -11,8 +11,8 @@ from slatecast.data.batch import Batch
 from slatecast.data.column import Column
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import DEFAULTS
-from slatecast.data.stream import Progress
 from slatecast.errors import InputError
+from slatecast.options import Progress
 from slatecast.workflows.rewriting import id_columns, write
 
 

@@ -11,12 +11,12 @@ import polars as pl
 
 from slatecast.data.batch import Batch
 from slatecast.data.candidates import CandidateTable
-from slatecast.data.expressions import parse_sql
+from slatecast.data.columns.expressions import parse_sql
+from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field
 from slatecast.data.inputs import Inputs
 from slatecast.data.readers.source import scanned
 from slatecast.data.roles import Roles
-from slatecast.data.table import Table
 from slatecast.errors import InputError
 from slatecast.estimators.plan import Plan
 from slatecast.inference.guardrails import Guardrail, Guardrails, resolve_guardrails

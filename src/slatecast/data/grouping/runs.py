@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Ints, Keys, Mask
+from slatecast.data.grouping.spill import MOST_PARTS, Spill
 from slatecast.data.keys import mix
-from slatecast.data.spill import MOST_PARTS, Spill
 
 _MOST_EDGES = 8
 _HELD_KEYS = 2_000_000

@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Ints, Keys
+from slatecast.data.columns.table import ORIGIN, Table
 from slatecast.data.event_columns import EventColumns
 from slatecast.data.fields import Field, Kind
-from slatecast.data.spill import WINDOW_ROWS, Dealt, RowValues
-from slatecast.data.table import ORIGIN, Table
+from slatecast.data.grouping.spill import WINDOW_ROWS, Dealt, RowValues
 from slatecast.errors import InputError
 
 #: So many events, with none in the log's slot 0, are taken to count slots from 1.

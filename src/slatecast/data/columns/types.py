@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from slatecast.data.parsing import parse_labels, parse_numbers
+from slatecast.data.columns.parsing import parse_labels, parse_numbers
 from slatecast.data.readers.source import Source
 
 NUMBER, TEXT, TIME = pl.Float64(), pl.String(), pl.Datetime("us")

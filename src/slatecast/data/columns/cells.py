@@ -9,12 +9,12 @@ from typing import NoReturn
 import numpy as np
 import polars as pl
 
-from slatecast.data.expressions import evaluate_sql
+from slatecast.data.columns.expressions import evaluate_sql
+from slatecast.data.columns.parsing import parse_ids, parse_labels, parse_numbers, rounded_ids
+from slatecast.data.columns.types import TEXT, TIME, parse_times
 from slatecast.data.fields import Field, Kind, faults
 from slatecast.data.names import fold
-from slatecast.data.parsing import parse_ids, parse_labels, parse_numbers, rounded_ids
 from slatecast.data.readers.source import Source
-from slatecast.data.readings import TEXT, TIME, parse_times
 
 _NOT_A_NUMBER = "Write numbers plainly, like 1234.5, and remove rows of totals or units."
 _IN_DOUBT = (

@@ -1,0 +1,1 @@
+"""Columns, typed and checked once: from the chunks of readers to those of a table."""

@@ -1,0 +1,67 @@
+"""Numbers, labels and ids, from the ways in which people write them."""
+
+import polars as pl
+
+#: R, databases and Hive write these three for a blank.
+_WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0", "na": None, "null": None, "\\n": None}
+
+
+def parse_numbers(raw: pl.Series, decimal_comma: bool = False) -> tuple[pl.Series, pl.Series]:
+    """Values as float64, and which of them are neither numbers nor blank. Durations are seconds."""
+    if raw.dtype == pl.Duration:
+        raw = raw.dt.total_seconds(fractional=True)
+    if raw.dtype.is_numeric() or raw.dtype in (pl.Boolean, pl.Null):
+        return raw.cast(pl.Float64), pl.Series([], dtype=pl.Boolean)
+    text = raw.cast(pl.String)
+    if not text.head(9).cast(pl.Int64, strict=False).has_nulls():  # whole numbers parse fastest
+        whole = text.cast(pl.Int64, strict=False)
+        if whole.null_count() == text.null_count():
+            return parse_numbers(whole)
+    if decimal_comma and _may_have(text, "."):
+        # 1.000 may be one or a thousand, so it must not parse. 1.000,5 is plain.
+        text = text.str.replace(r"^\s*[-+]?[1-9]\d{0,2}\.\d{3}\s*%?\s*$", "?")
+        grouped = text.str.contains(r"^\s*[-+]?\d{1,3}(\.\d{3})+,")
+        text = text.str.replace_all(".", "", literal=True).zip_with(grouped.fill_null(False), text)
+    text = text.str.replace(",", ".", literal=True) if decimal_comma else text
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() > text.null_count():
+        text = parse_labels(text).str.to_lowercase().replace(_WORDS).str.replace("^−", "-")
+        grouped = text.str.contains(r"^[-+]?\d{1,3}(,\d{3})+\.\d+$").fill_null(False)
+        text = text.str.replace_all(",", "", literal=True).zip_with(grouped, text)
+        numbers = text.str.replace(r"(\d)\s*%$", "${1}e-2").cast(pl.Float64, strict=False)
+    return numbers, numbers.is_null() & text.is_not_null()
+
+
+def parse_labels(raw: pl.Series, padded: bool = True) -> pl.Series:
+    """Values as text, with null for a blank."""
+    if raw.dtype.is_float():  # pandas turns whole numbers into floats beside a blank
+        return raw.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if raw.dtype == pl.Duration:
+        return raw.dt.to_string()
+    text = raw.bin.encode("hex") if raw.dtype == pl.Binary else raw.cast(pl.String)
+    text = text.str.strip_chars() if padded else text
+    return text.replace("", None) if text.str.len_bytes().min() == 0 else text
+
+
+def parse_ids(raw: pl.Series, padded: bool) -> pl.Series:
+    """As labels, where 1.0 and 1.00 are 1."""
+    if raw.dtype == pl.String and not _may_have(raw, ". \t\n\v\f\r" if padded else "."):
+        return parse_labels(raw, padded=False)
+    text = parse_labels(raw, padded)
+    fractions = text.str.contains(".", literal=True).any()
+    return text.str.replace(r"^(-?\d+)\.0+$", "${1}") if fractions else text
+
+
+def rounded_ids(raw: pl.Series) -> pl.Series:
+    """Which ids have been through a float that is too short for them."""
+    if raw.dtype.is_float():
+        return raw.abs().fill_nan(None) >= 2 ** (53 if raw.dtype == pl.Float64 else 24)
+    if raw.dtype == pl.String and _may_have(raw, "+"):
+        return raw.str.contains(r"^\d\.\d+[eE]\+\d\d$")
+    return pl.Series([], dtype=pl.Boolean)
+
+
+def _may_have(text: pl.Series, marks: str) -> bool:
+    """Whether any value has one of the marks, or is not ASCII. One search beats one a value."""
+    joined: str = text.str.join("").item()
+    return not joined.isascii() or any(mark in joined for mark in marks)
