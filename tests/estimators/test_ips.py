@@ -24,6 +24,7 @@ UNBIASED_FOR = {
     "pi-cv": [logs.own_slot],
     "slot-ips": [logs.own_slot],
     "rips": [logs.own_slot, logs.top_down],
+    "snrips": [logs.own_slot, logs.top_down],
     "mips(slots=2)": [logs.first_two_slots],
     "cis(cap=2)": [],
 }
@@ -42,6 +43,7 @@ def test_each_is_unbiased_exactly_where_its_assumption_holds(reward):
     [
         ("conditional", "ips", logs.whole_slate),
         ("conditional", "rips", logs.top_down),
+        ("conditional", "snrips", logs.top_down),
         ("prefix", "ips", logs.whole_slate),
         ("prefix", "rips", logs.top_down),
         ("prefix", "mips(slots=2)", logs.first_two_slots),
@@ -54,6 +56,34 @@ def test_every_meaning_gives_the_true_value_of_a_ranking(meaning, estimator, rew
     log = logs.enumerated(logger, reward, 24, policy, meaning)
     result = evaluate(log, estimator, propensities=meaning, combine="sum")
     assert result.estimates[0].value == pytest.approx(logs.truth(policy, reward))
+
+
+def test_snrips_normalises_each_slot_and_rips_none():
+    """The prefix weights are (2, 1), (1, 3) and (1), and the third request has one slot."""
+    log = pl.DataFrame(
+        {
+            "request": [0, 0, 1, 1, 2],
+            "slot": [1, 2, 1, 2, 1],
+            "reward": [1, 1, 0, 0, 1],
+            "propensity": 0.25,
+            "new": [0.5, 0.125, 0.25, 0.75, 0.25],
+        }
+    )
+    found = values(evaluate(log, ["rips", "snrips"], propensities="conditional", combine="sum"))
+    assert found == pytest.approx({"rips": (2 + 1 + 1) / 3, "snrips": 3 / 4 + 2 / 3 * 1 / 4})
+
+
+def test_marginals_of_long_rankings_are_refused_and_auto_does_without():
+    rng, slots = np.random.default_rng(0), np.arange(1_000)
+    keys = {"request": np.arange(3).repeat(1_000), "item": np.tile(slots, 3)}
+    offered = pl.DataFrame(keys | {"score": rng.normal(size=3_000)})
+    log = pl.DataFrame(keys | {"slot": keys["item"], "reward": rng.random(3_000) < 0.1})
+    job = {"candidates": offered, "logger": "softmax(score, temperature=9)"}
+    with pytest.raises(
+        sc.InputError, match=r"more than 200 slots(?s:.)*work on this input:.* rips"
+    ):
+        sc.evaluate(log, "softmax(score)", estimators="slot-ips", **job)
+    assert sc.evaluate(log, "softmax(score)", estimators=["auto", "rips"], **job).requests == 3
 
 
 def by_the_formulas(log):

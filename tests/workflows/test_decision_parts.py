@@ -67,3 +67,10 @@ def test_slots_need_item_rewards_and_no_gaps(ragged):
         sc.evaluate(ragged, ["new"], combine="any", by_slot=True, **SLATES)
     with pytest.raises(sc.InputError, match="skip one"):
         sc.evaluate(ragged.filter(pl.col("slot") != 2), ["new"], by_slot=True, **SLATES)
+
+
+def test_too_many_slots_for_so_many_policies_are_refused():
+    log = draw(0, requests=3, slots=1_000, **{f"p{i}": 0 for i in range(20)})
+    with pytest.raises(sc.InputError, match="Evaluate 5 policies at a time"):
+        sc.evaluate(log, ["p?", "p??"], by_slot=True, **SLATES)
+    assert len(sc.evaluate(log, ["p0"], by_slot=True, **SLATES).slots) == 1_000

@@ -85,7 +85,7 @@ class Rule(Enum):
 
     #: The first that the log allows.
     FIRST = auto()
-    #: The first whose weights hold up.
+    #: The first whose weights have a mean near 1 and a large enough effective sample size.
     SOUNDEST = auto()
     #: The cap with the least estimated squared error.
     CAP = auto()

@@ -66,5 +66,5 @@ def _interval(tau: float, policies: int, level: float) -> tuple[float | None, fl
     # Half a swapped pair, so that a perfect order among a few is not taken as certain.
     edge = 1 - 1 / math.comb(policies, 2)
     centre = math.atanh(max(-edge, min(edge, tau)))
-    reach = NormalDist().inv_cdf((1 + level) / 2) * math.sqrt(0.437 / (policies - 4))
-    return min(math.tanh(centre - reach), tau), max(math.tanh(centre + reach), tau)
+    half_width = NormalDist().inv_cdf((1 + level) / 2) * math.sqrt(0.437 / (policies - 4))
+    return min(math.tanh(centre - half_width), tau), max(math.tanh(centre + half_width), tau)

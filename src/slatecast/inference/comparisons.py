@@ -46,9 +46,9 @@ def chances(answers: Sequence[Answer], quantile: float, seed: int) -> dict[str, 
     errors = normal @ np.linalg.cholesky(correlations).T / quantile
     errors = np.concatenate([errors, -errors])
     tie = 1e-9 * (np.abs([a.value.value for a in bounded]).max() or 1.0)
-    reach = np.where(errors > 0, high - lifts, lifts - low) + tie
-    noise = np.clip([quantile * a.lift.accounts[-1].error for a in bounded], tie, reach)
-    draws = lifts + errors * noise * (reach / noise) ** np.minimum(np.abs(errors), 1)
+    half_width = np.where(errors > 0, high - lifts, lifts - low) + tie
+    noise = np.clip([quantile * a.lift.accounts[-1].error for a in bounded], tie, half_width)
+    draws = lifts + errors * noise * (half_width / noise) ** np.minimum(np.abs(errors), 1)
     shares = np.zeros((len(bounded), PLACES))
     for place in range(min(PLACES, len(bounded))):
         best = draws.argmax(axis=1)

@@ -59,7 +59,7 @@ class Answer:
     beyond: float | None
     #: Whether its interval rests on an assumption that slate weights were too heavy to check.
     assumes: bool
-    #: Whether fuller weights contradict its assumption, so that its interval covers theirs.
+    #: Whether a less biased estimate contradicts it, so that its interval covers that one's.
     refuted: bool
 
     @property
@@ -117,14 +117,16 @@ def answer(question: Question, estimator: Estimator, jackknife: Jackknife, scale
         reference, health if same else Health.of(reference, policy, jackknife) or health
     )
     accounts = [account] if reference is estimator else [plain(estimator), account]
-    fuller, refuted, shift = check(question, estimator, jackknife, scale)
-    if fuller:
-        account = allowing(fuller, Health.of(fuller, policy, jackknife))
-    if fuller and fuller.weight is SLATE:
+    less_biased, refuted, shift = check(question, estimator, jackknife, scale)
+    if less_biased:
+        account = allowing(less_biased, Health.of(less_biased, policy, jackknife))
+    if less_biased and less_biased.weight is SLATE:
         accounts = [plain(estimator), account]
-    elif fuller or shift:  # other weights may overshoot, so they do not replace the reference
+    elif less_biased or shift:  # other weights may overshoot, so they do not replace the reference
         accounts = [accounts[0], accounts[-1], (account[0].moved(shift), account[1].moved(shift))]
-    assumes = bool(estimator.slate_reference and not fuller and jackknife.tally.profile.longest > 1)
+    assumes = bool(
+        estimator.slate_reference and not less_biased and jackknife.tally.profile.longest > 1
+    )
     values, lifts = zip(*accounts, strict=True)
     low, high = scale.bounds
     value, lift = Figure(values, (low, high)), Figure(lifts, (low - high, high - low))

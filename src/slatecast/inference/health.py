@@ -1,4 +1,4 @@
-"""How well an estimator's weights hold up."""
+"""The health of an estimator's weights: effective sample size, mean, and what they miss."""
 
 import math
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""What fuller weights say of an estimator's assumption about how a slate's items act together."""
+"""Checks of what an estimator assumes of a slate's items, by estimates that assume less."""
 
 import math
 from itertools import takewhile
@@ -12,7 +12,7 @@ from slatecast.inference.health import COLLAPSED, Health, believed
 from slatecast.inference.intervals import Uncertain
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
-from slatecast.inference.selection import ENOUGH_SHARE, holds_up
+from slatecast.inference.selection import ENOUGH_SHARE, suffices
 
 #: The chance of refuting a true assumption, shared among all of a log's policies and weights.
 _FALSE_ALARMS = 0.05
@@ -25,14 +25,14 @@ _FURTHER = 0.5
 
 class AssumptionCheck(NamedTuple):
     #: One whose interval must be covered.
-    fuller: Estimator | None = None
+    other: Estimator | None = None
     refuted: bool = False
-    #: How far past that one's interval, or else its own, it must reach.
+    #: How far past that one's interval, or else its own, it must extend.
     shift: float = 0.0
 
 
 class _Gap(NamedTuple):
-    fuller: Estimator
+    other: Estimator
     health: Health
     size: float
     noise: float
@@ -43,28 +43,28 @@ def check(
 ) -> AssumptionCheck:
     """Weights too heavy to replace an assumption may still be enough to refute it."""
     gaps = []
-    for fuller in _fuller(question, estimator, jackknife):
-        health = Health.of(fuller, question.policy, jackknife)
-        if fuller is estimator.slate_reference and holds_up(health, question, jackknife):
-            return AssumptionCheck(fuller)
+    for other in _less_biased(question, estimator, jackknife):
+        health = Health.of(other, question.policy, jackknife)
+        if other is estimator.slate_reference and suffices(health, question, jackknife):
+            return AssumptionCheck(other)
         if health and health.ess >= COLLAPSED:
-            gaps.append(_gap(question, estimator, fuller, health, jackknife, scale))
+            gaps.append(_gap(question, estimator, other, health, jackknife, scale))
     if not gaps:
         return AssumptionCheck()
     quantile = jackknife.quantile(1 - _FALSE_ALARMS / (len(gaps) * jackknife.policies))
     refuting = [gap for gap in gaps if abs(gap.size) > quantile * gap.noise]
-    if refuting and refuting[0].fuller.weight is SLATE:
-        return AssumptionCheck(refuting[0].fuller, refuted=True)
-    steady = next((gap for gap in gaps if gap.fuller.weight is not SLATE), None)
-    if steady is None:  # a model's interval has an allowance of its own
+    if refuting and refuting[0].other.weight is SLATE:
+        return AssumptionCheck(refuting[0].other, refuted=True)
+    lighter = next((gap for gap in gaps if gap.other.weight is not SLATE), None)
+    if lighter is None:  # a model's interval has an allowance of its own
         return AssumptionCheck() if estimator.modelled else _hinted(gaps[0], _SLATE_HINT)
     if refuting:
-        return AssumptionCheck(steady.fuller, refuted=True, shift=_FURTHER * steady.size)
-    if holds_up(steady.health, question, jackknife):
-        return AssumptionCheck(steady.fuller)
-    if steady.health.ess >= ENOUGH_SHARE * jackknife.requests:  # only rewards are scarce
+        return AssumptionCheck(lighter.other, refuted=True, shift=_FURTHER * lighter.size)
+    if suffices(lighter.health, question, jackknife):
+        return AssumptionCheck(lighter.other)
+    if lighter.health.ess >= ENOUGH_SHARE * jackknife.requests:  # only rewards are scarce
         return AssumptionCheck()
-    return _hinted(steady, _HINT)
+    return _hinted(lighter, _HINT)
 
 
 def _hinted(gap: _Gap, errors: float) -> AssumptionCheck:
@@ -73,7 +73,7 @@ def _hinted(gap: _Gap, errors: float) -> AssumptionCheck:
     )
 
 
-def _fuller(question: Question, estimator: Estimator, jackknife: Jackknife) -> list[Estimator]:
+def _less_biased(question: Question, estimator: Estimator, jackknife: Jackknife) -> list[Estimator]:
     """Those that assume less than it does, from the fewest assumptions on."""
     profile, weight = jackknife.tally.profile, (estimator.unbiased_reference or estimator).weight
     if profile.longest == 1:
@@ -91,7 +91,7 @@ def _fuller(question: Question, estimator: Estimator, jackknife: Jackknife) -> l
 def _gap(
     question: Question,
     estimator: Estimator,
-    fuller: Estimator,
+    other: Estimator,
     health: Health,
     jackknife: Jackknife,
     scale: Scale,
@@ -99,7 +99,7 @@ def _gap(
     """Its noise is as it would be with no gap, which is more than heavy weights show."""
     ours, theirs = (
         jackknife.value(each, question.policy) / scale.divisor
-        for each in (estimator.unbiased_reference or estimator, fuller)
+        for each in (estimator.unbiased_reference or estimator, other)
     )
     gap = Uncertain.of(theirs - ours, jackknife)
     # As in Wilson's interval: large weights that met no reward look precise.
@@ -108,4 +108,4 @@ def _gap(
     rewards = jackknife.mean(logged(question.setting.metric).slate) / scale.divisor
     unseen = max(1 - health.mean_weight, 0.0) * jackknife.error(rewards) * jackknife.requests**0.5
     noise = math.hypot(gap.error, math.sqrt(step * abs(gap.value)), unseen)
-    return _Gap(fuller, health, gap.value, noise)
+    return _Gap(other, health, gap.value, noise)

@@ -82,7 +82,7 @@ class Uncertain:
         """The interval of a paired difference, from the two intervals (Zou and Donner, 2008)."""
         correlation = min(float(self.influences @ other.influences), 1.0)
 
-        def reach(ours: Side, theirs: Side) -> float:
+        def half_width(ours: Side, theirs: Side) -> float:
             a, b = ours.chance(self.error, quantile), theirs.chance(other.error, quantile)
             if math.isinf(a + b):
                 return math.inf
@@ -90,7 +90,9 @@ class Uncertain:
             return math.hypot(a - b, apart) + ours.unseen + theirs.unseen
 
         difference = self.value - other.value
-        return difference - reach(self.down, other.up), difference + reach(self.up, other.down)
+        return difference - half_width(self.down, other.up), difference + half_width(
+            self.up, other.down
+        )
 
 
 def widened(
@@ -116,7 +118,7 @@ def widened(
     steps = [min(move, scale.step) for move in moves]
     # A reward moves the lift by its weight less 1, so not at all if the policy is the logger.
     variance = max(requests / ess - 1, 0.0)
-    reach = math.sqrt(variance * (1 + variance)) / requests
+    influence = math.sqrt(variance * (1 + variance)) / requests
     least = max(steps) * min(math.sqrt(variance), 1.0) / requests
     errs = (credited[1] - scale.low, scale.high - credited[0]) if credited else moves
     values, lifts = [], []
@@ -127,5 +129,5 @@ def widened(
         unseen = missing * max(move, err)
         doubt = max(doubted - missing, 0.0) * move
         values.append(Side(max(own.step, step / ess), room, 0.0, unseen, doubt))
-        lifts.append(Side(max(lifted.step, step * reach), room, least, unseen, doubt))
+        lifts.append(Side(max(lifted.step, step * influence), room, least, unseen, doubt))
     return replace(value, down=values[0], up=values[1]), replace(lift, down=lifts[0], up=lifts[1])

@@ -17,7 +17,7 @@ from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
 from slatecast.inference.slope import slope
 
-#: Weights hold up when they leave this many effective requests, or this share of a small log.
+#: Weights suffice when they leave this many effective requests, or this share of a small log.
 ENOUGH, ENOUGH_SHARE = 1_000, 0.1
 #: Where rewards are rare, those requests must also hold this many.
 _ENOUGH_REWARDS = 50
@@ -48,7 +48,7 @@ def select(plan: Plan, question: Question, jackknife: Jackknife) -> Estimator:
         and (composed.unbiased_reference or composed).weight is not SLATE
     ):
         for option in (o for o in options if not o.modelled and o.weight is SLATE):
-            if holds_up(Health.of(option, policy, jackknife), question, jackknife):
+            if suffices(Health.of(option, policy, jackknife), question, jackknife):
                 return replace(composed, unbiased_reference=option)
     return composed
 
@@ -67,15 +67,15 @@ def _pick(
         return options[0]
     enough = _enough(question, jackknife)
 
-    def soundness(option: Estimator) -> tuple[bool, float]:
+    def merit(option: Estimator) -> tuple[bool, float]:
         health = Health.of(option, policy, jackknife)
         assert health is not None
         return health.excess == 0, min(health.pooled_ess, enough)
 
-    return max(options, key=soundness)
+    return max(options, key=merit)
 
 
-def holds_up(health: Health | None, question: Question, jackknife: Jackknife) -> bool:
+def suffices(health: Health | None, question: Question, jackknife: Jackknife) -> bool:
     return health is not None and health.excess == 0 and health.ess >= _enough(question, jackknife)
 
 

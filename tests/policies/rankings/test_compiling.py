@@ -1,17 +1,17 @@
-"""`leaf` rests on an option that Numba does not document."""
+import runpy
 
-import numpy as np
-import pytest
-from numba import njit
-from numba.core.errors import NumbaError
+from numba import config
 
-from slatecast.policies.rankings.compiling import leaf
+from slatecast.policies.rankings.compiling import entry
 
 
-def test_a_leaf_is_compiled_without_the_runtime_that_counts_references():
-    @leaf
-    def allocating(size):
-        return np.empty(size).size
-
-    with pytest.raises(NumbaError, match="NRT"):
-        njit(lambda: allocating(3))()
+def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path, monkeypatch):
+    # A file stands where each of Numba's folders would go, which stops even the superuser.
+    (blocked := tmp_path / "__pycache__").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(blocked))
+    monkeypatch.setenv("HOME", str(blocked))
+    monkeypatch.setattr(config, "CACHE_DIR", "")
+    (source := tmp_path / "kernel.py").write_text("def double(x):\n    return 2 * x\n")
+    kernel = entry(runpy.run_path(str(source))["double"])
+    assert kernel(21) == 42
+    assert kernel.stats.cache_path is None

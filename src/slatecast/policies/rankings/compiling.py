@@ -30,8 +30,3 @@ def inner(function: Function) -> Function:
 def simd(function: Function) -> Function:
     """As `inner`, but free to reorder arithmetic and to assume that every number is finite."""
     return register_jitable(fastmath=True, error_model="numpy")(function)
-
-
-def leaf(function: Function) -> Function:
-    """As `simd`, for code that makes no array. It skips counting references, which is atomic."""
-    return register_jitable(fastmath=True, error_model="numpy", _nrt=False)(function)

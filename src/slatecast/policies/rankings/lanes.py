@@ -1,7 +1,8 @@
 """A Numba type for 32 floats that stay in vector registers, with elementwise arithmetic.
 
-Numba does vectorise a loop over 32 numbers, but first checks that its arrays do not overlap, which
-takes several times as long as the arithmetic. LLVM splits these to fit any processor.
+With plain loops over 32 numbers, slot marginals take twice as long at 5 or 10 slots and four times
+as long at 100: Numba vectorises each loop, but first checks that its arrays do not overlap. LLVM
+splits these vectors to fit any processor.
 """
 
 # mypy: disable-error-code="no-untyped-call, import-untyped"

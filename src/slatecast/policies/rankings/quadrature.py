@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from slatecast.arrays import Floats, Ints
-from slatecast.policies.rankings.compiling import leaf, simd
+from slatecast.policies.rankings.compiling import simd
 from slatecast.policies.rankings.lanes import COUNT, Lanes, least, read, total, write
 
 # Events rarer than about exp(−GAP) are left out.
@@ -129,7 +129,7 @@ def integrate(scores: Floats, rows: Ints, first: int, slots: int, out: Floats) -
             _leave_out_light(some, rates, rows, times * scale, counts, width, out, first + arrived)
 
 
-@leaf
+@simd
 def _exp(x: Lanes) -> Lanes:
     """To 1e-11 for x within ±700, by a series and squaring: the library's does not vectorise."""
     z = x / 1024
@@ -141,7 +141,7 @@ def _exp(x: Lanes) -> Lanes:
     return power
 
 
-@leaf
+@simd
 def _odds(x: Lanes) -> Lanes:
     """exp(x) − 1 for x up to GAP, however small it is."""
     z = x / 256
@@ -151,7 +151,7 @@ def _odds(x: Lanes) -> Lanes:
     return odds
 
 
-@leaf
+@simd
 def _set_clock(x: Lanes, clocks: Floats, item: int) -> None:
     x = least(x, GAP)
     odds = _odds(x)
@@ -161,7 +161,7 @@ def _set_clock(x: Lanes, clocks: Floats, item: int) -> None:
     write(clocks, (item, _DENSITY), waiting * x)
 
 
-@leaf
+@simd
 def _include(clocks: Floats, item: int, before: Floats, after: Floats, width: int) -> None:
     """Count one more item. `after` may be `before`."""
     waiting, arrived = read(clocks, (item, _WAITING)), read(clocks, (item, _ARRIVED))
@@ -173,7 +173,7 @@ def _include(clocks: Floats, item: int, before: Floats, after: Floats, width: in
         fewer = count
 
 
-@leaf
+@simd
 def _power_sums(rates: Floats, scratch: Floats, sums: Floats) -> None:
     for n in range(1, _TERMS + 1):
         write(scratch, n, 0.0)
@@ -186,7 +186,7 @@ def _power_sums(rates: Floats, scratch: Floats, sums: Floats) -> None:
         sums[n] = total(read(scratch, n))
 
 
-@leaf
+@simd
 def _count_light(
     sums: Floats, times: Lanes, weights: Lanes, odds_sums: Floats, counts: Floats, width: int
 ) -> None:
@@ -215,7 +215,7 @@ def _count_light(
         write(counts, k, read(counts, k) * (half * weights))
 
 
-@leaf
+@simd
 def _leave_out_heavy(
     clocks: Floats, rows: Ints, stack: Floats, width: int, out: Floats, first: int
 ) -> None:
@@ -242,7 +242,7 @@ def _leave_out_heavy(
             out[rows[h], first + k] += max(total(density * read(counts, k)), 0.0)
 
 
-@leaf
+@simd
 def _leave_out_light(
     items: Ints,
     rates: Floats,
