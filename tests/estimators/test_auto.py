@@ -86,7 +86,7 @@ def test_the_order_of_the_rows_changes_nothing():
     assert (second.value, second.low) == pytest.approx((first.value, first.low), abs=1e-9)
 
 
-@pytest.mark.parametrize("setting", ["engines.local.BATCH_ROWS", "models.structured.model._SHARED"])
+@pytest.mark.parametrize("setting", ["engines.local.BATCH_ROWS", "models.rewards.encoder._SHARED"])
 def test_neither_batches_nor_how_candidates_are_encoded_change_anything(setting, monkeypatch):
     page = playlists(requests=600, slots=3, cards=12, shuffled_requests=0)
     offered = page.candidates.select("request", "item", "genre", "score_production", "score_bold")

@@ -11,7 +11,8 @@ from logs import products, rankings, softmax
 import slatecast as sc
 from slatecast.data.keys import stable_hash
 from slatecast.models.abstractions import storage, training
-from slatecast.models.abstractions.abstraction import folds_of
+from slatecast.models.abstractions.abstraction import FOLDS
+from slatecast.models.folds import user_folds
 
 OLD, NEW = np.array([[0.6, 0.2, -0.2, -0.6], [-0.8, -0.3, 0.3, 0.8]])
 ITEMS = pl.DataFrame({"item": range(4), "old": OLD, "new": NEW})
@@ -117,7 +118,7 @@ def test_sampled_marginals_match_enumerated_ones(saved):
         above, below = (np.array(list(p.values())) @ classes for p in (POLICY, LOGGER))
         weights.append(classes @ (above / np.maximum(below, 1e-300)))
     shown = np.ravel_multi_index(LOG["item"].to_numpy().reshape(-1, 3).T, (4, 4, 4))
-    exact = np.array(weights)[folds_of(stable_hash(LOG["request"].unique().sort())), shown]
+    exact = np.array(weights)[user_folds(stable_hash(LOG["request"].unique().sort()), FOLDS), shown]
     sampled = saved[1].paths[0].points[0].estimate
     assert sampled.mean_weight == pytest.approx(exact.mean(), rel=0.02)
     assert sampled.ess == pytest.approx(exact.sum() ** 2 / (exact @ exact), rel=0.15)

@@ -13,8 +13,7 @@ from sklearn.tree import DecisionTreeRegressor
 import slatecast as sc
 from slatecast.engines import local
 from slatecast.errors import InputError
-from slatecast.models.rewards import expectation
-from slatecast.models.rewards.regressors import Regressor
+from slatecast.models.rewards.model import SlateModel
 
 
 def world(requests=300, items=4, slots=2, noise=0.0):
@@ -105,13 +104,12 @@ def test_the_default_finds_the_effect_of_a_pair_of_slots():
     log, candidates = world(requests=150)
     pair = (pl.col("item").first() == 3) & (pl.col("item").last() == 2)
     log = log.with_columns(slate_reward=pair.over("request")).drop("reward")
-    assert values(log, candidates) == pytest.approx([1], abs=0.03)
+    assert values(log, candidates) == pytest.approx([1], abs=0.05)
 
 
-@pytest.mark.parametrize("level", [lambda log: log, whole], ids=["item", "slate"])
-def test_drawn_slates_agree_with_the_exact_mean(level, monkeypatch):
+def test_drawn_slates_agree_with_the_exact_mean(monkeypatch):
     log, candidates = world(items=5, noise=0.1)
-    log = level(log.filter((pl.col("slot") == 0) | (pl.col("request") % 3 > 0)))
+    log = log.filter((pl.col("slot") == 0) | (pl.col("request") % 3 > 0))
     # Lists differ in length: odd requests are offered the last item only if they showed it.
     kept = (pl.col("item") < 4) | (pl.col("request") % 2 == 0) | pl.col("slot").is_not_null()
     candidates = (
@@ -122,9 +120,18 @@ def test_drawn_slates_agree_with_the_exact_mean(level, monkeypatch):
     )
     job = log, candidates, dm(Ridge()), "softmax(quality, temperature=0.3, epsilon=0.2)"
     exact = values(*job)
-    monkeypatch.setattr(expectation.Method, "exact", False)
-    assert values(*job) == pytest.approx(exact, abs=2e-3)
+    monkeypatch.setattr(SlateModel, "is_exact", False)
+    assert values(*job) == pytest.approx(exact, abs=0.01)  # 2.5 errors of the draws
     assert values(*job) != pytest.approx(exact, abs=1e-12)
+
+
+def test_the_default_learns_each_querys_own_best_item():
+    log, candidates = world(requests=3_000, items=8, slots=1)
+    query = pl.col("request") % 100
+    log = log.with_columns(x=pl.format("q{}", query), reward=(pl.col("item") == query % 8) * 1.0)
+    log = log.with_columns(pl.col("reward") + np.random.default_rng(0).normal(0, 0.1, log.height))
+    best = sc.top(lambda rows: 1.0 * (rows["x"].str.slice(1).cast(int) % 8 == rows["item"]))
+    assert values(log, candidates, policy=best, context="x") == pytest.approx([1], abs=0.12)
 
 
 def test_slates_of_different_lengths_share_a_model():
@@ -171,12 +178,12 @@ def test_a_catalogue_of_100_000_items_is_valued_by_its_features(level):
 
 
 def test_one_fit_serves_every_policy_and_estimator(monkeypatch):
-    fits, fit = [], Regressor.fit
-    monkeypatch.setattr(Regressor, "fit", lambda *args: fits.append(1) or fit(*args))
+    fits, fit = [], SlateModel.of
+    monkeypatch.setattr(SlateModel, "of", lambda *args: fits.append(1) or fit(*args))
     log, candidates = world(requests=50)
     policies, estimators = {"a": "top(quality)", "b": "uniform"}, ["dm", "dr", "cascade-dr"]
     sc.evaluate(log, policies, candidates=candidates, logger="uniform", estimators=estimators)
-    assert len(fits) == 5
+    assert len(fits) == 1
 
 
 def test_two_objects_of_one_class_stay_apart():

@@ -11,10 +11,9 @@ from sklearn.linear_model import Ridge
 
 import slatecast as sc
 from slatecast.estimators.structured import Corrected
+from slatecast.models.estimated_logger import EstimatedLogger
 from slatecast.models.learner import Learner
-from slatecast.models.rewards import expectation
 from slatecast.simulate import shop
-from slatecast.workflows.estimating import EstimatedLogger
 from slatecast.workflows.tallies import storage
 
 WORLD = shop(requests=900)
@@ -68,8 +67,7 @@ CASES = {
 def test_saved_models_give_the_same_figures_and_days_add_up(days, options, monkeypatch):
     first, second, third = days
     # The number of draws follows a log's size, and would differ for three days at once.
-    monkeypatch.setattr(expectation, "_DRAW_BUDGET", 0)
-    monkeypatch.setattr("slatecast.models.structured.model._DRAWN", 0)
+    monkeypatch.setattr("slatecast.models.rewards.model._DRAWN", 0)
     fitted = run(first, save_tally="0.npz", **options)
     assert np.array_equal(figures(sc.merge("0.npz")), figures(fitted))
     forbid_fitting(monkeypatch)

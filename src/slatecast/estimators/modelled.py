@@ -17,7 +17,7 @@ from slatecast.estimators.weights import (
     has_cheap_pseudo_inverse,
     pseudo_inverse,
 )
-from slatecast.models.rewards import reward_learner
+from slatecast.models.rewards.learner import reward_learner
 from slatecast.policies.policy import Gives
 
 

@@ -8,7 +8,8 @@ from slatecast.arrays import Floats
 from slatecast.data.roles import Level, Metric
 from slatecast.estimators.needs import Need
 from slatecast.estimators.terms import Term, View
-from slatecast.models.learner import Learner, Predictions, RewardModel
+from slatecast.models.learner import Predictions
+from slatecast.models.rewards.learner import GivenPredictions, RewardLearner
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,11 @@ def logged(metric: Metric) -> Reward:
     return Reward(slate, Term(f"item {slate.name}", item, needs, per_item=True, personal=False))
 
 
-def modelled(learner: Learner[RewardModel]) -> tuple[Reward, Term]:
+def modelled(learner: RewardLearner | GivenPredictions) -> tuple[Reward, Term]:
     """A model's predictions for the logged slates, and their mean under the policy."""
 
     def predictions(view: View) -> Predictions:
-        model: RewardModel = view.fitted[learner]
-        return view.once(learner, lambda: model.on(view.batch))
+        return view.once(learner, lambda: learner.on(view.fitted[learner], view.batch))
 
     def expected(view: View) -> Floats:
         assert view.policy.distribution is not None
@@ -50,7 +50,7 @@ def modelled(learner: Learner[RewardModel]) -> tuple[Reward, Term]:
     name, needs = f"prediction[{learner}]", frozenset({learner})
     item = Term(
         f"item {name}",
-        lambda view: predictions(view).shown().reshape(view.batch.size, -1),
+        lambda view: predictions(view).shown(),
         needs,
         per_item=True,
         personal=False,

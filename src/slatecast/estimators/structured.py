@@ -18,11 +18,12 @@ from slatecast.estimators.shrinking import effective, shrink, toward
 from slatecast.estimators.terms import ITEMS, ONE, Layout, Term, View, by_slot, derive
 from slatecast.estimators.weights import PREFIX, SLATE, SLOT
 from slatecast.models.features import Features
-from slatecast.models.structured.learner import Structured
+from slatecast.models.rewards.learner import RegressionLearner
+from slatecast.models.rewards.summary import ModelSummary
 from slatecast.policies.policy import Chances, Gives
 
 if TYPE_CHECKING:
-    from slatecast.models.structured.model import Model, Predictions
+    from slatecast.models.rewards.model import BatchPredictions, SlateModel
 
 #: The model's bias is expected to be these shares of the lift that it finds, and of the spread of
 #: its predictions and of its residuals.
@@ -46,8 +47,8 @@ class Corrected:
     on: Setting
 
     @cached_property
-    def learner(self) -> Structured:
-        return Structured.of(Features.of(self.on.inputs), self.on.metric)
+    def learner(self) -> RegressionLearner:
+        return RegressionLearner.of(Features.of(self.on.inputs), self.on.metric)
 
     @cached_property
     def rungs(self) -> dict[str, Estimator]:
@@ -65,7 +66,9 @@ class Corrected:
             for rung in self.rungs.values()
         ]
 
-    def conclude(self, allowed: Collection[str], reading: Reading, model: "Model") -> Estimator:
+    def conclude(
+        self, allowed: Collection[str], reading: Reading, model: ModelSummary
+    ) -> Estimator:
         """`allowed` names the rungs that the log has weights for."""
         rungs = [rung for name, rung in self.rungs.items() if name in allowed]
         rungs = rungs[:1] if reading.longest == 1 else rungs
@@ -112,7 +115,7 @@ class Corrected:
         return estimator
 
     def _expected_bias(
-        self, reading: Reading, model: "Model", distance: float, spread: float
+        self, reading: Reading, model: ModelSummary, distance: float, spread: float
     ) -> float:
         """It grows with the distance from the logger, and with what is left unexplained."""
         unexplained = spread / math.hypot(model.signal, spread)
@@ -125,7 +128,7 @@ class Corrected:
         )
 
     def _slot_step(
-        self, reading: Reading, model: "Model", bias: float
+        self, reading: Reading, model: ModelSummary, bias: float
     ) -> tuple[Estimator, float, float]:
         """As `toward`, with a share for each slot: more where the model finds more."""
         rung = self._slot_rung
@@ -193,7 +196,7 @@ class Corrected:
     def _held_out(self) -> Reward:
         def held_out(view: View) -> Floats:
             model = self._predictions(view)
-            return model.held_out() if model else np.zeros((view.batch.size, 1))
+            return model.shown() if model else np.zeros((view.batch.size, 1))
 
         item = self._term("held out", held_out, per_item=True, personal=False)
         slate = self._term("held-out slate", lambda view: view[item].sum(axis=1), personal=False)
@@ -219,11 +222,11 @@ class Corrected:
         if (model := self._predictions(view)) is None:
             return np.zeros(view.batch.size), np.zeros(1)
         key = self.learner, "expected"
-        return view.once(key, lambda: model.expected(policy.distribution), personal)
+        return view.once(key, lambda: model.expected_and_errors(policy.distribution), personal)
 
-    def _predictions(self, view: View) -> "Predictions | None":
-        model: Model | None = view.fitted[self.learner]
-        return view.once(self.learner, lambda: model.on(view.batch)) if model else None
+    def _predictions(self, view: View) -> "BatchPredictions | None":
+        model: SlateModel | None = view.fitted[self.learner]
+        return model and view.once(self.learner, lambda: self.learner.on(model, view.batch))
 
     def _term(self, name: str, compute: Callable[[View], Floats], **fields: Any) -> Term:
         return Term(f"{name} [{self.learner}]", compute, frozenset({self.learner}), **fields)

@@ -1,13 +1,12 @@
-"""What models see of a log: a training frame, and its columns as codes and numbers."""
+"""What models see of a log: a frame with a row for each shown item."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from slatecast.arrays import Floats, Ints, Keys, Mask
+from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field, Kind
 from slatecast.data.inputs import Inputs
@@ -17,12 +16,11 @@ from slatecast.data.roles import Level, Metric, require
 #: Columns of a training frame: the request's hash, its user's, the slot as the log numbers it,
 #: and the row's place among its request's rows, from 0.
 KEY, CLUSTER, SLOT, PLACE = "key", "cluster", "slot", "place"
-_REQUEST = "request"
+REWARD, _REQUEST = "reward", "request"
+#: Starts the names of `Features.bests`.
+BEST = "best:"
 #: Sorts rows whatever the log's order. Text ids can share a hash, so the id breaks ties.
 ORDER = KEY, _REQUEST, PLACE
-#: Codes for a value outside the vocabulary, and for a blank. The known values follow.
-UNSEEN, BLANK = 0, 1
-MOST_LEVELS = 100_000
 
 
 @dataclass(frozen=True)
@@ -59,6 +57,18 @@ class Features:
         rows = lists.order if chosen is None else lists.order[chosen]
         columns = zip(self.item_columns, self.item, strict=True)
         return pl.DataFrame({name: lists.rows[field.key].gather(rows) for name, field in columns})
+
+    def bests(self, batch: Batch) -> list[pl.Series]:
+        """For the rows of `frame`, the highest of the item's list in each numeric column."""
+        assert batch.candidates is not None
+        # A sample of a batch's requests leaves most of its lists unused.
+        offered = batch.candidates if batch.candidates.lists.shared else batch.candidates.unshared()
+        lists, source = offered.lists, offered.source.ravel()
+        return [
+            pl.Series(BEST + name, np.fmax.reduceat(lists.numbers(of), lists.offsets[:-1])[source])
+            for name, of in zip(self.item_columns[1:], self.item[1:], strict=True)
+            if lists.rows[of.key].dtype.is_float()
+        ]
 
     def frame(self, batch: Batch) -> pl.DataFrame:
         """A row for each shown item, request after request. Add columns to it as needed."""
@@ -97,91 +107,17 @@ def first_rows(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.filter(pl.col(PLACE) == 0)
 
 
+def first_requests(frame: pl.DataFrame, most: int) -> pl.DataFrame:
+    """Of a training frame, whose order is random."""
+    return frame.filter(request_numbers(frame) < most)
+
+
+def packed(rows: pl.DataFrame, sizes: Ints) -> pl.Series:
+    """Runs of rows as lists, so that they can ride on the rows of a training frame."""
+    runs = pl.Series("run", np.arange(len(sizes)).repeat(sizes))
+    return rows.group_by(runs, maintain_order=True).agg(rows=pl.struct(rows.columns))["rows"]
+
+
 def request_numbers(frame: pl.DataFrame) -> Ints:
     """For each row of a training frame, the place of its request among the `first_rows`."""
     return np.asarray(np.cumsum(frame[PLACE].to_numpy() == 0) - 1)
-
-
-def user_folds(clusters: Keys, folds: int) -> Ints:
-    return (clusters % np.uint64(folds)).astype(np.int64)
-
-
-def commonest(values: pl.Series, most: int) -> list[str]:
-    """As text. Ties go by the text, so that the order of the rows does not matter."""
-    counts = values.drop_nulls().cast(pl.String).alias("level").value_counts()
-    return counts.sort("count", "level", descending=[True, False])["level"].head(most).to_list()
-
-
-def places_among(values: pl.Series, levels: list[str]) -> pl.Series:
-    """Null for a value that is not among them."""
-    return values.cast(pl.String).cast(pl.Enum(levels), strict=False).to_physical().cast(pl.Int64)
-
-
-@dataclass(frozen=True)
-class Encoded:
-    #: By [row, categorical column].
-    codes: Ints
-    #: By [row, numeric column]: standardised, and never blank.
-    numbers: Floats
-
-    def __getitem__(self, rows: Ints | Mask | slice) -> "Encoded":
-        return Encoded(self.codes[rows], self.numbers[rows])
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    @classmethod
-    def beside(cls, *parts: "Encoded") -> "Encoded":
-        return cls(np.hstack([p.codes for p in parts]), np.hstack([p.numbers for p in parts]))
-
-
-@dataclass(frozen=True)
-class Vocabulary:
-    """How to encode some columns. Plain data: `Vocabulary(**asdict(v))` survives JSON."""
-
-    #: Each categorical column's values as text, the most frequent first.
-    levels: dict[str, list[str]]
-    #: Each numeric column's `mean`, `deviation`, `low`, `high`, and whether it has `blanks`.
-    scales: dict[str, dict[str, Any]]
-
-    @classmethod
-    def of(
-        cls, frame: pl.DataFrame, columns: Sequence[str], most_levels: int = MOST_LEVELS
-    ) -> "Vocabulary":
-        """Columns of floats are numeric. All others are categorical, ids and slots among them."""
-        levels, scales = {}, {}
-        for name in columns:
-            if not frame[name].dtype.is_float():
-                levels[name] = commonest(frame[name], most_levels)
-                continue
-            values = frame[name].to_numpy()
-            known = values[~np.isnan(values)]
-            blanks = len(known) < len(values)
-            known = known if len(known) else np.zeros(1)
-            scales[name] = {
-                "mean": float(known.mean()),
-                "deviation": float(known.std()) if np.ptp(known) and known.std() else 1.0,
-                "low": float(known.min()),
-                "high": float(known.max()),
-                "blanks": blanks,
-            }
-        return cls(levels, scales)
-
-    @property
-    def sizes(self) -> list[int]:
-        """How many codes each categorical column has."""
-        return [len(levels) + BLANK + 1 for levels in self.levels.values()]
-
-    def encode(self, frame: pl.DataFrame) -> Encoded:
-        """Numbers are held to the range that was seen. A blank one is the mean, with a flag."""
-        codes = np.empty((frame.height, len(self.levels)), dtype=np.int64)
-        for column, (name, levels) in enumerate(self.levels.items()):
-            values = frame[name]
-            known = (places_among(values, levels) + BLANK + 1).fill_null(UNSEEN).to_numpy()
-            codes[:, column] = np.where(values.is_null().to_numpy(), BLANK, known)
-        numbers = [np.empty((frame.height, 0))]
-        for name, scale in self.scales.items():
-            held = frame[name].cast(pl.Float64).to_numpy().clip(scale["low"], scale["high"])
-            numbers.append(np.nan_to_num((held - scale["mean"]) / scale["deviation"]))
-            numbers += [np.isnan(held).astype(np.float64)] if scale["blanks"] else []
-        return Encoded(codes, np.column_stack(numbers))

@@ -22,21 +22,24 @@ def validation_rows(clusters: Keys) -> Mask:
 
 
 def cross_fit(
-    folds: Ints, fit: Callable[[Mask], T], report: Callable[[int, int], object] | None = None
+    folds: Ints,
+    fit: Callable[[int, Mask], T],
+    report: Callable[[int, int], object] | None = None,
+    count: int = FOLDS,
 ) -> list[T]:
-    """For each fold, `fit` of the rows outside it."""
+    """For each fold, `fit` of its number and the rows outside it."""
     fits = []
-    for fold in range(FOLDS):
-        fits.append(fit(folds != fold))
+    for fold in range(count):
+        fits.append(fit(fold, folds != fold))
         if report:
-            report(fold + 1, FOLDS)
+            report(fold + 1, count)
     return fits
 
 
 def held_out(fits: Sequence[T], folds: Ints, predict: Callable[[T, Ints], Floats]) -> Floats:
     """For each row, what `predict` makes of it with the fit of its own fold."""
-    values = np.empty(len(folds))
-    for fold, fit in enumerate(fits):
-        if len(rows := np.flatnonzero(folds == fold)):
-            values[rows] = predict(fit, rows)
+    members = [np.flatnonzero(folds == fold) for fold in range(len(fits))]
+    parts = [predict(fit, rows) for fit, rows in zip(fits, members, strict=True) if len(rows)]
+    values = np.empty((len(folds), *parts[0].shape[1:]))
+    values[np.concatenate(members)] = np.concatenate(parts)
     return values

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from slatecast.arrays import Floats, Ints, Mask
-from slatecast.models.folds import cross_fit
+from slatecast.models.folds import FOLDS, cross_fit
 from slatecast.models.ridge import Curvature, Design, Posterior, is_stale, newton_step
 
 
@@ -67,10 +67,10 @@ class Glm:
             )
         return posterior
 
-    def cross_fit(self, posterior: Posterior, folds: Ints) -> Floats:
+    def cross_fit(self, posterior: Posterior, folds: Ints, count: int = FOLDS) -> Floats:
         """Coefficients by [column, fold]: one step from `posterior`, without the fold's rows."""
         residuals, curvature = self._expansion(posterior)
-        return cross_step(posterior, curvature, self._sizes * residuals, folds)
+        return cross_step(posterior, curvature, self._sizes * residuals, folds, count)
 
     @property
     def _sizes(self) -> Floats:
@@ -85,13 +85,15 @@ class Glm:
         return self.y - mean, last
 
 
-def cross_step(posterior: Posterior, curvature: Curvature, scores: Floats, folds: Ints) -> Floats:
+def cross_step(
+    posterior: Posterior, curvature: Curvature, scores: Floats, folds: Ints, count: int = FOLDS
+) -> Floats:
     """As `Glm.cross_fit`, for any likelihood. The folds share the priors."""
 
-    def step(rows: Mask) -> Floats:
+    def step(_: int, rows: Mask) -> Floats:
         precision = posterior.precision(curvature.without(~rows))
         pull = precision.penalties * posterior.coefficients
         gradient = curvature.design.backward(scores * rows) - pull
         return posterior.coefficients + precision.solve(gradient, tolerance=1e-3, steps=30)
 
-    return np.column_stack(cross_fit(folds, step))
+    return np.column_stack(cross_fit(folds, step, count=count))

@@ -1,7 +1,7 @@
 """What the other layers know of a model."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -27,6 +27,10 @@ class Sample:
     #: What has been fitted so far, by learner.
     fitted: Mapping[Any, Any] = field(default_factory=dict)
 
+    def reporter(self, stage: str) -> Callable[[int, int], object]:
+        """To call with the steps that are done, and their total."""
+        return lambda done, total: self.progress and self.progress(stage, done, total)
+
 
 class Learner(Generic[Fitted]):
     """A model yet to be fitted. Equal learners are fitted once.
@@ -48,6 +52,10 @@ class Learner(Generic[Fitted]):
         """Learners to fit before it, in order."""
         return ()
 
+    def sampled(self, batch: Batch, height: int, seed: int) -> list[pl.DataFrame]:
+        """Its share of a batch, in a log of `height` rows."""
+        return [self.extract(some) for some in batch.sample(self.rows / height, seed)]
+
     def extract(self, batch: Batch) -> pl.DataFrame:
         """What it needs from these requests. Runs on any thread."""
         raise NotImplementedError
@@ -55,8 +63,12 @@ class Learner(Generic[Fitted]):
     def fit(self, sample: Sample) -> Fitted:
         raise NotImplementedError
 
-    def reused(self, fitted: Fitted, profile: Profile) -> Fitted:
-        """What was fitted to an earlier log, made ready for one of this profile."""
+    def reused(self, fitted: Fitted, first: Profile, now: Profile) -> Fitted:
+        """What was fitted to the `first` log, made ready for another."""
+        return fitted
+
+    def concluding(self, fitted: Any, first: Profile, total: Profile) -> Any:
+        """What was fitted to the `first` log, as conclusions from logs of this `total` read it."""
         return fitted
 
     def batch_rows(self, fitted: Fitted) -> int:
@@ -68,11 +80,7 @@ class Predictions(Protocol):
     """A reward model on one batch. No request is predicted by a fit that saw its user."""
 
     def shown(self) -> Floats:
-        """For the logged slates: by [request, slot] for item rewards, else by [request]."""
+        """For the logged slates: by [request, slot] for item rewards, else by [request, 1]."""
 
     def expected(self, policy: Distribution) -> Floats:
         """The mean under a policy, by [request]."""
-
-
-class RewardModel(Protocol):
-    def on(self, batch: Batch) -> Predictions: ...

@@ -1,11 +1,11 @@
-"""An estimate of the logger: a conditional logit, cross-fitted and then calibrated.
+"""A model of the logger: a conditional logit, cross-fitted and then calibrated.
 
 A slot's choice among its options has log-odds that are linear in each option's features, plus an
 effect for each item that depends on the slot and the context.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -13,214 +13,195 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from slatecast.arrays import Floats, Ints, Mask
-from slatecast.data.batch import Batch
-from slatecast.data.grouping import offsets_of, spans
+from slatecast.data.grouping import offsets_of
 from slatecast.data.lists import Ragged
-from slatecast.models.features import BLANK, CLUSTER, ORDER, SLOT, Features, Vocabulary, user_folds
+from slatecast.models.encoding import BLANK, Vocabulary
+from slatecast.models.features import CLUSTER, SLOT, Features
+from slatecast.models.folds import held_out, user_folds
+from slatecast.models.glm import cross_step
+from slatecast.models.ridge import Curvature, Design, Posterior, newton_step
 
-FOLDS = 4
 #: Items with an effect of their own. Without candidates, that is the most that a log may show.
 MOST_ITEMS = 250
 _LEVELS = 30
-_PENALTIES = (1_000.0, 100.0, 10.0, 1.0, 0.1)
-_LIGHT = 0.01
-_SIZE, _SHOWN = "options", "shown"
+#: The features' prior variance. They are few, and a logger may follow them closely.
+_FREELY = 100.0
+#: The most steps, and the gain in log likelihood for each slot that is worth another.
+_STEPS, _GAIN = 20, 3e-4
 
 
 @dataclass(frozen=True)
 class Choices:
-    """A row for each slot that was filled, and for each option that it had, slot after slot."""
+    """A row for each slot that was filled. With candidates, one for each option that it had."""
 
     slots: pl.DataFrame
-    options: pl.DataFrame | None
-
-    @classmethod
-    def of(cls, batch: Batch, features: Features) -> "Choices":
-        slots = features.frame(batch)
-        if (offered := batch.candidates) is None:
-            return cls(slots, None)
-        source, shown = offered.source.ravel(), offered.shown.ravel()
-        sizes = offered.lists.sizes[source]
-        entries = spans(offered.lists.offsets[source], sizes)
-        owners = np.repeat(np.arange(len(sizes)), sizes)
-        left = np.ones(len(entries), dtype=bool)
-        for back in range(1, batch.length if offered.ranking else 0):  # those shown above are gone
-            left &= (owners % batch.length < back) | (entries != shown[owners - back])
-        entries, owners = entries[left], owners[left]
-        options = features.candidates(offered.lists, entries).with_columns(
-            *slots.select(ORDER)[owners], pl.Series(_SHOWN, entries == shown[owners])
-        )
-        return cls(slots.with_columns(pl.Series(_SIZE, np.bincount(owners))), options)
-
-    @classmethod
-    def joined(cls, parts: Sequence["Choices"]) -> "Choices":
-        """In an order that does not depend on the batches."""
-        options = [part.options for part in parts if part.options is not None]
-        return cls(
-            pl.concat(part.slots for part in parts).sort(ORDER),
-            pl.concat(options).sort(ORDER, maintain_order=True) if options else None,
-        )
+    options: pl.DataFrame | None = None
+    #: How many options each slot had, and which were shown.
+    sizes: Ints | None = None
+    shown: Mask | None = None
 
 
 @dataclass(frozen=True)
-class _Design:
-    lists: Ragged
-    #: By [slot, column]. The first `plain` columns are a constant and the slot's indicators.
-    context: Floats
-    plain: int
-    features: Floats
-    items: Ints
-    width: int
-    shown: Mask
-    folds: Ints
-
-    def take(self, slots: Mask) -> "_Design":
-        options = slots[self.lists.owner]
-        return replace(
-            self,
-            lists=Ragged(offsets_of(self.lists.sizes[slots]), shared=False),
-            context=self.context[slots],
-            features=self.features[options],
-            items=self.items[options],
-            shown=self.shown[options],
-            folds=self.folds[slots],
-        )
-
-    def scores(self, weights: Floats) -> Floats:
-        slopes, effects = np.split(weights, [self.features.shape[1]])
-        by_item = self.context @ effects.reshape(-1, self.width)
-        return np.asarray(self.features @ slopes + by_item[self.lists.owner, self.items])
-
-    def held_out(self, by_fold: Sequence[Floats]) -> Floats:
-        """Scores, by the weights of each slot's own fold."""
-        scores = np.empty(len(self.items))
-        for fold, weights in enumerate(by_fold):
-            own = self.folds == fold
-            scores[own[self.lists.owner]] = self.take(own).scores(weights)
-        return scores
-
-    def log_chances(self, scores: Floats) -> Floats:
-        return scores - self.lists.spread(self.lists.log_sum_exp(scores))
-
-    def fit(self, penalty: float) -> Floats:
-        """`penalty` shrinks the items' effects. Slopes are few, and need next to none."""
-        slopes, cells = self.features.shape[1], self.lists.owner * self.width + self.items
-        by_column = np.full(self.context.shape[1], penalty)
-        by_column[: self.plain] = penalty if slopes else min(penalty, 1)
-        ridge = np.r_[np.full(slopes, _LIGHT), by_column.repeat(self.width)]
-        # Dividing by about the curvature lets L-BFGS finish in a few dozen steps.
-        curvature = ((self.context**2).sum(axis=0) / self.width).repeat(self.width)
-        scale = (np.r_[np.full(slopes, len(self.context)), curvature] + ridge) ** -0.5
-
-        def loss(scaled: Floats) -> tuple[float, Floats]:
-            logs = self.log_chances(self.scores(weights := scaled * scale))
-            errors = np.exp(logs) - self.shown
-            by_item = np.bincount(cells, errors, len(self.context) * self.width)
-            effects = self.context.T @ by_item.reshape(-1, self.width)
-            slope = np.r_[errors @ self.features, effects.ravel()] + ridge * weights
-            return float(ridge @ weights**2 / 2 - logs[self.shown].sum()), slope * scale
-
-        options = {"maxiter": 100, "ftol": 1e-7}
-        found = minimize(loss, np.zeros_like(ridge), jac=True, method="L-BFGS-B", options=options)  # type: ignore[call-overload]
-        return np.asarray(found.x * scale)
-
-
-@dataclass(frozen=True)
-class FittedLogger:
-    """No request's propensities come from a fit that saw its user."""
-
-    encoding: "_Encoding"
-    #: For each fold.
-    weights: list[Floats]
-    #: As `_calibrated` takes it.
-    setting: Floats
-    quality: dict[str, float]
-
-    @classmethod
-    def of(cls, sample: Choices, features: Features, items: pl.Series) -> "FittedLogger":
-        encoding = _Encoding.of(sample, features, items)
-        design = encoding.design(sample)
-        trained, held = design.take(design.folds != 0), design.take(design.folds == 0)
-        best, penalty = -np.inf, _PENALTIES[0]
-        for lighter in _PENALTIES:
-            found = held.log_chances(held.scores(trained.fit(lighter)))[held.shown].sum()
-            if found < best:
-                break
-            best, penalty = found, lighter
-        weights = [design.take(design.folds != fold).fit(penalty) for fold in range(FOLDS)]
-        scores = design.held_out(weights)
-
-        def loss(setting: Floats) -> float:
-            return float(-np.log(_calibrated(design, scores, setting)[design.shown]).mean())
-
-        bounds = [(-3, 3), (-12, 3)]
-        setting = minimize(loss, np.array([0.0, -4.0]), bounds=bounds, method="L-BFGS-B").x
-        chances = _calibrated(design, scores, setting)
-        # Bins double in width of chance, as a weight's error is the chance's relative error.
-        bins = (-np.log2(chances)).astype(np.int64).clip(0, 30)
-        quality = {
-            "slots": len(design.context),
-            "log_loss": loss(setting),
-            "uniform_log_loss": float(np.log(design.lists.sizes).mean()),
-            "calibration_error": float(
-                np.abs(np.bincount(bins, design.shown - chances)).sum() / 2 / len(design.context)
-            ),
-        }
-        return cls(encoding, weights, setting, quality)
-
-    @property
-    def items(self) -> list[str]:
-        """Those with an effect of their own. Without candidates, no other has a chance."""
-        return self.encoding.items.levels["item"]
-
-    def propensities(self, choices: Choices) -> Floats:
-        design = self.encoding.design(choices)
-        return _calibrated(design, design.held_out(self.weights), self.setting)[design.shown]
-
-
-@dataclass(frozen=True)
-class _Encoding:
+class LoggerEncoder:
     items: Vocabulary
     features: Vocabulary
     slots: Vocabulary
     context: Vocabulary
 
     @classmethod
-    def of(cls, sample: Choices, features: Features, items: pl.Series) -> "_Encoding":
+    def of(cls, sample: Choices, features: Features, items: pl.Series) -> "LoggerEncoder":
         options = items.to_frame("item") if sample.options is None else sample.options
-        slots = sample.slots.with_columns(pl.col(SLOT).cast(pl.String))
         return cls(
             Vocabulary.of(options, ["item"], MOST_ITEMS),
             Vocabulary.of(options, features.item_columns[1:], _LEVELS),
-            Vocabulary.of(slots, [SLOT], _LEVELS),
-            Vocabulary.of(slots, features.context_columns, _LEVELS),
+            Vocabulary.of(sample.slots, [SLOT], _LEVELS),
+            Vocabulary.of(sample.slots, features.context_columns, _LEVELS),
         )
 
-    def design(self, choices: Choices) -> _Design:
+    def encode(self, choices: Choices) -> "_Options":
         slots, options, (width,) = choices.slots, choices.options, self.items.sizes
-        if options is None:  # every slot could have shown any of the log's items
-            known = np.arange(BLANK + 1, width)
+        if options is None or choices.sizes is None or choices.shown is None:
+            known = np.arange(BLANK + 1, width)  # any slot could show any of the log's items
             sizes, items = np.full(slots.height, len(known)), np.tile(known, slots.height)
-            shown = items == self.items.encode(slots).codes.repeat(len(known))
+            shown = items == self.items.codes(slots).repeat(len(known))
             features = np.empty((len(items), 0))
         else:
-            sizes, items = slots[_SIZE].to_numpy(), self.items.encode(options).codes[:, 0]
-            shown, features = options[_SHOWN].to_numpy(), _dense(self.features, options)
-        plain = np.c_[np.ones(slots.height), _dense(self.slots, slots)]
-        context = np.c_[plain, _dense(self.context, slots)]
-        folds = user_folds(slots[CLUSTER].to_numpy(), FOLDS)
+            sizes, items, shown = choices.sizes, self.items.codes(options)[:, 0], choices.shown
+            features = self.features.encode(options).dense()
+        blocks = [each.encode(slots).dense() for each in (self.slots, self.context)]
+        blocks = [np.ones((slots.height, 1)), *blocks]
+        widths = [features.shape[1], *(width * block.shape[1] for block in blocks)]
         lists = Ragged(offsets_of(sizes), shared=False)
-        return _Design(lists, context, plain.shape[1], features, items, width, shown, folds)
+        cells, folds = lists.owner * width + items, user_folds(slots[CLUSTER].to_numpy())
+        return _Options(lists, features, np.hstack(blocks), cells, width, widths, shown, folds)
 
 
-def _calibrated(design: _Design, scores: Floats, setting: Floats) -> Floats:
-    """`setting` is the log of an inverse temperature, and the log-odds of a uniform draw."""
-    lists, epsilon = design.lists, expit(setting[1])
-    chances = np.exp(design.log_chances(scores * np.exp(setting[0])))
-    return np.asarray((1 - epsilon) * chances + lists.spread(epsilon / lists.sizes))
+@dataclass(frozen=True)
+class _Options:
+    lists: Ragged
+    #: By [option, column], and by [slot, column].
+    features: Floats
+    context: Floats
+    #: Each option's place in a table by [slot, item], and that table's width.
+    cells: Ints
+    width: int
+    #: Of the groups of coefficients.
+    widths: list[int]
+    shown: Mask
+    #: Of each slot.
+    folds: Ints
+
+    def scores(self, coefficients: Floats) -> Floats:
+        slopes, effects = np.split(coefficients, self.widths[:1])
+        by_item = self.context @ effects.reshape(-1, self.width)
+        return np.asarray(self.features @ slopes + by_item.ravel()[self.cells])
+
+    def held_out(self, coefficients: Floats) -> Floats:
+        """`coefficients` are by [column, fold]."""
+        folds = self.folds[self.lists.owner]
+        return held_out(list(coefficients.T), folds, lambda own, rows: self.scores(own)[rows])
+
+    def by_item(self, values: Floats) -> Floats:
+        table = np.bincount(self.cells, values, len(self.context) * self.width)
+        return np.asarray(table.reshape(-1, self.width), np.float64)
+
+    def chances(self, scores: Floats, calibration: Floats | None = None) -> Floats:
+        """`calibration` is a log inverse temperature, and the log-odds of a uniform draw."""
+        lists = self.lists
+        if calibration is None:
+            return np.asarray(np.exp(scores - lists.spread(lists.log_sum_exp(scores))))
+        chances, epsilon = self.chances(scores * np.exp(calibration[0])), expit(calibration[1])
+        return np.asarray((1 - epsilon) * chances + lists.spread(epsilon / lists.sizes))
 
 
-def _dense(vocabulary: Vocabulary, frame: pl.DataFrame) -> Floats:
-    encoded = vocabulary.encode(frame)
-    columns = zip(encoded.codes.T, vocabulary.sizes, strict=True)
-    return np.hstack([encoded.numbers, *(np.eye(size)[codes, BLANK:] for codes, size in columns)])
+class _Centred(Design):
+    """Each option's columns less their mean in its slot. With the chances as weights, XᵀWX is
+    then a conditional logit's curvature. `backward` takes values that sum to 0 in each slot."""
+
+    def __init__(self, options: _Options, coefficients: Floats) -> None:
+        self._options, self.chances = options, options.chances(options.scores(coefficients))
+        self.groups = np.arange(len(options.widths)).repeat(options.widths)
+        self.core = np.arange(options.widths[0])
+
+    @cached_property
+    def _features(self) -> Floats:
+        lists, features = self._options.lists, self._options.features
+        return features - lists.sums(features * self.chances[:, None])[lists.owner]
+
+    def forward(self, coefficients: Floats) -> Floats:
+        lists, scores = self._options.lists, self._options.scores(coefficients)
+        return scores - lists.spread(lists.sums(self.chances * scores))
+
+    def backward(self, values: Floats) -> Floats:
+        options = self._options
+        return np.append(values @ options.features, options.context.T @ options.by_item(values))
+
+    def diagonal(self, weights: Floats) -> Floats:
+        options, features = self._options, self._features
+        effects = (options.context**2).T @ options.by_item(weights * (1 - self.chances))
+        return np.append(np.einsum("i,ij,ij->j", weights, features, features), effects)
+
+    def gram(self, weights: Floats) -> Floats:
+        used = np.flatnonzero(weights)
+        rows = self._features[used] * np.sqrt(weights[used])[:, None]
+        return np.asarray(rows.T @ rows)
+
+
+def _cross_fit(options: _Options) -> Floats:
+    """Coefficients by [column, fold]."""
+    design = _Centred(options, np.zeros(sum(options.widths)))
+    start, loss = Posterior.before(design, design.chances), np.inf
+    fixed = np.arange(len(start.priors)) == 0
+    posterior = replace(start, priors=np.where(fixed, _FREELY, start.priors), fixed=fixed)
+    for _ in range(_STEPS):
+        curvature = Curvature.of(design, design.chances)
+        last, loss = loss, -np.log(design.chances[options.shown] + 1e-300).mean()
+        if abs(last - loss) < _GAIN:
+            break
+        posterior = newton_step(posterior, curvature, options.shown - design.chances)
+        design = _Centred(options, posterior.coefficients)
+    else:
+        curvature = Curvature.of(design, design.chances)
+    folds = options.folds[options.lists.owner]
+    return cross_step(posterior, curvature, options.shown - design.chances, folds)
+
+
+@dataclass(frozen=True)
+class FittedLogger:
+    encoder: LoggerEncoder
+    #: By [column, fold].
+    coefficients: Floats
+    calibration: Floats
+    quality: dict[str, float]
+
+    @classmethod
+    def of(cls, sample: Choices, features: Features, items: pl.Series) -> "FittedLogger":
+        encoder = LoggerEncoder.of(sample, features, items)
+        options = encoder.encode(sample)
+        scores = options.held_out(coefficients := _cross_fit(options))
+
+        def loss(calibration: Floats) -> float:
+            return float(-np.log(options.chances(scores, calibration)[options.shown]).mean())
+
+        found = minimize(loss, np.array([0.0, -4.0]), bounds=[(-3, 3), (-12, 3)], method="L-BFGS-B")
+        chances, slots = options.chances(scores, found.x), len(options.context)
+        # Bins double in width of chance, as a weight's error is the chance's relative error.
+        gaps = np.bincount(
+            (-np.log2(chances)).astype(np.int64).clip(0, 30), options.shown - chances
+        )
+        quality = {
+            "slots": slots,
+            "log_loss": loss(found.x),
+            "uniform_log_loss": float(np.log(options.lists.sizes).mean()),
+            "calibration_error": float(np.abs(gaps).sum() / 2 / slots),
+        }
+        return cls(encoder, coefficients, found.x, quality)
+
+    @property
+    def items(self) -> list[str]:
+        """Those with an effect of their own. Without candidates, no other has a chance."""
+        return self.encoder.items.levels["item"]
+
+    def propensities(self, choices: Choices) -> Floats:
+        options = self.encoder.encode(choices)
+        return options.chances(options.held_out(self.coefficients), self.calibration)[options.shown]

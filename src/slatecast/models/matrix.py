@@ -1,6 +1,7 @@
 """A design made of blocks of columns, dense or sparse, each with a prior of its own."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +14,9 @@ from slatecast.policies.rankings.compiling import entry
 
 #: So many rows of the dense columns stay in a core's cache.
 CACHED_ROWS = 1_024
-#: A sparse block with more columns stays out of the core, whose cost grows as its width cubed.
-WIDEST_CORE_BLOCK = 512
-
-
-def is_core(block: Matrix) -> bool:
-    return isinstance(block, np.ndarray) or block.shape[1] <= WIDEST_CORE_BLOCK
+#: The core's cost grows as its width cubed. A sparse block stays out of it if it is wider than the
+#: first of these, or would take it past the second.
+_WIDEST_BLOCK, MOST_CORE = 512, 1_600
 
 
 def squared(block: Matrix) -> Matrix:
@@ -35,7 +33,11 @@ class FeatureMatrix(Design):
         self.blocks = blocks
         self.groups = np.arange(len(blocks)).repeat([block.shape[1] for block in blocks])
         dense = [i for i, block in enumerate(blocks) if isinstance(block, np.ndarray)]
-        narrow = [i for i, block in enumerate(blocks) if is_core(block) and i not in dense]
+        narrow, room = [], MOST_CORE - sum(blocks[i].shape[1] for i in dense)
+        for i, block in enumerate(blocks):
+            if i not in dense and block.shape[1] <= min(room, _WIDEST_BLOCK):
+                narrow.append(i)
+                room -= block.shape[1]
         self.core = np.concatenate(
             [np.flatnonzero(self.groups == i) for i in dense + narrow] or [self.core]
         )
@@ -44,7 +46,13 @@ class FeatureMatrix(Design):
         nothing = sparse.csr_array((blocks[0].shape[0], 0))
         self._narrow = sparse.hstack([nothing, *(blocks[i] for i in narrow)], format="csr")
 
-    def split(self, values: Floats) -> list[Floats]:
+    def places(self) -> Ints:
+        """Each column's place in the core, or -1."""
+        places = np.full(len(self.groups), -1)
+        places[self.core] = np.arange(len(self.core))
+        return places
+
+    def split(self, values: NDArray[Any]) -> list[NDArray[Any]]:
         """A value for each column, by block."""
         return np.split(values, np.cumsum([block.shape[1] for block in self.blocks])[:-1])
 
@@ -63,14 +71,11 @@ class FeatureMatrix(Design):
         return np.hstack([*(weights @ b for b in self._dense), (weights @ self._narrow).toarray()])
 
     def gram(self, weights: Floats, known: Mask | None = None) -> Floats:
-        """Rows of weight 0 cost nothing.
-
-        So do products of two `known` core columns, which are left out. Those columns must come
-        first among the dense ones, and among the sparse ones.
-        """
+        """Rows of weight 0 cost nothing. Products of two `known` core columns may be left out."""
         rest, size = self._narrow, len(self.core)
         split = size - rest.shape[1]
-        skip = (0, 0) if known is None else (int(known[:split].sum()), int(known[split:].sum()))
+        parts = np.split(np.zeros(size, dtype=bool) if known is None else known, [split])
+        skip = int(parts[0].cumprod().sum()), int(parts[1].cumprod().sum())
         gram, used, roots = np.zeros((size, size)), np.flatnonzero(weights), np.sqrt(weights)
         entries = rest.indptr.astype(np.uint64), rest.indices.astype(np.uint32), rest.data
         for rows in np.array_split(used, len(used) // CACHED_ROWS + 1):

@@ -157,6 +157,10 @@ class Posterior:
         none = np.zeros(len(priors), dtype=bool)
         return cls(zeros, priors[design.groups], zeros, priors, none, none)
 
+    def evidence(self) -> Floats:
+        """Each coefficient's log Bayes factor against 0, were the others known."""
+        return (self.coefficients**2 / self.variances + np.log1p(1e-12 - self.freedom)) / 2
+
     def precision(self, curvature: Curvature) -> Precision:
         """In units of `noise`."""
         return Precision(curvature, self.noise / self.priors[curvature.design.groups])

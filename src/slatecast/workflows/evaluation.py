@@ -20,14 +20,14 @@ from slatecast.policies.resolve import resolve_logger, resolve_policies
 from slatecast.workflows.concluding import Read, conclude
 from slatecast.workflows.fingerprint import Fingerprint
 from slatecast.workflows.fitted import Fitted
-from slatecast.workflows.fitting import fit, reuse
+from slatecast.workflows.fitting import fit, profile_of
 from slatecast.workflows.loggers import is_estimated, meaning_in
 from slatecast.workflows.opening import check_whole
 from slatecast.workflows.result import Result
 from slatecast.workflows.thinning import tally_thinned
 
 if TYPE_CHECKING:
-    from slatecast.workflows.estimating import EstimatedLogger
+    from slatecast.models.estimated_logger import EstimatedLogger
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Evaluation:
             inputs.weight = inputs.logged(inputs.weight.text, inputs.weight.kind, "pdrop")
         rules = resolve_guardrails(options.guardrails, [each.name for each in inputs.roles.metrics])
         if is_estimated(options.logger):
-            from slatecast.workflows.estimating import EstimatedLogger
+            from slatecast.models.estimated_logger import EstimatedLogger
 
             logger = (estimated := EstimatedLogger(inputs)).policy
         else:
@@ -102,11 +102,16 @@ class Evaluation:
 
     def _fit(self, log: Log, earlier: Fitted | None) -> int | None:
         """Returns the most rows that the models want in a batch."""
-        if self.estimated and earlier:
-            self.estimated.fitted = earlier.logger
-        elif self.estimated:
-            self.estimated.fit(log, self.options.seed)
-        return reuse(self.plan, log, earlier) if earlier else fit(self.plan, log, self.options.seed)
+        plan, learners = self.plan, [*filter(None, [self.estimated]), *self.plan.learners]
+        if not learners:
+            return None
+        if earlier:
+            profile = profile_of(log, plan.check)
+            fitted = {learner: earlier.tallying(learner, profile) for learner in learners}
+        else:
+            fitted = fit(log, learners, self.options.seed, plan.check)
+        plan.fitted |= {learner: fitted[learner] for learner in plan.learners}
+        return min(learner.batch_rows(model) for learner, model in fitted.items())
 
     def conclude(self, tally: Tally) -> Result:
         reads, seed = [Read.of(self.plan.inputs)], self.options.seed

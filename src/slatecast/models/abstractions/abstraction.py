@@ -7,19 +7,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from slatecast.arrays import Floats, Ints, Keys
+from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
 from slatecast.models.abstractions import pool
 from slatecast.models.abstractions.layout import Layout, Singles, Slates
 from slatecast.models.abstractions.networks import Network, class_rewards, classify
-from slatecast.models.features import Features, user_folds
+from slatecast.models.features import Features
+from slatecast.models.folds import user_folds
 from slatecast.policies.distribution import Distribution
 
+#: Saved abstractions have so many.
 FOLDS = 4
-
-
-def folds_of(clusters: Keys) -> Ints:
-    return user_folds(clusters, FOLDS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +83,7 @@ class Classified:
         lists = batch.candidates.lists
         self._items = lists.once(trained, lambda: layout.items(features.candidates(lists)))
         self._context = layout.requests(features.requests(batch))
-        self._folds = folds_of(batch.clusters)
+        self._folds = user_folds(batch.clusters, FOLDS)
         self._slates = pool.logger_slates(batch, logger, seed, draws)
         self._classes = self._classify(self._slates)
         self._rewards = trained.rewards(self._context, self._folds)

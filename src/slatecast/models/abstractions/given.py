@@ -10,13 +10,8 @@ from slatecast.data.batch import Batch
 from slatecast.models.abstractions import pool
 from slatecast.models.abstractions.parts import Function, Parts
 from slatecast.models.abstractions.typical import typical_items
-from slatecast.models.features import (
-    Features,
-    commonest,
-    first_rows,
-    places_among,
-    training_frame,
-)
+from slatecast.models.encoding import commonest, places_among
+from slatecast.models.features import Features, first_rows, training_frame
 from slatecast.models.learner import Learner, Sample
 from slatecast.policies.distribution import Distribution, Independent
 

@@ -1,6 +1,6 @@
 """Requests and slates as the arrays that the networks read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +9,8 @@ from numpy.typing import NDArray
 
 from slatecast.arrays import Ints
 from slatecast.errors import InputError
-from slatecast.models.features import (
-    BLANK,
-    PLACE,
-    Features,
-    Vocabulary,
-    first_rows,
-    request_numbers,
-)
+from slatecast.models.encoding import BLANK, Vocabulary
+from slatecast.models.features import PLACE, Features, first_rows, request_numbers
 
 Singles = NDArray[np.float32]
 
@@ -95,7 +89,7 @@ class Layout:
 
     def items(self, frame: pl.DataFrame) -> "Items":
         known = sorted({item for slot in self.ids for item in slot})
-        codes = Vocabulary({"item": known}, {}).encode(frame).codes[:, 0]
+        codes = Vocabulary({"item": known}, {}).codes(frame)[:, 0]
         table = np.zeros((len(self.ids), len(known) + BLANK + 1), dtype=np.int32)
         code_of = {item: code for code, item in enumerate(known, start=BLANK + 1)}
         for row, slot in zip(table, self.ids, strict=True):
@@ -148,5 +142,4 @@ def _widths(vocabulary: Vocabulary) -> list[int]:
 
 def _dense(vocabulary: Vocabulary, frame: pl.DataFrame) -> Singles:
     encoded = vocabulary.encode(frame)
-    hot = [encoded.codes[:, [i]] == np.arange(size) for i, size in enumerate(vocabulary.sizes)]
-    return np.hstack([*hot, _NUMBER_SCALE * encoded.numbers], dtype=np.float32)
+    return replace(encoded, numbers=_NUMBER_SCALE * encoded.numbers).dense().astype(np.float32)

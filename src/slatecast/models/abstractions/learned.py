@@ -13,11 +13,12 @@ from slatecast.errors import InputError
 from slatecast.models.features import (
     CLUSTER,
     Features,
+    first_requests,
     first_rows,
-    request_numbers,
     row_rewards,
     training_frame,
 )
+from slatecast.models.folds import user_folds
 from slatecast.models.learner import Learner, Sample
 
 if TYPE_CHECKING:
@@ -69,8 +70,8 @@ class Learned(Learner[Ready]):
         abstraction = self.loaded or self._train(sample)
         return Ready(abstraction, sample.seed, sample.profile.items / sample.profile.requests)
 
-    def reused(self, fitted: Ready, profile: Profile) -> Ready:
-        return replace(fitted, length=profile.items / profile.requests)
+    def reused(self, fitted: Ready, first: Profile, now: Profile) -> Ready:
+        return replace(fitted, length=now.items / now.requests)
 
     def batch_rows(self, fitted: Ready) -> int:
         from slatecast.models.abstractions.networks import CLASSES
@@ -82,14 +83,14 @@ class Learned(Learner[Ready]):
         import jax
 
         from slatecast.models.abstractions import training
-        from slatecast.models.abstractions.abstraction import FOLDS, Abstraction, Trained, folds_of
+        from slatecast.models.abstractions.abstraction import FOLDS, Abstraction, Trained
         from slatecast.models.abstractions.layout import Layout, cells
         from slatecast.models.abstractions.typical import typical_items
 
         frame = first_requests(training_frame(sample.frames), MOST_REQUESTS)
         requests = first_rows(frame)
-        folds = folds_of(requests[CLUSTER].to_numpy())
-        seen = [np.flatnonzero(folds != fold) for fold in range(FOLDS)]
+        folds = user_folds(requests[CLUSTER].to_numpy(), FOLDS)
+        seen = [np.flatnonzero(folds != fold) for fold in range(FOLDS)]  # trained side by side
         if min(map(len, seen)) < FEWEST_REQUESTS:
             raise InputError(
                 f"lips learns each user's classes from other users, and needs {FEWEST_REQUESTS} "
@@ -99,11 +100,7 @@ class Learned(Learner[Ready]):
         layout = Layout.of(frame, self.features)
         rows = cells(frame)
         slates = layout.items(frame).slates(layout.requests(requests), rows)
-
-        def report(done: int, total: int) -> None:
-            if sample.progress:
-                sample.progress("Learning the abstraction", done, total)
-
+        report = sample.reporter("Learning the abstraction")
         trained = {}
         for metric in self.metrics:
             report(0, 1)
@@ -129,8 +126,3 @@ class Learned(Learner[Ready]):
 def reward_column(metric: Metric) -> str:
     """Of what `Learned` extracts: the slate's reward, on each of its rows."""
     return f"reward:{metric.name}"
-
-
-def first_requests(frame: pl.DataFrame, most: int) -> pl.DataFrame:
-    """Of a training frame, whose order is random."""
-    return frame.filter(request_numbers(frame) < most)

@@ -16,8 +16,9 @@ from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
 from slatecast.data.roles import Metric
 from slatecast.models.abstractions import pool
-from slatecast.models.abstractions.learned import Learned, Ready, first_requests, reward_column
-from slatecast.models.features import CLUSTER, first_rows, training_frame
+from slatecast.models.abstractions.learned import Learned, Ready, reward_column
+from slatecast.models.features import CLUSTER, first_requests, first_rows, training_frame
+from slatecast.models.folds import user_folds
 from slatecast.models.learner import Learner, Sample
 from slatecast.policies.distribution import Distribution
 from slatecast.policies.policy import Policy
@@ -116,13 +117,13 @@ def split_errors(weights: Floats, rewards: Floats, rho: Floats, seed: int) -> Fl
 
 def choose(ready: Ready, frame: pl.DataFrame, rho: Floats, of: Learned, metric: Metric) -> int:
     """The index of the best β."""
-    from slatecast.models.abstractions.abstraction import folds_of
+    from slatecast.models.abstractions.abstraction import FOLDS
     from slatecast.models.abstractions.layout import cells
 
     layout, trained = ready.abstraction.layout, ready.abstraction.trained[metric.name]
     requests, each = first_rows(frame), _DRAWS + 1
     items = layout.items(pl.DataFrame([frame[c].reshape((-1,)) for c in of.features.item_columns]))
-    context, folds = layout.requests(requests), folds_of(requests[CLUSTER].to_numpy())
+    context, folds = layout.requests(requests), user_folds(requests[CLUSTER].to_numpy(), FOLDS)
     rows, weights = cells(frame)[:, None], []
     for some in np.array_split(np.arange(len(rho)), -(-len(rho) // _CHUNK)):
         # Negative, so no item, where the row is -1.

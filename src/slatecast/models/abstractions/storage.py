@@ -14,7 +14,8 @@ from slatecast.models.abstractions.layout import Layout
 from slatecast.models.abstractions.learned import Learned, Ready, reward_column
 from slatecast.models.abstractions.networks import CLASSES, Network
 from slatecast.models.archive import Archive, require
-from slatecast.models.features import Features, Vocabulary, first_rows
+from slatecast.models.encoding import Vocabulary
+from slatecast.models.features import Features, first_rows
 from slatecast.models.learner import Sample
 
 _NETWORKS = "encoders", "heads"

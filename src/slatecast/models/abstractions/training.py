@@ -54,7 +54,7 @@ _BLUR = 2.0
 # Its joint training. A faster encoder learns the noise in its requests' rewards.
 _JOINT_RATES, _JOINT_BATCH, _JOINT_STRIDES = (1e-4, 1e-2, 3e-4, 1e-2), 64, 2
 
-Report = Callable[[int, int], None]
+Report = Callable[[int, int], object]
 
 
 @dataclass(frozen=True)

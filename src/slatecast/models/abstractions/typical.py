@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Floats
-from slatecast.models.features import commonest, places_among, request_numbers
+from slatecast.models.encoding import commonest, places_among
+from slatecast.models.features import request_numbers
 
 _NAMED, _COMMONEST = 3, 500
 

@@ -16,7 +16,7 @@ _CHECKS, _STEPS, _BATCH, _MOST_CHECKED, _RATE = 10, 20, 256, 4_096, 0.03
 _CELLS = 4_000_000
 
 
-class Slates(NamedTuple):
+class PaddedSlates(NamedTuple):
     """Requests, padded to one length and one width. A ranking has one list, else one a slot."""
 
     #: By [request, context term].
@@ -44,18 +44,18 @@ class Outcomes(NamedTuple):
 
 
 #: Gives some terms for each request, and the estimate as a function of their means.
-Objective = Callable[[Outcomes], tuple[list[Any], Callable[..., Any]]]
+ObjectiveFunction = Callable[[Outcomes], tuple[list[Any], Callable[..., Any]]]
 
 
 class Ascent(NamedTuple):
-    objective: Objective
+    objective: ObjectiveFunction
     #: Whether a slot picks among what the slots above it left.
     conditional: bool
 
 
 def ascend(
     how: Ascent,
-    slates: Slates,
+    slates: PaddedSlates,
     items: tuple[Ints, Floats],
     start: tuple[Floats, Floats, float],
     split: tuple[Ints, Ints],
@@ -80,13 +80,19 @@ def ascend(
 
 @partial(jax.jit, static_argnums=0)
 def _climb(
-    how: Ascent, slates: Slates, items: Any, start: Any, steps: Any, checked: Any, error: float
+    how: Ascent,
+    slates: PaddedSlates,
+    items: Any,
+    start: Any,
+    steps: Any,
+    checked: Any,
+    error: float,
 ) -> Any:
     model, sizes, sharpness = start
     optimiser = optax.adam(_RATE)
 
     def loss(change: Any, requests: Any) -> Any:
-        some = Slates(*(part[requests] for part in slates))
+        some = PaddedSlates(*(part[requests] for part in slates))
         rewards, changes = (_scores(w, items, some) for w in (model, sizes * change))
         outcomes = _outcomes(how, some, sharpness * (rewards + changes), rewards)
         terms, value = how.objective(outcomes)
@@ -110,13 +116,13 @@ def _climb(
     return sizes * jax.lax.scan(stage, (none, optimiser.init(none), none, jnp.inf), steps)[0][2]
 
 
-def _scores(w: Any, items: Any, some: Slates) -> Any:
+def _scores(w: Any, items: Any, some: PaddedSlates) -> Any:
     codes, numbers = (part[some.offered] for part in items)
     by_level = jnp.einsum("rlkcd,rd->rlk", w[codes], some.context)
     return by_level + jnp.einsum("rlkn,rn->rlk", numbers, some.context @ w[: numbers.shape[-1]].T)
 
 
-def _outcomes(how: Ascent, some: Slates, logits: Any, rewards: Any) -> Outcomes:
+def _outcomes(how: Ascent, some: PaddedSlates, logits: Any, rewards: Any) -> Outcomes:
     picked = jax.nn.one_hot(some.choice, some.offered.shape[-1])
     left = jnp.broadcast_to(some.offered >= 0, picked.shape)
     if how.conditional:

@@ -10,7 +10,8 @@ from scipy import sparse
 
 from slatecast.arrays import Floats, Ints, Mask
 from slatecast.errors import InputError
-from slatecast.models.features import SLOT, Encoded, Features, Vocabulary
+from slatecast.models.encoding import Encoded, Vocabulary
+from slatecast.models.features import SLOT, Features
 
 #: An item in one slot, where several slots offer it.
 PLACED = "placed item"
@@ -55,7 +56,7 @@ class Side:
         products = (x.numbers[:, a] * x.numbers[:, b] for a, b in self.pairs)
         numbers = np.column_stack([np.ones(len(x)), x.numbers, bends, *products])
         starts = np.cumsum([numbers.shape[1], *self.vocabulary.sizes])[:-1]
-        return Encoded(x.codes + starts, numbers)
+        return Encoded(x.codes + starts, x.sizes, numbers)
 
     def matrix(self, frame: pl.DataFrame) -> "sparse.csr_array[np.float32]":
         x = self.encode(frame)

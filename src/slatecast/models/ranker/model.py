@@ -16,10 +16,12 @@ from slatecast.data.names import fold
 from slatecast.data.parsing import parse_ids, parse_labels, parse_numbers
 from slatecast.errors import InputError
 from slatecast.models.archive import Archive, require
-from slatecast.models.features import SLOT, Vocabulary
+from slatecast.models.encoding import Vocabulary
+from slatecast.models.features import SLOT
+from slatecast.models.folds import FOLDS
 from slatecast.models.ranker.basis import PLACED, Basis, Side
 
-FILE, FOLDS = "model.npz", 5
+FILE = "model.npz"
 _ARCHIVE = Archive("a model", "Train it again with `slatecast learn`.", format=1)
 _ARRAYS = "coefficients", "requests", "folds"
 _CHUNK_CELLS = 2_000_000

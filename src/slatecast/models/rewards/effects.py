@@ -1,123 +1,188 @@
-"""Ridge regression on sparse effects, with a penalty for each that the data chooses."""
+"""Effects: products of the parts of a slate, with a coefficient for each column of the product."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, cg
 
-from slatecast.arrays import Floats, Ints
-from slatecast.models.features import Encoded
-from slatecast.models.rewards.examples import Examples
+from slatecast.arrays import Floats
+from slatecast.models.encoding import Matrix, Sparse
+from slatecast.models.rewards.slates import COMMON_CODES, EncodedSlates, Part, PartKind
 
-_ROUNDS, _STEPS = 6, 40
-_MOST_PAIRS, _MOST_PAIRED_COLUMNS = 12, 24
-#: Standard errors by which the residuals must show a pair's effect.
-_EVIDENCE = 3.0
-
-
-@dataclass(frozen=True)
-class _Effect:
-    """A weight for each value of some columns. With `by`, for each pair of values."""
-
-    columns: list[int]
-    by: int | None = None
-
-    def keys(self, x: Encoded) -> Ints:
-        codes = x.codes[:, self.columns]
-        return codes if self.by is None else codes << 32 | x.codes[:, [self.by]]
+_ONE, _CONTEXT = Part(PartKind.ONE), Part(PartKind.CONTEXT)
+#: The most columns in a product, seen or not.
+_WIDEST = 100_000
+#: Slots with effects of their own, and those among them whose pairs are tried.
+_SINGLED, _PAIRED = 24, 12
+#: Up to so many numeric columns, each is also tried alone.
+_FEW = 4
+#: A slot matters in full with this share of the strongest's evidence, and in part for lack of any.
+_MATTERS, _DOUBT = 0.1, 2.0
 
 
-@dataclass(frozen=True)
-class Linear:
-    effects: list[_Effect]
-    #: Each effect's keys in training, in order, and the weights of all those cells.
-    cells: list[Ints]
-    levels: Floats
-    intercept: float
-    slopes: Floats
+class Effect(NamedTuple):
+    """The columns of `left`, or of its pairs with `other`, each times every column of `right`."""
 
-    def __call__(self, x: Encoded) -> Floats:
-        levels = np.asarray(_indicators(x, self.effects, self.cells) @ self.levels)
-        return np.asarray(self.intercept + levels + x.numbers @ self.slopes)
+    left: Part
+    right: Part = _ONE
+    other: Part | None = None
 
+    def factors(self, slates: EncodedSlates) -> tuple[Matrix, Floats]:
+        left, right = slates.matrix(self.left), slates.matrix(self.right)
+        assert isinstance(right, np.ndarray)
+        if self.other is None:
+            return left, right
+        other = slates.matrix(self.other)
+        assert not isinstance(left, np.ndarray)
+        assert not isinstance(other, np.ndarray)
+        return _pairs(left, other), right
 
-def _indicators(
-    x: Encoded, effects: Sequence[_Effect], cells: Sequence[Ints]
-) -> "sparse.csr_array[np.float64]":
-    columns, seen, start = [], [], 0
-    for effect, known in zip(effects, cells, strict=True):
-        keys = effect.keys(x)
-        places = np.searchsorted(known, keys).clip(max=len(known) - 1)
-        columns.append(start + places)
-        seen.append(known[places] == keys)
-        start += len(known)
-    values = np.hstack(seen).astype(np.float64)
-    offsets = np.arange(len(x) + 1) * values.shape[1]
-    return sparse.csr_array((values.ravel(), np.hstack(columns).ravel(), offsets), (len(x), start))
+    def columns(self, slates: EncodedSlates) -> Matrix:
+        left, right = self.factors(slates)
+        if self.right == _ONE:
+            return left
+        if isinstance(left, np.ndarray):
+            return products(left, right)
+        width, rows = right.shape[1], np.arange(len(right)).repeat(np.diff(left.indptr))
+        values, places = (
+            left.data[:, None] * right[rows],
+            left.indices[:, None] * width + np.arange(width),
+        )
+        shape = len(right), left.shape[1] * width
+        return sparse.csr_array((values.ravel(), places.ravel(), left.indptr * width), shape)
 
-
-def fit_effects(examples: Examples) -> Linear:
-    """Each column alone and pooled over the slots, then with the pairs that the residuals show."""
-    x, y = examples.x, examples.y
-    effects = [_Effect([column]) for column in range(x.codes.shape[1])]
-    effects += [_Effect([*pool]) for pool in examples.pools]
-    alone = _ridge(x, y, effects)
-    pairs = _telling_pairs(x.codes, y - alone(x))
-    return _ridge(x, y, effects + pairs) if pairs else alone
+    @property
+    def parts(self) -> list[Part]:
+        return [part for part in self if part and part != _ONE]
 
 
-def _telling_pairs(codes: Ints, residuals: Floats) -> list[_Effect]:
-    """Pairs of columns in whose cells the residuals agree more than chance allows."""
-    ranks = [np.unique(c, return_inverse=True)[1] for c in codes.T[:_MOST_PAIRED_COLUMNS]]
-    sizes, squared, scores = [int(r.max()) + 1 for r in ranks], residuals**2, {}
-    for a, b in itertools.combinations(range(len(ranks)), 2):
-        if min(sizes[a], sizes[b]) > 1 and sizes[a] * sizes[b] <= len(residuals):
-            cells = ranks[a] * sizes[b] + ranks[b]
-            counts = np.bincount(cells).clip(min=1)
-            sums, squares = np.bincount(cells, residuals), np.bincount(cells, squared)
-            noise = np.sqrt(2 * ((squares / counts) ** 2).sum()) + 1e-12
-            scores[a, b] = ((sums**2 - squares) / counts).sum() / noise
-    best = sorted(scores, key=lambda pair: -scores[pair])[:_MOST_PAIRS]
-    return [_Effect([a], b) for a, b in best if scores[a, b] > _EVIDENCE]
+def products(left: Floats, right: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ik->ijk", left, right)).reshape(len(left), -1)
 
 
-def _ridge(x: Encoded, y: Floats, effects: list[_Effect]) -> Linear:
-    """`y` is standardised. Each effect, and each numeric column, has its own penalty.
+def _pairs(first: Sparse, second: Sparse) -> Sparse:
+    """Each entry of `first` with the first entry in its row of `second`, where that has one."""
+    filled, counts = np.diff(second.indptr) > 0, np.diff(first.indptr)
+    kept, counts = filled.repeat(counts), counts * filled
+    others = second.indices[second.indptr[:-1].repeat(counts)]
+    columns = first.indices[kept].astype(np.int64) * second.shape[1] + others
+    shape = len(counts), first.shape[1] * second.shape[1]
+    return sparse.csr_array((first.data[kept], columns, np.append(0, counts.cumsum())), shape)
 
-    Penalties follow the evidence updates of MacKay (1992), with each weight's degrees of freedom
-    taken from the diagonal alone, so that the cost is linear in the number of items.
+
+def basics(slates: EncodedSlates, strengths: Floats) -> list[Effect]:
+    """Effects that are always fitted, so that a log too small to show them leaves doubt.
+
+    `strengths` is the evidence that each slot matters, as a log Bayes factor.
     """
-    cells = [np.unique(effect.keys(x)) for effect in effects]
-    sizes = [len(known) for known in cells]
-    split, centre = sum(sizes), x.numbers.mean(axis=0)
-    hot, numbers = _indicators(x, effects, cells), x.numbers - centre
-    counts, back = np.asarray(hot.sum(axis=0), dtype=np.float64), hot.T
-    shares = counts / len(y)
+    every, _, likely = _pools(strengths)
+    items = _item_parts(slates, likely if slates.whole else every)
+    parts = [Part(PartKind.SLOT, every), _CONTEXT, *items]
+    return [Effect(part) for part in parts if _width(slates, part)]
 
-    def forward(w: Floats) -> Floats:
-        # Centring the columns stands in for an intercept without a penalty.
-        return np.asarray(hot @ w[:split] - shares @ w[:split] + numbers @ w[split:])
 
-    def backward(r: Floats) -> Floats:
-        return np.concatenate([back @ r - shares * r.sum(), r @ numbers])
+def alone(slates: EncodedSlates, slot: int) -> list[Effect]:
+    """The effects of the item in one slot."""
+    parts = _item_parts(slates, tuple(np.eye(slates.slots)[slot].tolist()))
+    return [Effect(part) for part in parts if _width(slates, part)]
 
-    diagonal = np.concatenate([counts * (1 - shares).clip(min=0), (numbers**2).sum(axis=0)])
-    groups = np.arange(len(effects) + len(centre)).repeat(sizes + [1] * len(centre))
-    weights, penalties, target = np.zeros(len(groups)), np.full(len(groups), 10.0), backward(y)
-    normal = LinearOperator(
-        (len(groups), len(groups)), lambda w: backward(forward(w)) + penalties * w, dtype=float
-    )
-    for _ in range(_ROUNDS):
-        scaling = sparse.diags_array(1 / (diagonal + penalties))
-        weights = cg(normal, target, weights, rtol=1e-5, maxiter=_STEPS, M=scaling)[0]
-        freedom = np.bincount(groups, diagonal / (diagonal + penalties))
-        # The diagonal overcounts where effects overlap.
-        noise = ((y - forward(weights)) ** 2).sum() / max(len(y) - freedom.sum(), len(y) / 2)
-        spread = np.bincount(groups, weights**2) + 1e-30
-        penalties[:] = (noise * freedom / spread).clip(1e-3, 1e9)[groups]
-    levels, slopes = weights[:split], weights[split:]
-    intercept = float(y.mean() - shares @ levels - centre @ slopes)
-    return Linear(effects, cells, levels, intercept, slopes)
+
+def _pools(strengths: Floats) -> list[tuple[float, ...]]:
+    """Ways for slots to share an effect: equally, by strength, or among those that may matter."""
+    top = strengths.max()
+    sizes = np.sqrt((strengths + 1) / (top + 1))
+    likely = np.minimum((strengths + _DOUBT) / (_MATTERS * top + _DOUBT), 1)
+    return [tuple(pool.round(1).tolist()) for pool in (np.ones_like(sizes), sizes, likely)]
+
+
+def candidates(slates: EncodedSlates, strengths: Floats) -> list[Effect]:
+    """Effects that the residuals may show."""
+    effects = dict.fromkeys(_candidates(slates, strengths))
+    return [e for e in effects if 0 < np.prod([_width(slates, p) for p in e.parts]) <= _WIDEST]
+
+
+def _candidates(slates: EncodedSlates, strengths: Floats) -> Iterator[Effect]:
+    every, single = (1.0,) * slates.slots, [tuple(row) for row in np.eye(slates.slots).tolist()]
+    ranked = np.argsort(-strengths, kind="stable") if slates.slots > 1 else np.arange(0)
+    groups = _groups(slates)
+    yield from map(Effect, groups)
+    for place in _pools(strengths) + [single[slot] for slot in ranked[: _SINGLED * slates.whole]]:
+        parts = _item_parts(slates, place)
+        numbers = [part for part in parts if part.kind is not PartKind.CODE]
+        yield from map(Effect, parts)
+        codes = [part for part in parts if part.kind is PartKind.CODE]
+        yield from (Effect(code, other=group) for code in codes for group in groups)
+        yield from (
+            Effect(part, _CONTEXT)
+            for part in parts
+            if part.kind is not PartKind.LEADS or part.column is not None
+        )
+        if slates.whole and place not in single:
+            continue
+        yield from (Effect(code, by) for code in codes for by in numbers)
+    numbers = [part for part in _item_parts(slates, every) if part.kind is not PartKind.CODE]
+    yield Effect(numbers[0], numbers[0])
+    if slates.slots > 1 and not slates.whole:
+        slot = Part(PartKind.SLOT, every)
+        yield from (Effect(slot, by) for by in (*numbers, _CONTEXT))
+        for part in _item_parts(slates, every):
+            yield from [Effect(part, other=slot)] * (part.kind is PartKind.CODE)
+            yield Effect(part._replace(above=True))
+    for a, b in itertools.combinations(sorted(ranked[: _PAIRED * slates.whole]), 2):
+        first, second = (_item_parts(slates, single[slot]) for slot in (a, b))
+        for left, right in zip(first, second, strict=True):
+            if left.kind is PartKind.CODE:
+                yield Effect(left, other=right)
+            elif left.kind is PartKind.NUMBERS:
+                yield Effect(left, right)
+
+
+def refinements(slates: EncodedSlates, effect: Effect) -> list[Effect]:
+    """Where a pair of items matters, its effect may vary with their numbers."""
+    if not (effect.other and effect.other.gains and slates.whole) or effect.right != _ONE:
+        return []
+    parts = (p for end in (effect.left, effect.other) for p in _item_parts(slates, end.gains))
+    return [
+        effect._replace(right=part)
+        for part in parts
+        if part.kind is PartKind.LEADS and part.column is not None
+    ]
+
+
+def plain(slates: EncodedSlates) -> list[Effect]:
+    """Each column as it is, for a regressor that finds its own products."""
+    every = (1.0,) * slates.slots
+    places = [tuple(row) for row in np.eye(slates.slots).tolist()] if slates.whole else [every]
+    items = [p for at in places for p in _item_parts(slates, at) if p.kind is not PartKind.LEADS]
+    sums = [Part(PartKind.NUMBERS, (slates.slots**-0.5,) * slates.slots)] * slates.whole
+    parts = [_CONTEXT, *_groups(slates), Part(PartKind.SLOT, every), *items, *sums]
+    return [Effect(part) for part in parts if _width(slates, part)]
+
+
+def _groups(slates: EncodedSlates) -> list[Part]:
+    sizes = enumerate(slates.context.sizes)
+    return [Part(PartKind.GROUP, column=column) for column, size in sizes if size > COMMON_CODES]
+
+
+def _item_parts(slates: EncodedSlates, gains: tuple[float, ...]) -> list[Part]:
+    count = slates.items.leads.shape[1]
+    parts = [Part(PartKind.CODE, gains, column) for column in range(len(slates.items.sizes))]
+    leads = range(count) if count <= _FEW else [None]
+    return [*parts, Part(PartKind.NUMBERS, gains), *(Part(PartKind.LEADS, gains, j) for j in leads)]
+
+
+def _width(slates: EncodedSlates, part: Part) -> int:
+    items = slates.items
+    if part.kind is PartKind.CODE:
+        return items.sizes[part.column or 0]
+    if part.kind is PartKind.GROUP:
+        return slates.context.sizes[part.column or 0]
+    widths: dict[PartKind, int] = {
+        PartKind.CONTEXT: slates.matrix(_CONTEXT).shape[1],
+        PartKind.SLOT: slates.slots,
+        PartKind.NUMBERS: items.numbers.shape[1],
+        PartKind.LEADS: 2 * (items.leads.shape[1] if part.column is None else 1),
+    }
+    return widths[part.kind]

@@ -11,7 +11,8 @@ from slatecast.data.column import check_new
 from slatecast.data.readers.formats import Data as Data
 from slatecast.data.stream import Progress as Progress
 from slatecast.errors import InputError
-from slatecast.models.ranker.model import FILE, FOLDS, Model
+from slatecast.models.folds import FOLDS
+from slatecast.models.ranker.model import FILE, Model
 from slatecast.options import EvaluateOptions, LearnOptions, TrainOptions, keywords
 from slatecast.output import FileKind, Output, check_outputs, local, make_folder, writing_all
 from slatecast.paths import paths_among
@@ -22,10 +23,9 @@ from slatecast.specs import random_seed as random_seed
 from slatecast.workflows.evaluate import evaluated
 from slatecast.workflows.files import files_read
 from slatecast.workflows.learn.numbering import called, number_rows
-from slatecast.workflows.learn.recipe import Recipe
 from slatecast.workflows.learn.scoring import contexts, write_scores
-from slatecast.workflows.learn.training import cross_fit
-from slatecast.workflows.loggers import is_estimated, meaning_in, training_logger
+from slatecast.workflows.learn.training import trained
+from slatecast.workflows.loggers import meaning_in
 from slatecast.workflows.opening import open_inputs
 from slatecast.workflows.result import Caveat, Result
 from slatecast.workflows.rewriting import id_columns
@@ -43,22 +43,7 @@ class Learned:
 @keywords(TrainOptions)
 def train(options: TrainOptions) -> Model:
     """Only the training of `learn`: it writes nothing, and does not value the model."""
-    return _trained(options)
-
-
-def _trained(options: TrainOptions) -> Model:
-    recipe = Recipe.of(options.method, options.cap, options.penalty)
-    seed, progress = options.seed, options.progress
-    if is_estimated(options.logger):
-        from slatecast.workflows.estimating import EstimatedLogger
-
-        inputs = open_inputs(replace(options, propensity="none"))
-        inputs.need_candidates("Learning a policy")
-        estimated = EstimatedLogger(inputs)
-        return cross_fit(inputs, options, estimated.policy, recipe, seed, progress, estimated.fit)
-    inputs = open_inputs(options)
-    logging, _ = training_logger(inputs, options)
-    return cross_fit(inputs, options, logging, recipe, seed, progress)
+    return trained(options)
 
 
 @keywords(LearnOptions)
@@ -94,7 +79,7 @@ def learn(options: LearnOptions) -> Learned:
         assert inputs.candidates is not None
         # The score must not become a feature of the model with which `evaluate` checks it.
         options = replace(options, features=[field.text for field in inputs.features] or "none")
-        model = _trained(options)
+        model = trained(options)
         model.save(drafts[FILE])
         known, scored = contexts(model, inputs.table, inputs.roles), drafts[CANDIDATES]
         write_scores(model, inputs.candidates.table, known, column, scored, id_columns(inputs))

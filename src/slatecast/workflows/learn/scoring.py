@@ -22,11 +22,11 @@ from slatecast.data.spill import WINDOW_ROWS, Dealt, RowValues
 from slatecast.data.table import ORIGIN, Table
 from slatecast.errors import InputError
 from slatecast.models.features import SLOT
-from slatecast.models.ranker.model import FOLDS, Model
+from slatecast.models.folds import FOLDS, user_folds
+from slatecast.models.ranker.model import Model
 from slatecast.output import writing
 from slatecast.paths import paths_among
 from slatecast.workflows.files import files_of
-from slatecast.workflows.learn.training import folds_of
 from slatecast.workflows.rewriting import format_of, table_with, whole, write
 
 _REQUEST, _FOLD, _NUMBER = "request", "fold", "number"
@@ -77,7 +77,7 @@ def contexts(model: Model, log: Table, roles: Roles) -> RowValues:
             clusters = Batch(log, roles, rows, np.arange(rows.height)[:, None]).clusters
             named = {name: rows[field.key] for name, field in fields.items()}
             numbers = np.arange(count, count := count + rows.height)
-            yield pl.DataFrame({**named, _FOLD: folds_of(clusters), _NUMBER: numbers})
+            yield pl.DataFrame({**named, _FOLD: user_folds(clusters), _NUMBER: numbers})
 
     first = next(chunks := firsts())
     with closing(Dealt([chain([first], chunks)], [_REQUEST])) as dealt:

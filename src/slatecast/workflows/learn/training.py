@@ -1,22 +1,19 @@
 """From a log to a model with a fit for each fold of its users."""
 
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from slatecast.arrays import Ints, Keys
+from slatecast.arrays import Floats, Mask
 from slatecast.data.batch import Batch
 from slatecast.data.inputs import Inputs
-from slatecast.data.log import Log
+from slatecast.data.profile import Profile
 from slatecast.data.roles import Level, Metric
-from slatecast.data.stream import Progress
 from slatecast.errors import InputError
-from slatecast.estimators.forms import Choice, mean
 from slatecast.estimators.needs import Setting
-from slatecast.estimators.plan import Plan, Question
+from slatecast.estimators.plan import check_meaning
 from slatecast.estimators.terms import Term, View
 from slatecast.estimators.training import EXPLORED, STEP, no_exploration
 from slatecast.estimators.weights import SLATE, SLOT
@@ -25,22 +22,26 @@ from slatecast.models.features import (
     CLUSTER,
     KEY,
     Features,
+    first_requests,
     first_rows,
+    packed,
     request_numbers,
     row_rewards,
     training_frame,
 )
+from slatecast.models.folds import cross_fit, user_folds, validation_rows
 from slatecast.models.learner import Learner, Sample
 from slatecast.models.ranker.basis import Basis, distinct
-from slatecast.models.ranker.model import FOLDS, Model, fingerprint
+from slatecast.models.ranker.model import Model, fingerprint
 from slatecast.models.ranker.regression import Rows, regress
-from slatecast.options import LogOptions
+from slatecast.options import TrainOptions
 from slatecast.policies.policy import Gives, Policy
 from slatecast.policies.resolve import resolve_policies
 from slatecast.workflows.fitting import fit
-from slatecast.workflows.learn.climbing import MOST_OFFERED, Climb, sharpness
+from slatecast.workflows.learn.policy_gradient import MOST_OFFERED, Climb, sharpness
 from slatecast.workflows.learn.recipe import Recipe
-from slatecast.workflows.opening import check_whole
+from slatecast.workflows.loggers import is_estimated, training_logger
+from slatecast.workflows.opening import check_whole, open_inputs
 
 _MOST_ROWS, _MOST_CELLS = 500_000, 30_000_000
 _FEWEST_REWARDS, _FEWEST_EXPLORED, _FEWEST_USERS = 30, 30, 25
@@ -49,19 +50,35 @@ _FEWEST_REWARDS, _FEWEST_EXPLORED, _FEWEST_USERS = 30, 30, 25
 _EVIDENCE = 3.0
 
 
-def folds_of(clusters: Keys) -> Ints:
-    return (clusters % np.uint64(FOLDS)).astype(np.int64)
+def trained(options: TrainOptions) -> Model:
+    recipe, estimated = Recipe.of(options.method, options.cap, options.penalty), None
+    if is_estimated(options.logger):
+        from slatecast.models.estimated_logger import EstimatedLogger
+
+        inputs = open_inputs(replace(options, propensity="none"))
+        inputs.need_candidates("Learning a policy")
+        logger = (estimated := EstimatedLogger(inputs)).policy
+    else:
+        logger, _ = training_logger(inputs := open_inputs(options), options)
+    trainer = _trainer(inputs, options, logger, recipe)
+
+    def check(profile: Profile) -> None:
+        check_meaning(inputs, [logger], profile)
+        if refusal := trainer.setting.refusal(trainer.weight.needs, profile):
+            problem = f"learn needs {refusal.reason}"
+            remedy = "Log each slot's propensity, or describe the logger in full with --logger."
+            if refusal.origin is not None:
+                inputs.table.reject(refusal.origin, inputs.roles.slot, problem, remedy)
+            raise InputError(f"{problem}.\n{remedy}")
+
+    with closing(inputs.open(options.progress)) as log:
+        if estimated:  # the trainer's weights need it
+            fit(log, [estimated], options.seed, check)
+        model: Model = fit(log, [trainer], options.seed, check)[trainer]
+    return model
 
 
-def cross_fit(
-    inputs: Inputs,
-    options: LogOptions,
-    logger: Policy,
-    recipe: Recipe,
-    seed: int,
-    progress: Progress | None,
-    fit_logger: Callable[[Log, int], object] | None = None,
-) -> Model:
+def _trainer(inputs: Inputs, options: TrainOptions, logger: Policy, recipe: Recipe) -> "_Trainer":
     offered, climbs = inputs.need_candidates("Learning a policy"), recipe.climbs
     policies = resolve_policies(inputs, {"uniform": "uniform()"}, None)
     # A climb needs the policy's chances in closed form, which a ranking's marginals lack.
@@ -76,22 +93,13 @@ def cross_fit(
     width = offered.table.height / (inputs.table.height if offered.request else 1)
     rows = min(_MOST_ROWS, int(MOST_OFFERED / width) + 1) if climbs and width else _MOST_ROWS
     setting = Setting(inputs, logger, policies["uniform"], inputs.roles.metrics[0])
-    trainer = _Trainer(setting, options, Features.of(inputs), weight, recipe, rows)
-    needed = mean(replace(weight, needs=weight.needs | {trainer}))
-    question = Question("uniform", "learn", setting, Choice((needed,)))
-    plan = Plan(inputs, logger, policies, [question])
-    with closing(inputs.open(progress)) as opened:
-        if fit_logger:
-            fit_logger(opened, seed)
-        fit(plan, opened, seed)
-    model: Model = plan.fitted[trainer]
-    return model
+    return _Trainer(setting, options, Features.of(inputs), weight, recipe, rows)
 
 
 @dataclass(frozen=True, eq=False)
 class _Trainer(Learner[Model]):
     setting: Setting
-    options: LogOptions
+    options: TrainOptions
     features: Features
     weight: Term
     recipe: Recipe
@@ -100,9 +108,6 @@ class _Trainer(Learner[Model]):
     @property
     def metric(self) -> Metric:
         return self.setting.metric
-
-    def batch_rows(self, fitted: Model) -> int:
-        return self.rows
 
     def extract(self, batch: Batch) -> pl.DataFrame:
         view = View(batch, self.setting.logger, {"": self.setting.policy}, {})
@@ -124,11 +129,10 @@ class _Trainer(Learner[Model]):
         assert batch.candidates is not None
         offered = batch.candidates.unshared()
         lists, source = offered.lists, offered.source.ravel()
-        rows = self.features.candidates(lists).select(offered=pl.struct(pl.all()))
-        packed = rows.group_by(pl.Series("list", lists.owner), maintain_order=True).agg("offered")
         firsts = pl.Series(source).set(pl.Series(np.diff(source, prepend=-1) == 0), None)
         choice = offered.shown.ravel() - lists.offsets[source]
-        return [packed["offered"].gather(firsts), pl.Series("choice", choice)]
+        every = packed(self.features.candidates(lists), lists.sizes)
+        return [every.gather(firsts).alias("offered"), pl.Series("choice", choice)]
 
     def fit(self, sample: Sample) -> Model:
         inputs, recipe = self.setting.inputs, self.recipe
@@ -139,8 +143,7 @@ class _Trainer(Learner[Model]):
         basis = Basis.of(self.features, shown, requests, inputs.candidates.ranking)
         # Requests are in the order of their hashes, so the first ones are a random sample.
         requests = requests.head(_MOST_CELLS // basis.shape[1] * requests.height // shown.height)
-        request = request_numbers(shown)
-        shown, request = shown.filter(request < requests.height), request[request < requests.height]
+        request = request_numbers(shown := first_requests(shown, requests.height))
         per_item = self.metric.level is Level.SUM
         _check(inputs, shown if per_item else requests, requests)
 
@@ -149,18 +152,18 @@ class _Trainer(Learner[Model]):
         bases = basis.item.matrix(items), basis.contexts(requests)
         rows = Rows(basis, *bases, item, request, shown["reward"].to_numpy(), per_item, weight)
         clusters = requests[CLUSTER].to_numpy()
-        folds, coefficients = folds_of(clusters), np.zeros((FOLDS, *basis.shape), np.float32)
+        folds, checking = user_folds(clusters), validation_rows(clusters)
         climb = Climb(recipe, self.weight, shown, rows) if recipe.climbs else None
-        for fold in range(FOLDS):
-            fitted = regress(training := rows.take(folds != fold), recipe.cap)
-            if fitted.evidence > _EVIDENCE:
-                w = fitted.coefficients
-                if climb:
-                    checking = folds_of(clusters // np.uint64(FOLDS)) == 0
-                    w = w + climb.change(folds != fold, checking, [sample.seed, fold])
-                coefficients[fold] = sharpness(training, fitted) * w * basis.telling[:, None]
-            if sample.progress:
-                sample.progress("Training", fold + 1, FOLDS)
+
+        def scorer(fold: int, seen: Mask) -> Floats:
+            fitted = regress(training := rows.take(seen), recipe.cap)
+            if fitted.evidence <= _EVIDENCE:
+                return np.zeros(basis.shape)
+            change = climb.change(seen, checking, [sample.seed, fold]) if climb else 0.0
+            telling = (fitted.coefficients + change) * basis.telling[:, None]
+            return sharpness(training, fitted) * telling
+
+        coefficients = np.array(cross_fit(folds, scorer, sample.reporter("Training")), np.float32)
         prints = fingerprint(requests[KEY].to_numpy())
         return Model(basis, self._names(), coefficients, prints, folds.astype(np.uint8))
 
@@ -188,7 +191,7 @@ def _check(inputs: Inputs, rewarded: pl.DataFrame, requests: pl.DataFrame) -> No
             f"{metric!r} differ from the most common one, and it takes {_FEWEST_REWARDS}.\n"
             "Log for longer, or choose a more frequent reward."
         )
-    if users < _FEWEST_USERS or np.ptp(folds_of(requests[CLUSTER].to_numpy())) == 0:
+    if users < _FEWEST_USERS or np.ptp(user_folds(requests[CLUSTER].to_numpy())) == 0:
         raise InputError(
             f"{name} has too few users to hold some out: {users}, and it takes {_FEWEST_USERS}.\n"
             "Use more data, or --user none if the requests are independent."

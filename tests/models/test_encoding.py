@@ -3,7 +3,7 @@ from dataclasses import asdict
 
 import polars as pl
 
-from slatecast.models.features import BLANK, UNSEEN, Vocabulary
+from slatecast.models.encoding import BLANK, UNSEEN, Vocabulary
 
 
 def test_a_saved_vocabulary_encodes_blank_rare_and_unseen_values():

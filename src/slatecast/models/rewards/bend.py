@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from slatecast.arrays import Floats
-from slatecast.models.structured.regression import Link
+from slatecast.models.glm import Family
 
 #: The prior deviation of the change in slope on either side of the middle.
 _EXPECTED = 0.15
@@ -23,10 +23,10 @@ class Bend:
     errors: Floats
 
     @classmethod
-    def of(cls, index: Floats, y: Floats, link: Link, normals: Floats) -> "Bend":
+    def of(cls, index: Floats, y: Floats, family: Family, normals: Floats) -> "Bend":
         """`index` is held out. `normals` are standard normal draws."""
-        mean = link.mean(index)
-        weights = link.slope(mean)
+        mean = family.mean(index)
+        weights = family.slope(mean)
         middle = float(np.average(index, weights=weights))
         width = float(np.sqrt(np.average((index - middle) ** 2, weights=weights)))
         bend = cls(middle, width, np.zeros(2), 0.0, 0 * normals)

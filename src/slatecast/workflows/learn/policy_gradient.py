@@ -11,10 +11,10 @@ from slatecast.data.grouping import spans
 from slatecast.errors import InputError
 from slatecast.estimators.terms import Term
 from slatecast.estimators.weights import SLATE, SLOT
-from slatecast.models import features as columns
 from slatecast.models.features import PLACE
+from slatecast.models.features import SLOT as SLOT_COLUMN
 from slatecast.models.ranker.basis import distinct
-from slatecast.models.ranker.regression import Design, Fit, Rows, regress, usual_cap
+from slatecast.models.ranker.regression import Bilinear, RankerFit, Rows, regress, usual_cap
 from slatecast.workflows.learn.objectives import Objective
 from slatecast.workflows.learn.recipe import Recipe
 
@@ -24,10 +24,10 @@ MOST_OFFERED = 3_000_000
 _SPREAD = 2.0
 
 
-def sharpness(rows: Rows, fitted: Fit) -> float:
+def sharpness(rows: Rows, fitted: RankerFit) -> float:
     """The factor that gives the scores of the shown items a standard deviation of `_SPREAD`."""
     telling = fitted.coefficients * rows.basis.telling[:, None]
-    scores = Design(rows, np.arange(len(rows.item))).forward(telling)
+    scores = Bilinear(rows, np.arange(len(rows.item))).forward(telling)
     return _SPREAD / (float(scores.std()) or 1.0)
 
 
@@ -36,11 +36,11 @@ class Climb:
 
     def __init__(self, recipe: Recipe, term: Term, shown: pl.DataFrame, rows: Rows) -> None:
         """`term` is the kind of weight that `shown` has."""
-        from slatecast.models.ranker.ascent import Ascent, Slates
+        from slatecast.models.ranker.ascent import Ascent, PaddedSlates
 
         self.rows, self.place, self.recipe = rows, shown[PLACE].to_numpy(), recipe
         heads = shown["offered"].is_not_null().to_numpy()
-        lists = shown.select(columns.SLOT, "offered").filter(heads)
+        lists = shown.select(SLOT_COLUMN, "offered").filter(heads)
         sizes = lists["offered"].list.len().to_numpy().astype(np.int64)
         shape = len(rows.contexts), int(self.place[heads].max()) + 1, int(sizes.max())
         if math.prod(shape) > 10 * MOST_OFFERED:
@@ -63,7 +63,7 @@ class Climb:
         ranking = shape[1] == 1 and term is not SLOT
         self.how = Ascent(objective, conditional=ranking)
         choice = self._padded(shown["choice"].to_numpy() + 1).astype(np.int32) - 1
-        self.slates = Slates(rows.contexts, offered, choice, self._padded(weight), None, None)
+        self.slates = PaddedSlates(rows.contexts, offered, choice, self._padded(weight), None, None)
 
     def change(self, training: Mask, checking: Mask, seed: list[int]) -> Floats:
         """What climbing adds to a regression. It stops where requests that it never saw say so."""
@@ -75,7 +75,7 @@ class Climb:
         fitted = regress(climbing := rows.take(split[0]), self.recipe.cap)
         low, span = climbing.reward.min(), np.ptp(climbing.reward) or 1.0
         starts = rows.starts
-        odds = Design(rows, starts).forward(fitted.coefficients)
+        odds = Bilinear(rows, starts).forward(fitted.coefficients)
         odds = odds.repeat(np.diff(starts, append=len(rows.item)))
         odds += (fitted.odds - odds[split[0][rows.request]]).mean()
         slates = self.slates._replace(

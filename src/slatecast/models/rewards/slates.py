@@ -3,23 +3,25 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from slatecast.arrays import Floats, Ints
+from slatecast.models.encoding import Encoded, Matrix, Sparse, indicators
 
-Sparse: TypeAlias = "sparse.csr_array[np.float64]"
-Matrix: TypeAlias = "Floats | Sparse"
-
+#: The commonest codes of a context column, which can act together with any feature.
+COMMON_CODES = 26
 #: How many of the items above can affect an item's reward.
 _REACH = 8
 
 
-class Kind(Enum):
+class PartKind(Enum):
     ONE = auto()
     CONTEXT = auto()
+    #: A categorical column of the context in full, such as the query.
+    GROUP = auto()
     SLOT = auto()
     #: A categorical column of the items. The first is the id.
     CODE = auto()
@@ -29,7 +31,7 @@ class Kind(Enum):
 
 
 class Part(NamedTuple):
-    kind: Kind
+    kind: PartKind
     #: What an item in each slot counts for.
     gains: tuple[float, ...] = ()
     #: Which of the kind's columns, if not all.
@@ -39,26 +41,26 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Items:
+class EncodedItems:
     codes: Ints
     sizes: list[int]
     numbers: Floats
     #: By [item, numeric column, 2].
     leads: Floats
 
-    def matrix(self, kind: Kind, column: int | None) -> Floats:
-        if kind is Kind.NUMBERS:
+    def matrix(self, kind: PartKind, column: int | None) -> Floats:
+        if kind is PartKind.NUMBERS:
             return self.numbers
         return self.leads.reshape(len(self.leads), -1) if column is None else self.leads[:, column]
 
 
 @dataclass(frozen=True)
-class Slates:
+class EncodedSlates:
     """Cells are the slates' items, one after another. A row is a whole slate, or else a cell."""
 
-    #: By [request, column].
-    context: Floats
-    items: Items
+    #: Of each request.
+    context: Encoded
+    items: EncodedItems
     #: Each slate's request, and where its cells start. The last start is the end.
     requests: Ints
     starts: Ints
@@ -73,7 +75,11 @@ class Slates:
     @cached_property
     def owners(self) -> Ints:
         """Each row's request."""
-        return self.requests if self.whole else self.requests.repeat(np.diff(self.starts))
+        return self.requests.repeat(self._rows)
+
+    @property
+    def _rows(self) -> Ints | int:
+        return 1 if self.whole else np.diff(self.starts)
 
     def matrix(self, part: Part) -> Matrix:
         """By [row, column]."""
@@ -82,18 +88,21 @@ class Slates:
         return self._matrices[part]
 
     def _matrix(self, part: Part) -> Matrix:
-        if part.kind is Kind.ONE:
+        if part.kind is PartKind.ONE:
             return np.ones((len(self.owners), 1))
-        if part.kind is Kind.CONTEXT:
-            return self.context[self.owners]
-        place = Part(Kind.ONE, part.gains, above=part.above)
+        if part.kind is PartKind.CONTEXT:
+            return self.context[self.requests].dense(COMMON_CODES).repeat(self._rows, axis=0)
+        if part.kind is PartKind.GROUP:
+            column = part.column or 0
+            return indicators(self.context.codes[self.owners, column], self.context.sizes[column])
+        place = Part(PartKind.ONE, part.gains, above=part.above)
         if place not in self._readers:
             self._readers[place] = self._reader(place)
         reader = self._readers[place]
-        if part.kind is Kind.SLOT:
+        if part.kind is PartKind.SLOT:
             return reader.sums(self.places[reader.cells], self.slots)
         items = reader.cells if self.shown is None else self.shown[reader.cells]
-        if part.kind is Kind.CODE:
+        if part.kind is PartKind.CODE:
             column = part.column or 0
             return reader.sums(self.items.codes[:, column][items], self.items.sizes[column])
         values = self.items.matrix(part.kind, part.column)
@@ -126,13 +135,6 @@ class _Reader(NamedTuple):
         """Adds up each row's cells in the columns that they name. A row may name one twice."""
         shape = len(self.offsets) - 1, width
         return sparse.csr_array((self.gains, columns, self.offsets), shape, copy=True)
-
-
-def squared(matrix: Matrix) -> Matrix:
-    if isinstance(matrix, np.ndarray):
-        return matrix * matrix
-    matrix.sum_duplicates()
-    return sparse.csr_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def crossed(left: Matrix, right: Floats, weights: Floats) -> Floats:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from slatecast.arrays import Floats
-from slatecast.models.structured.columns import ROWS
-from slatecast.models.structured.effects import Effect, products
-from slatecast.models.structured.slates import Matrix, Slates, crossed, squared
+from slatecast.models.encoding import Matrix
+from slatecast.models.matrix import CACHED_ROWS, squared
+from slatecast.models.rewards.effects import Effect, products
+from slatecast.models.rewards.slates import EncodedSlates, crossed
 
 #: Up to so many dense columns are made orthogonal to be judged. Others are taken to be so.
 _ROTATED = 48
@@ -26,7 +27,7 @@ class Evidence(NamedTuple):
 
 @dataclass(frozen=True)
 class Judge:
-    slates: Slates
+    slates: EncodedSlates
     #: The rows' weights in the fit.
     weights: Floats
     _known: dict[Effect, tuple[Floats, Floats | None]] = field(default_factory=dict, init=False)
@@ -53,8 +54,8 @@ class Judge:
         if not isinstance(left, np.ndarray) or width > _ROTATED:
             return crossed(squared(left), right * right, self.weights), None
         gram, roots = np.zeros((width, width)), np.sqrt(self.weights)[:, None]
-        for start in range(0, len(left), ROWS):
-            rows = slice(start, start + ROWS)
+        for start in range(0, len(left), CACHED_ROWS):
+            rows = slice(start, start + CACHED_ROWS)
             columns = products(left[rows], right[rows] * roots[rows])
             gram += columns.T @ columns
         return np.linalg.eigh(gram)

@@ -1,0 +1,50 @@
+"""The exact mean under a policy of a model of each item's reward."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from slatecast.arrays import Floats, Ints
+from slatecast.data.batch import Batch
+from slatecast.data.grouping import offsets_of, spans
+from slatecast.data.keys import mix
+from slatecast.policies.distribution import Distribution
+
+#: A prediction for each row of: requests, and candidates and slots by [row, item in it].
+Predict = Callable[[Ints, Ints, Ints], Floats]
+
+
+def distinct(*columns: Ints) -> tuple[Ints, Ints]:
+    """One row of each kind, and each row's kind. Rows are told apart by a 64-bit hash."""
+    keys = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        keys = mix(keys ^ column.astype(np.uint64))
+    kinds, inverse = np.unique(keys, return_inverse=True)
+    examples = np.empty(len(kinds), np.int64)
+    examples[inverse] = np.arange(len(keys))
+    return examples, inverse
+
+
+class ItemTable:
+    """Every candidate in every slot, predicted once for all policies and requests of one kind."""
+
+    def __init__(self, batch: Batch, predict: Predict, kinds: Ints | None = None) -> None:
+        assert batch.candidates is not None
+        offered, requests = batch.candidates, np.arange(batch.size).repeat(batch.length)
+        source, slots = offered.source.ravel(), batch.slots.ravel()
+        cells, inverse = distinct(source, slots, *([] if kinds is None else [kinds[requests]]))
+        starts, sizes = offered.lists.offsets[source], offered.lists.sizes[source[cells]]
+        self._kinds = inverse.reshape(offered.source.shape)
+        self._starts = offsets_of(sizes)[:-1]
+        self._shown = self._starts[self._kinds] + offered.shown - starts.reshape(self._kinds.shape)
+        self._candidates, owners = spans(starts[cells], sizes), cells.repeat(sizes)
+        self._places = offered.places.ravel()[owners]
+        self._values = predict(requests[owners], self._candidates[:, None], slots[owners, None])
+
+    def shown(self) -> Floats:
+        return self._values[self._shown]
+
+    def expected(self, policy: Distribution) -> Floats:
+        chances = policy.chance(self._candidates, self._places)
+        means = np.add.reduceat(chances * self._values, self._starts)
+        return np.asarray(means[self._kinds].sum(axis=1))
