@@ -323,7 +323,7 @@ class LogOptions(Options):
         str | Sequence[float] | None,
         Flag(
             Panel.MODELS,
-            "LIST",
+            "P,P,…",
             "The chance that each slot is looked at, as in 1,0.6,0.4, or a column of them. "
             "[default: fitted to the log]",
             check=lambda given: ",".join(several(given)),

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from slatecast.errors import InputError
 from slatecast.options import File
@@ -113,13 +114,13 @@ def pipe(text: str) -> None:
         try:
             print(text, flush=True)
         except OSError:
-            discard_output()
+            silence(sys.stdout)
             raise
 
 
-def discard_output() -> None:
-    """Once standard output has failed, what is buffered would fail again at exit."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def silence(stream: IO[str]) -> None:
+    """Once a stream has failed, what it has buffered would fail again at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _targets(outputs: Sequence[Output], inputs: Sequence[str]) -> list[Path]:

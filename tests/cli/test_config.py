@@ -36,6 +36,11 @@ def test_a_file_gives_what_its_flags_would(run):
     assert run(CONFIG).json == run("", *flags, "--json", "-", "--policy", "v2=new").json
 
 
+def test_a_list_may_stand_for_values_with_commas(run):
+    found = run('request = ["request", "market"]\n' + CONFIG).json
+    assert found["options"]["request"] == "request,market"
+
+
 def test_the_command_line_wins(run):
     assert run(CONFIG, "--policy", "old").json["decision"]["ranking"] == ["old"]
 

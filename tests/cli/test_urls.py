@@ -31,7 +31,7 @@ def test_an_output_may_not_be_a_url(cli, tmp_path, args):
 
 
 def test_the_command_that_learn_suggests_hides_credentials():
-    command = _evaluate_command([URL], {"rewards": "https://host/a.csv?sig=hunter2"})
+    command = _evaluate_command({"log": [URL], "rewards": "https://host/a.csv?sig=hunter2"})
     assert command == "slatecast evaluate 's3://***@lake/out' --rewards 'https://host/a.csv?***'"
 
 

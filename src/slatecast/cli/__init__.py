@@ -14,6 +14,7 @@ import typer
 
 from slatecast import __version__
 from slatecast.cli.command import PanelledCommand
+from slatecast.cli.console import say
 from slatecast.cli.demo import demo
 from slatecast.cli.evaluate import evaluate
 from slatecast.cli.learn import learn
@@ -25,7 +26,7 @@ from slatecast.cli.study import study
 from slatecast.cli.usage import Commands
 from slatecast.cli.validate import validate
 from slatecast.cli.weights import weights
-from slatecast.errors import InputError, printable
+from slatecast.errors import InputError
 
 app = typer.Typer(
     cls=Commands, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -62,5 +63,5 @@ def main(args: list[str] | None = None) -> None:
     try:
         app(args, prog_name="slatecast")
     except InputError as error:
-        print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        say(*f"Error: {error}".split("\n"), aside=True)
         sys.exit(2)

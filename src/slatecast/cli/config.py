@@ -24,11 +24,13 @@ def _load(context: Context, path: Path | None) -> Path | None:
         if (flag := flags.get(key.replace("_", "-"))) is None:
             raise InputError(
                 f"{path}: {key!r} is no option.{nearest(key, flags)}\n"
-                f"The options are {listed(flags, 40)}."
+                f"The options are {listed(flags, len(flags))}."
             )
         many = flag.multiple or flag.nargs != 1
         if isinstance(value, dict) and many:
             value = [f"{name}={spec}" for name, spec in value.items()]
+        if isinstance(value, list) and "," in (flag.metavar or "") and not many:
+            value = ",".join(map(str, value))
         values: list[Any] = value if isinstance(value, list) else [value]
         if any(isinstance(each, dict | list) for each in values) or (len(values) != 1 and not many):
             raise InputError(

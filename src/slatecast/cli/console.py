@@ -10,10 +10,20 @@ from typing import TYPE_CHECKING
 import slatecast
 from slatecast.errors import printable
 from slatecast.options import File, Progress
+from slatecast.output import silence
 
 if TYPE_CHECKING:
     from slatecast.workflows.result import Result
     from slatecast.workflows.validate import Validation
+
+
+def say(*lines: str, aside: bool = False) -> None:
+    """Print for people, on standard error if `aside`. If they stop reading, the job goes on."""
+    stream = sys.stderr if aside else sys.stdout
+    try:
+        print(*map(printable, lines), sep="\n", file=stream, flush=True)
+    except BrokenPipeError:
+        silence(stream)
 
 
 def deliver(
@@ -22,7 +32,7 @@ def deliver(
     report: File | None,
     show: Callable[[], None] | None = None,
 ) -> None:
-    """Write the files first, as a closed pipe would end the command."""
+    """Write the files, and then print."""
     result.publish(json, report)
     announce(result, json, report, show)
 
@@ -42,7 +52,7 @@ def announce(
 
         tables.show(result)
     if report:
-        print(printable(f"The report is in {report}"), file=sys.stderr if is_piped else sys.stdout)
+        say(f"The report is in {report}", aside=is_piped)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from typer import Option
 
 import slatecast
 from slatecast.cli.command import Seed, shared
-from slatecast.cli.console import deliver, progress_bar
+from slatecast.cli.console import deliver, progress_bar, say
 
 #: Given classes take a tenth of the time that learning them does.
 _LIPS = "lips(by=(histogram(category), histogram(price, edges=(15, 40))))"
@@ -34,6 +34,9 @@ def demo(
     page = report or _unused_name()
     check_outputs(slatecast.Result.outputs(json, page))
     world = shop(seed=seed)
+    if json != "-":
+        say("A simulated shop shows four products on each page. Which recommender is best?")
+        say("Slatecast sees only production's log. The simulator knows the truth.", "")
     with progress_bar() as progress:
         result = slatecast.evaluate(
             world.log,
@@ -47,14 +50,12 @@ def demo(
         )
 
     def shown() -> None:
-        print("A simulated shop shows four products on each page. Which recommender is best?")
-        print("Slatecast sees only production's log. The simulator knows the truth.\n")
         # A newcomer gets one estimator, without its workings. The report has the rest.
         first = [replace(e, method="auto") for e in result.estimates if e.estimator != _LIPS]
         warnings = [each for each in result.warnings if each.estimator != _LIPS]
         show(replace(result, estimates=first, warnings=warnings), world.truth)
         second = (f"{e.policy} {e.value:.3f}" for e in result.estimates if e.estimator == _LIPS)
-        print(f"\n{textwrap.fill('A second estimator, LIPS, gives ' + ', '.join(second), 79)}.")
+        say("", *textwrap.wrap(f"A second estimator, LIPS, gives {', '.join(second)}.", 80))
 
     deliver(result, json, page, shown)
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import slatecast
 from slatecast.cli.command import command
-from slatecast.cli.console import announce, progress_bar
-from slatecast.errors import printable
+from slatecast.cli.console import announce, progress_bar, say
 from slatecast.options import EvaluateOptions, LearnOptions, pairs, several
 from slatecast.urls import redacted
 
@@ -19,22 +18,28 @@ def learn(**given: Any) -> None:
     announce(result, given.get("json"), given.get("report"))
     if given.get("json") != "-":
         said = f"The model and the out-of-fold scores are in {given['output']}. To value them:"
-        print(printable(said), printable(_evaluate_command(given, result)), sep="\n")
+        say(said, _evaluate_command(given | _as_valued(result)))
 
 
-def _evaluate_command(given: dict[str, Any], result: "slatecast.Result") -> str:
+def _as_valued(result: "slatecast.Result") -> dict[str, Any]:
+    """The options in which valuing the scores again differs from learning them."""
     used = result.options
-    again = given | {
-        "log": result.inputs["log"] if "numbered" in result.inputs else given["log"],
+    return {
+        **({"log": result.inputs["log"]} if "numbered" in result.inputs else {}),
+        **{name: used[name] for name in ("request", "features", "format")},
         "candidates": result.inputs["candidates"],
         "policies": pairs(used["policies"]),
-        **{name: used[name] for name in ("request", "features", "format")},
         "json": None,
         "report": None,
     }
-    words = ["slatecast", "evaluate", *again.pop("log")]
+
+
+def _evaluate_command(given: dict[str, Any]) -> str:
+    words = ["slatecast", "evaluate", *given["log"]]
     for name, flag in EvaluateOptions.flags().items():
-        values, spelling = several(again.get(name)), flag.spellings(name)[0]
+        values, spelling = several(given.get(name)), flag.spellings(name)[0]
+        if name == "log":
+            continue
         if flag.many:
             words += [word for value in values for word in (spelling, value)]
         elif values:

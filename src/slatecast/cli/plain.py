@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from slatecast.errors import printable
+from slatecast.output import silence
 from slatecast.report.numbers import brief
 
 #: Wide, so that a long name stays on its line for the next program.
@@ -15,7 +16,7 @@ _PIPED_WIDTH = 200
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        raise BrokenPipeError  # Rich would exit with status 1
+        silence(self.file)  # as in `say`; Rich would exit with status 1
 
 
 def terminal() -> Console:

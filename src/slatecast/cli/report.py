@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import slatecast
-from slatecast.errors import InputError, printable
+from slatecast.cli.console import say
+from slatecast.errors import InputError
 
 
 def report(
@@ -31,4 +32,4 @@ def report(
             f"{str(result)!r} is a damaged result: its parts do not fit together ({error!r:.80}).\n"
             "Write it again with `slatecast evaluate --json FILE`."
         ) from error
-    print(printable(f"The report is in {output}"))
+    say(f"The report is in {output}")

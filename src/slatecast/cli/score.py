@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import slatecast
 from slatecast.cli.command import shared
-from slatecast.errors import printable
+from slatecast.cli.console import say
 from slatecast.options import LearnOptions, WriteWeightsOptions
 
 
@@ -26,4 +26,4 @@ def score(
 ) -> None:
     """Add a learned model's score to candidates, to serve them or to evaluate it on another log."""
     slatecast.score(model, candidates, output, requests=requests, column=column)
-    print(printable(f"Wrote the candidates to {output}, with their scores in {column!r}."))
+    say(f"Wrote the candidates to {output}, with their scores in {column!r}.")

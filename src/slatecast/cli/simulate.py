@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from slatecast.cli.command import Seed, shared
+from slatecast.cli.console import say
 from slatecast.errors import InputError
 from slatecast.options import LearnOptions
 from slatecast.specs import one_of
@@ -40,5 +41,5 @@ def simulate(
         ["--logger", made.logger, "--propensities", made.propensities, "--context", "x_*"],
         *(["--policy", f"{name}={spec}"] for name, spec in made.policies.items()),
     ]
-    print(f"The true values are in {shlex.quote(str(truth))}. To estimate them from the log:\n")
-    print(" \\\n  ".join(map(shlex.join, parts)))
+    say(f"The true values are in {shlex.quote(str(truth))}. To estimate them from the log:", "")
+    say(*" \\\n  ".join(map(shlex.join, parts)).split("\n"))

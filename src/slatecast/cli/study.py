@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option, Typer
 
 from slatecast.cli.command import Seed
-from slatecast.cli.console import progress_bar
+from slatecast.cli.console import progress_bar, say
 
 if TYPE_CHECKING:
     import altair as alt
@@ -159,9 +159,9 @@ def conduct(
         with writing(folder / f"{name}.svg", kind=figure) as draft:
             draft.write_text(theme.svg(chart), encoding="utf-8")
     for name, table in tables.items():
-        print(f"{folder / name}.csv")
+        say(f"{folder / name}.csv")
         if shown is None or name in shown:
             print_table(table.iter_rows(named=True))
-            print()
+            say("")
     for name in charts:
-        print(f"{folder / name}.svg")
+        say(f"{folder / name}.svg")

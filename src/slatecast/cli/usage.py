@@ -1,13 +1,11 @@
-"""What holds for every command: usage errors hide credentials, and a closed pipe is no failure."""
+"""Usage errors quote the command line, which may hold a URL's credentials."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from typer.core import TyperGroup
 
-from slatecast.output import discard_output
 from slatecast.urls import redacted
 
 
@@ -17,17 +15,12 @@ class Commands(TyperGroup):
             return super().make_context(*args, **options)
 
     def invoke(self, ctx: Any) -> Any:
-        try:
-            with _redacting():
-                super().invoke(ctx)
-            sys.stdout.flush()
-        except BrokenPipeError:  # commands print last, so their work is done
-            discard_output()
+        with _redacting():
+            return super().invoke(ctx)
 
 
 @contextmanager
 def _redacting() -> Iterator[None]:
-    """Usage errors quote the command line."""
     try:
         yield
     except Exception as error:  # Typer does not export the class of usage errors

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from slatecast.cli.command import shared
-from slatecast.cli.console import deliver
-from slatecast.errors import listed, printable
+from slatecast.cli.console import deliver, say
+from slatecast.errors import listed
 
 if TYPE_CHECKING:
     from slatecast.workflows.validate import Validation
@@ -38,7 +38,7 @@ def _show(validation: Validation) -> None:
     from slatecast.cli.plain import print_table
     from slatecast.report.wording import TAU_AND_REGRET, agreements, reservations
 
-    print(f"{len(validation.online)} policies, ranked offline and online.\n")
+    say(f"{len(validation.online)} policies, ranked offline and online.", "")
     print_table(agreements(validation.to_dict()))
     first = validation.estimators[0]
     lines = list(TAU_AND_REGRET)
@@ -48,4 +48,4 @@ def _show(validation: Validation) -> None:
     lines += reservations(validation.to_dict())
     if len(validation.estimators) > 1:
         lines.append(f"{validation.best.estimator} agreed best with the A/B tests.")
-    print("", *map(printable, lines), sep="\n")
+    say("", *lines)

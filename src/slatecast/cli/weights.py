@@ -1,12 +1,10 @@
 """`slatecast weights`."""
 
-import sys
 from typing import Any
 
 import slatecast
 from slatecast.cli.command import command
-from slatecast.cli.console import progress_bar
-from slatecast.errors import printable
+from slatecast.cli.console import progress_bar, say
 from slatecast.options import WriteWeightsOptions
 
 
@@ -15,12 +13,10 @@ def weights(**given: Any) -> None:
     """Add a weight to each row, to train any model without the logger's bias."""
     with progress_bar() as progress:
         done = slatecast.write_weights(progress=progress, **given)
-    print(
-        printable(
-            f"Wrote {done.rows:,} rows to {given['output']}, each with its {done.kind} toward "
-            f"{done.policy}, capped at {done.cap:g} and scaled to a mean of 1. "
-            f"The effective sample size is {100 * done.effective_share:.3g}% of the log."
-        )
+    say(
+        f"Wrote {done.rows:,} rows to {given['output']}, each with its {done.kind} toward "
+        f"{done.policy}, capped at {done.cap:g} and scaled to a mean of 1. "
+        f"The effective sample size is {100 * done.effective_share:.3g}% of the log."
     )
     for message in done.warnings:
-        print("Warning:", printable(message), file=sys.stderr)
+        say(f"Warning: {message}", aside=True)
