@@ -11,7 +11,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from enum import Enum, auto
 from functools import wraps
-from typing import Annotated, Any, ParamSpec, Self, TypeAlias, TypeVar
+from typing import (
+    Annotated,
+    Any,
+    ParamSpec,
+    Self,
+    TypeAlias,
+    TypeVar,
+    dataclass_transform,
+    get_type_hints,
+)
 
 from slatecast.errors import InputError, nearest
 from slatecast.specs import Spec, confidence, number, one_of, optional_cap, random_seed
@@ -112,7 +121,16 @@ def _file(panel: Panel, help: str, metavar: str = "FILE", **more: Any) -> Flag:
     return Flag(panel, metavar, help, Scope.RUN, check=_as_given, **more)
 
 
-@dataclass(frozen=True, eq=False)
+_Class = TypeVar("_Class")
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(field,))
+def _record(cls: type[_Class]) -> type[_Class]:
+    # It holds frames, which do not compare, and URLs, whose credentials must not be shown.
+    return dataclass(frozen=True, eq=False, repr=False, kw_only=True)(cls)
+
+
+@_record
 class Options:
     """None stands for the default, and every value is checked when the record is made."""
 
@@ -152,7 +170,7 @@ class Options:
         }
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@_record
 class LogOptions(Options):
     """The tables, and how to read them."""
 
@@ -333,7 +351,7 @@ class LogOptions(Options):
     progress: Progress | None = None
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@_record
 class ResultOptions(Options):
     """How a policy is valued."""
 
@@ -365,7 +383,7 @@ class ResultOptions(Options):
         return [*{str(spec): spec for spec in given or ["auto"]}.values()]
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@_record
 class EvaluateOptions(ResultOptions, LogOptions):
     policies: Annotated[
         Policies,
@@ -443,7 +461,7 @@ _COLUMN = Flag(Panel.OTHER, "NAME", "The name of the new column.")
 _OUTPUT = "--output", "-o"
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@_record
 class WeightsOptions(LogOptions):
     policy: Annotated[
         str | Spec,
@@ -460,19 +478,21 @@ class WeightsOptions(LogOptions):
     seed: int = 0
 
 
-@dataclass(frozen=True, eq=False)
+@_record
 class _Written(LogOptions):
     """A base of its own, so that `output` comes before `policy`."""
 
-    output: Annotated[File, _file(Panel.FIRST, "Its ending says in which format.", spelt=_OUTPUT)]
+    output: Annotated[
+        File, _file(Panel.FIRST, "Its ending says in which format.", spelt=_OUTPUT)
+    ] = field(kw_only=False)
 
 
-@dataclass(frozen=True, eq=False)
+@_record
 class WriteWeightsOptions(WeightsOptions, _Written):
     pass
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@_record
 class TrainOptions(LogOptions):
     candidates: Annotated[Data, _file(Panel.FIRST, "The items that a request could show.")] = field(
         kw_only=False
@@ -498,7 +518,7 @@ class TrainOptions(LogOptions):
     engine: str = field(default="local", init=False)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@_record
 class LearnOptions(TrainOptions, ResultOptions):
     output: Annotated[
         File | None, _file(Panel.FIRST, "The folder to write.", "DIR", spelt=_OUTPUT, required=True)
@@ -531,12 +551,8 @@ def keywords(
                 raise TypeError(f"{run.__name__}() has no keyword {name!r}.{nearest(name, fields)}")
             return run(record(*args, **given))
 
-        bare = [
-            each.replace(annotation=getattr(each.annotation, "__origin__", each.annotation))
-            if hasattr(each.annotation, "__metadata__")
-            else each
-            for each in fields.values()
-        ]
+        types = get_type_hints(record)  # without their flags
+        bare = [each.replace(annotation=types[name]) for name, each in fields.items()]
         vars(called)["__signature__"] = inspect.signature(run).replace(parameters=bare)
         return called
 
