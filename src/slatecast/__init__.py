@@ -8,7 +8,7 @@ from slatecast.specs import Spec, estimator, probability, softmax, top, uniform
 
 if TYPE_CHECKING:
     from slatecast.models.ranker.model import Model
-    from slatecast.policies.serving import serve
+    from slatecast.policies.served_slate import serve
     from slatecast.workflows.evaluate import evaluate
     from slatecast.workflows.learn import Learned, learn, train
     from slatecast.workflows.learn.scoring import score
@@ -48,7 +48,7 @@ _HOMES = {
     "evaluate": "workflows.evaluate",
     "merge": "workflows.tallies",
     "validate": "workflows.validate",
-    "serve": "policies.serving",
+    "serve": "policies.served_slate",
     "Learned": "workflows.learn",
     "learn": "workflows.learn",
     "train": "workflows.learn",

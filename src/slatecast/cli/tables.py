@@ -12,7 +12,7 @@ from slatecast.cli.plain import empty_table, terminal
 from slatecast.errors import printable
 from slatecast.report.methods import assumed_in
 from slatecast.report.numbers import Digits, chance
-from slatecast.report.wording import (
+from slatecast.report.phrases import (
     BASELINE,
     ESS,
     LEADERS,

@@ -36,7 +36,7 @@ def validate(
 
 def _show(validation: Validation) -> None:
     from slatecast.cli.plain import print_table
-    from slatecast.report.wording import TAU_AND_REGRET, agreements, reservations
+    from slatecast.report.phrases import TAU_AND_REGRET, agreements, reservations
 
     say(f"{len(validation.online)} policies, ranked offline and online.", "")
     print_table(agreements(validation.to_dict()))

@@ -10,7 +10,7 @@ from scipy import sparse
 from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.models.encoding import Matrix
 from slatecast.models.ridge import Design
-from slatecast.policies.rankings.compiling import entry
+from slatecast.policies.rankings.compiler import entry
 
 #: So many rows of the dense columns stay in a core's cache.
 CACHED_ROWS = 1_024

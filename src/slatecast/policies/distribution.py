@@ -76,7 +76,7 @@ class Independent(Distribution):
         return np.cumsum(np.log(self.probabilities[shown]), axis=1)
 
     def draw(self, keys: Keys, seed: int, draws: int) -> Ints:
-        from slatecast.policies.rankings.drawing import draw
+        from slatecast.policies.rankings.sampler import draw
 
         size, length = self.source.shape
         numbers = _stratified(keys, seed, length, draws).reshape(size * length, draws, 1)
@@ -153,7 +153,7 @@ class Ranking(Distribution):
         return np.asarray(np.logaddexp(ranked, np.log(self.epsilon) + shuffled))
 
     def draw(self, keys: Keys, seed: int, draws: int) -> Ints:
-        from slatecast.policies.rankings.drawing import draw
+        from slatecast.policies.rankings.sampler import draw
 
         slates = np.empty((len(keys), draws, self.places.shape[1]), dtype=np.int64)
         depths = self.places[:, -1] + 1

@@ -8,8 +8,8 @@ from slatecast.errors import printable
 from slatecast.report import charts
 from slatecast.report.blocks import Note, Page, Panel, Panels, Plain, Section, TableBlock
 from slatecast.report.numbers import Digits, Number, brief
+from slatecast.report.phrases import TAU_AND_REGRET, agreements, reservations
 from slatecast.report.provenance import provenance
-from slatecast.report.wording import TAU_AND_REGRET, agreements, reservations
 
 _TAU = Digits(2)
 

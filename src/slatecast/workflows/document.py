@@ -47,15 +47,15 @@ class Document(ABC):
 
     def to_html(self) -> str:
         """The report: one page that needs no script and no other file."""
-        from slatecast.report import drawing
+        from slatecast.report import renderer
 
-        return drawing.html(self._page())
+        return renderer.html(self._page())
 
     def charts(self) -> dict[str, alt.TopLevelMixin]:
         """The report's charts by name, as Altair objects to restyle or save."""
-        from slatecast.report import drawing
+        from slatecast.report import renderer
 
-        return drawing.altair(self._page())
+        return renderer.altair(self._page())
 
     def save(self, path: File) -> None:
         """Write the JSON. It appears whole or not at all, and replaces only an earlier one."""

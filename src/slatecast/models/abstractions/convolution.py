@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from slatecast.arrays import Floats, Ints
-from slatecast.policies.rankings.compiling import entry
+from slatecast.policies.rankings.compiler import entry
 
 #: Enough for one histogram of any 14 slots, or of 4 categories in 40.
 MOST_STATES = 16_384

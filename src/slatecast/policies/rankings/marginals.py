@@ -6,7 +6,7 @@ import numpy as np
 
 from slatecast.arrays import Floats, Ints
 from slatecast.errors import InputError
-from slatecast.policies.rankings.compiling import entry, inner
+from slatecast.policies.rankings.compiler import entry, inner
 from slatecast.policies.rankings.layout import by_list, frozen
 from slatecast.policies.rankings.quadrature import GAP, MAX_SLOTS, integrate
 

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from slatecast.arrays import Floats, Ints
-from slatecast.policies.rankings.compiling import entry, inner
+from slatecast.policies.rankings.compiler import entry, inner
 from slatecast.policies.rankings.layout import by_list, frozen
 
 MAX_CELLS = 600

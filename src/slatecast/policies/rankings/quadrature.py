@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from slatecast.arrays import Floats, Ints
-from slatecast.policies.rankings.compiling import simd
+from slatecast.policies.rankings.compiler import simd
 from slatecast.policies.rankings.lanes import COUNT, Lanes, least, read, total, write
 
 # Events rarer than about exp(−GAP) are left out.

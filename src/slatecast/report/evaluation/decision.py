@@ -7,7 +7,7 @@ from slatecast.report import charts
 from slatecast.report.blocks import BarCell, Forest, Note, Row, Section, TableBlock
 from slatecast.report.evaluation.view import IndexedResult
 from slatecast.report.numbers import chance
-from slatecast.report.wording import BASELINE, guardrail_rule, guardrail_state, verdict_scope
+from slatecast.report.phrases import BASELINE, guardrail_rule, guardrail_state, verdict_scope
 
 
 def lifts(view: IndexedResult) -> Section:

@@ -15,7 +15,7 @@ from slatecast.report.blocks import (
 )
 from slatecast.report.evaluation.view import IndexedResult
 from slatecast.report.numbers import Number, brief
-from slatecast.report.wording import ESS, LEADERS
+from slatecast.report.phrases import ESS, LEADERS
 
 
 def agreement(view: IndexedResult) -> Section:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from slatecast.report.blocks import Forest, Plain, Section
 from slatecast.report.evaluation.view import IndexedResult
-from slatecast.report.wording import ESS, LEADERS
+from slatecast.report.phrases import ESS, LEADERS
 
 
 def segments(view: IndexedResult) -> Section:

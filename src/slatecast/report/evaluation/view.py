@@ -7,7 +7,7 @@ from typing import Any
 
 from slatecast.report.blocks import Note, Plain, Row
 from slatecast.report.numbers import Digits, Number
-from slatecast.report.wording import LEADERS, winner_first
+from slatecast.report.phrases import LEADERS, winner_first
 
 
 class IndexedResult:

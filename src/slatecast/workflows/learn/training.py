@@ -15,7 +15,7 @@ from slatecast.errors import InputError
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.plan import check_meaning
 from slatecast.estimators.terms import Term, View
-from slatecast.estimators.training import EXPLORED, STEP, no_exploration
+from slatecast.estimators.training_terms import EXPLORED, STEP, no_exploration
 from slatecast.estimators.weights import SLATE, SLOT
 from slatecast.models import features as columns
 from slatecast.models.features import (

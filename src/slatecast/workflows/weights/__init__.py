@@ -13,7 +13,7 @@ from slatecast.estimators.needs import Pairing
 from slatecast.options import Progress, WeightsOptions, WriteWeightsOptions, keywords
 from slatecast.output import writing
 from slatecast.paths import paths_among
-from slatecast.policies.implied import implied_uniform
+from slatecast.policies.implied_uniform import implied_uniform
 from slatecast.policies.resolve import resolve_policies
 from slatecast.specs import Spec
 from slatecast.workflows.files import files_read

@@ -17,7 +17,7 @@ from slatecast.estimators.plan import Plan, Question, check_meaning
 from slatecast.estimators.rewards import logged
 from slatecast.estimators.sizes import CAPS, gridded
 from slatecast.estimators.terms import Term, View
-from slatecast.estimators.training import EXPLORED, STEP, no_exploration
+from slatecast.estimators.training_terms import EXPLORED, STEP, no_exploration
 from slatecast.estimators.weights import PREFIX, SLATE, SLOT
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.selection import select, usual_cap

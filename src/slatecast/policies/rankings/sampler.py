@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from slatecast.arrays import Floats, Ints
-from slatecast.policies.rankings.compiling import entry, inner
+from slatecast.policies.rankings.compiler import entry, inner
 from slatecast.policies.rankings.layout import by_list, frozen
 
 _PEAK, _MASS, _SHARE = range(3)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from policies.rankings import enumeration
 
-from slatecast.policies.rankings.drawing import draw
+from slatecast.policies.rankings.sampler import draw
 
 
 @pytest.mark.parametrize("slots", [1, 3, 5])

@@ -2,7 +2,7 @@ import runpy
 
 from numba import config
 
-from slatecast.policies.rankings.compiling import entry
+from slatecast.policies.rankings.compiler import entry
 
 
 def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path, monkeypatch):
