@@ -5,7 +5,7 @@ from inference.worlds import RATE, draw, softmax
 from scipy import stats
 
 import slatecast as sc
-from slatecast.inference.intervals import Side
+from slatecast.inference.intervals import IntervalSide
 from slatecast.inference.jackknife import _student
 
 
@@ -33,7 +33,7 @@ def test_a_click_rate_is_close_to_clopper_pearson(clicks, requests):
 
 
 def test_a_side_solves_its_equation():
-    distance = Side(step=0.03, room=0.4).chance(0.05, 2.0)
+    distance = IntervalSide(step=0.03, room=0.4).chance(0.05, 2.0)
     assert distance**2 == pytest.approx(4 * (0.05**2 + 0.03 * distance) * (1 - distance / 0.6))
 
 

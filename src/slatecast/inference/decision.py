@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from slatecast.inference.comparisons import chances
 from slatecast.inference.estimates import Answer
-from slatecast.inference.evidence import Evidence, Verdict
+from slatecast.inference.evidence import CandidateEvidence, Verdict
 from slatecast.inference.guardrails import GuardrailCheck
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.sentence import sentence
@@ -42,8 +42,8 @@ def verdict_quantile(jackknife: Jackknife, level: float, verdicts: int, sequenti
     return jackknife.quantile(level_of_one_look(each, jackknife.requests) if sequential else each)
 
 
-def ranked(candidates: Sequence[Evidence]) -> list[Evidence]:
-    def place(each: Evidence) -> tuple[bool, float]:
+def ranked(candidates: Sequence[CandidateEvidence]) -> list[CandidateEvidence]:
+    def place(each: CandidateEvidence) -> tuple[bool, float]:
         value = each.answer.value.value
         return bool(each.obstacle), -value if math.isfinite(value) else math.inf
 
@@ -51,7 +51,7 @@ def ranked(candidates: Sequence[Evidence]) -> list[Evidence]:
 
 
 def decide(
-    candidates: Sequence[Evidence], jackknife: Jackknife, quantile: float, seed: int
+    candidates: Sequence[CandidateEvidence], jackknife: Jackknife, quantile: float, seed: int
 ) -> Decision:
     ranking = ranked(candidates)
     verdicts = {each.policy: each.against_production(quantile) for each in ranking}

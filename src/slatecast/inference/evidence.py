@@ -14,14 +14,14 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Evidence:
+class CandidateEvidence:
     """What the log says of one policy, by the deciding metric and estimator."""
 
     answer: Answer
     #: Why the log cannot judge it, and what to do. None if it can.
     obstacle: str | None = None
     guardrails: Sequence[GuardrailCheck] = ()
-    baseline: "Evidence | None" = None
+    baseline: "CandidateEvidence | None" = None
     #: Whether the baseline is production's own score, without production's exploration.
     is_greedy_baseline: bool = False
 

@@ -16,7 +16,7 @@ _SHRINK = 2 / 3
 _SKEW = 3 / 4
 
 
-class Side(NamedTuple):
+class IntervalSide(NamedTuple):
     """What may lie on one side of an estimate."""
 
     #: How far one more extreme reward, at a typical weight, would move it.
@@ -54,8 +54,8 @@ class Uncertain:
     error: float
     #: What each bucket adds to it, in standard errors. Their dot products are correlations.
     influences: Floats
-    down: Side
-    up: Side
+    down: IntervalSide
+    up: IntervalSide
 
     @classmethod
     def of(cls, replicates: Floats, jackknife: Jackknife) -> "Uncertain":
@@ -66,7 +66,7 @@ class Uncertain:
         else:
             influences[:] = 0
         skew = error * float(influences**2 @ influences) if error < math.inf else 0.0
-        sides = Side(_SKEW * max(-skew, 0.0)), Side(_SKEW * max(skew, 0.0))
+        sides = IntervalSide(_SKEW * max(-skew, 0.0)), IntervalSide(_SKEW * max(skew, 0.0))
         return cls(float(replicates[0]), error, influences, *sides)
 
     def moved(self, by: float) -> "Uncertain":
@@ -82,7 +82,7 @@ class Uncertain:
         """The interval of a paired difference, from the two intervals (Zou and Donner, 2008)."""
         correlation = min(float(self.influences @ other.influences), 1.0)
 
-        def half_width(ours: Side, theirs: Side) -> float:
+        def half_width(ours: IntervalSide, theirs: IntervalSide) -> float:
             a, b = ours.chance(self.error, quantile), theirs.chance(other.error, quantile)
             if math.isinf(a + b):
                 return math.inf
@@ -128,6 +128,6 @@ def widened(
         room = room if scale.bounded else math.inf
         unseen = missing * max(move, err)
         doubt = max(doubted - missing, 0.0) * move
-        values.append(Side(max(own.step, step / ess), room, 0.0, unseen, doubt))
-        lifts.append(Side(max(lifted.step, step * influence), room, least, unseen, doubt))
+        values.append(IntervalSide(max(own.step, step / ess), room, 0.0, unseen, doubt))
+        lifts.append(IntervalSide(max(lifted.step, step * influence), room, least, unseen, doubt))
     return replace(value, down=values[0], up=values[1]), replace(lift, down=lifts[0], up=lifts[1])

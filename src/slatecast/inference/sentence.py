@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from slatecast.inference.evidence import Evidence
+from slatecast.inference.evidence import CandidateEvidence
 
 
 def sentence(
-    ranking: Sequence[Evidence],
-    winner: Evidence | None,
+    ranking: Sequence[CandidateEvidence],
+    winner: CandidateEvidence | None,
     more_requests: Mapping[str, int | None],
     quantile: float,
 ) -> str:
@@ -44,11 +44,16 @@ def sentence(
     return words
 
 
-def _has_rival(each: Evidence) -> bool:
+def _has_rival(each: CandidateEvidence) -> bool:
     return each.baseline is not None and each.baseline.policy != each.policy
 
 
-def _win(winner: Evidence, first_better: Evidence, first: Evidence, quantile: float) -> str:
+def _win(
+    winner: CandidateEvidence,
+    first_better: CandidateEvidence,
+    first: CandidateEvidence,
+    quantile: float,
+) -> str:
     words = f"{_gain(winner)} and deserves the A/B test"
     if doubts := [c.metric for c in winner.guardrails if c.state == "unclear" and not c.moved]:
         watched = " and ".join(doubts)
@@ -62,7 +67,7 @@ def _win(winner: Evidence, first_better: Evidence, first: Evidence, quantile: fl
     return f"{words}."
 
 
-def _baseline(winner: Evidence, quantile: float) -> str:
+def _baseline(winner: CandidateEvidence, quantile: float) -> str:
     if (baseline := winner.baseline) is None:
         return ""
     is_clear = winner.against_baseline(quantile) == "better"
@@ -80,7 +85,7 @@ def _baseline(winner: Evidence, quantile: float) -> str:
     return f"{words}." if is_clear else f"{words}; its lead over {baseline.policy} may be chance."
 
 
-def _veto(each: Evidence) -> str:
+def _veto(each: CandidateEvidence) -> str:
     if each.harms:
         return f"{each.policy} beats production but harms {' and '.join(each.harms)}."
     baseline = each.baseline
@@ -98,8 +103,8 @@ def _veto(each: Evidence) -> str:
 
 
 def _no_gain(
-    running: Sequence[Evidence],
-    hopes: Sequence[Evidence],
+    running: Sequence[CandidateEvidence],
+    hopes: Sequence[CandidateEvidence],
     more_requests: Mapping[str, int | None],
     quantile: float,
     follows_unjudged: bool,
@@ -115,7 +120,7 @@ def _no_gain(
     return f"No {candidate} is clearly better than production."
 
 
-def _moves(candidates: Sequence[Evidence]) -> str:
+def _moves(candidates: Sequence[CandidateEvidence]) -> str:
     """For each metric without a direction, the first of the candidates that clearly moves it."""
     moves: dict[str, str] = {}
     for each in candidates:
@@ -127,15 +132,15 @@ def _moves(candidates: Sequence[Evidence]) -> str:
     return f"Note that {', and '.join(moves.values())}; say which way is good with --guardrail."
 
 
-def _commonest_obstacle(ranking: Sequence[Evidence]) -> str:
+def _commonest_obstacle(ranking: Sequence[CandidateEvidence]) -> str:
     return Counter(each.obstacle for each in ranking if each.obstacle).most_common(1)[0][0]
 
 
-def _gain(each: Evidence) -> str:
+def _gain(each: CandidateEvidence) -> str:
     return f"{each.policy} beats production by about {_size(each.answer.lift.value, _logged(each))}"
 
 
-def _logged(each: Evidence) -> float:
+def _logged(each: CandidateEvidence) -> float:
     return each.answer.value.value - each.answer.lift.value
 
 

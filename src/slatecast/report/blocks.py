@@ -97,7 +97,7 @@ class TableBlock:
 
 
 @dataclass(frozen=True)
-class Panel:
+class ChartPanel:
     name: str
     title: str
     caption: str
@@ -108,7 +108,7 @@ class Panel:
 class Panels:
     """Small charts, each narrow enough for a phone."""
 
-    panels: Sequence[Panel]
+    panels: Sequence[ChartPanel]
     #: How many the page draws, as each takes time. The library gives them all.
     most: int = 6
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from slatecast.errors import printable
 from slatecast.report import charts
-from slatecast.report.blocks import Note, Page, Panel, Panels, Plain, Section, TableBlock
+from slatecast.report.blocks import ChartPanel, Note, Page, Panels, Plain, Section, TableBlock
 from slatecast.report.numbers import Digits, Number, brief
 from slatecast.report.phrases import TAU_AND_REGRET, agreements, reservations
 from slatecast.report.provenance import provenance
@@ -19,7 +19,7 @@ def page(validation: Plain) -> Page:
     first, pairs = estimators[0], math.comb(len(online), 2)
     compared = {each["estimator"]: _compared(each["offline"], online) for each in estimators}
     panels = [
-        Panel(
+        ChartPanel(
             f"{draw.__name__}/{name}",
             title,
             f"By {name}." * (name != "offline"),

@@ -6,8 +6,8 @@ from slatecast.report import charts
 from slatecast.report.blocks import (
     BarCell,
     Block,
+    ChartPanel,
     Forest,
-    Panel,
     Panels,
     Plain,
     Section,
@@ -56,7 +56,7 @@ def paths(view: IndexedResult) -> Section:
             span = f"{ranks[0]} to {ranks[-1]}" if ranks[1:] else f"always {ranks[0]}"
             caption += f" Rank: {span}."
         draw = partial(charts.path, each, knob, view.logged[view.metric]["value"])
-        panels.append(Panel(_name("path", each), each["policy"], caption, draw))
+        panels.append(ChartPanel(_name("path", each), each["policy"], caption, draw))
     lead = (
         "A cap on weights, or LIPS's β, trades bias against noise. Each chart has the estimate "
         "and its interval at every setting. The ring marks the one chosen, and the dashed line "
@@ -67,7 +67,7 @@ def paths(view: IndexedResult) -> Section:
 
 def weights(view: IndexedResult) -> Section:
     panels = [
-        Panel(
+        ChartPanel(
             _name("weights", each),
             each["policy"],
             f"Weights of {each['estimator']}.",
@@ -115,7 +115,7 @@ def exhibits(view: IndexedResult) -> Section:
     shown = [each for each in view.leading(view.result["exhibits"]) if each["rows"]]
     classes = [each for each in shown if each["kind"] == "classes"]
     panels = [
-        Panel(
+        ChartPanel(
             _name("classes", each),
             each["policy"],
             f"Classes of {each['estimator']}." * (len(classes) > len(view.ranking)),

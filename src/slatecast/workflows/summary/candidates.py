@@ -8,7 +8,7 @@ from slatecast.estimators.terms import TALLIED
 from slatecast.inference.decision import verdict_quantile
 from slatecast.inference.diagnostics import obstacle
 from slatecast.inference.estimates import Answer, answer
-from slatecast.inference.evidence import Evidence
+from slatecast.inference.evidence import CandidateEvidence
 from slatecast.inference.guardrails import Guardrail
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.selection import select
@@ -23,7 +23,7 @@ def evidence(
     logged: Mapping[str, float],
     level: float,
     sequential: bool,
-) -> Iterator[Evidence]:
+) -> Iterator[CandidateEvidence]:
     """`leading` has the first estimator's answers, by metric and then by policy."""
     count = len(plan.policies)
     baselines = [
@@ -32,7 +32,7 @@ def evidence(
         if _is_tallied(question.policy, jackknife)
     ]
     known = {
-        each.policy: Evidence(each, obstacle(each, jackknife.requests))
+        each.policy: CandidateEvidence(each, obstacle(each, jackknife.requests))
         for each in (*leading[:count], *baselines)
     }
     quantiles = jackknife.quantile(level), verdict_quantile(jackknife, level, 1, sequential)
@@ -51,7 +51,7 @@ def evidence(
         )
 
 
-def untallied_baselines(plan: Plan, candidates: Sequence[Evidence]) -> Iterator[Caveat]:
+def untallied_baselines(plan: Plan, candidates: Sequence[CandidateEvidence]) -> Iterator[Caveat]:
     for each in candidates:
         if each.baseline is None and (baseline := plan.baselines.get(each.policy)):
             message = (

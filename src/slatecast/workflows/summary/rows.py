@@ -7,7 +7,7 @@ import numpy as np
 from slatecast.estimators.plan import Plan
 from slatecast.estimators.sizes import EDGES
 from slatecast.inference.estimates import Answer, Figure
-from slatecast.inference.evidence import Evidence
+from slatecast.inference.evidence import CandidateEvidence
 from slatecast.inference.health import Sizes
 from slatecast.inference.jackknife import Jackknife
 from slatecast.workflows.result import (
@@ -51,7 +51,9 @@ def difference(first: Answer, second: Answer, quantile: float) -> Difference:
     return Difference(first.policy, second.policy, *map(_finite, (value, *ends)))
 
 
-def baseline_comparison(each: Evidence, quantile: float, for_verdicts: float) -> BaselineComparison:
+def baseline_comparison(
+    each: CandidateEvidence, quantile: float, for_verdicts: float
+) -> BaselineComparison:
     assert each.baseline is not None
     baseline = each.baseline.answer
     lead = difference(each.answer, baseline, quantile)
