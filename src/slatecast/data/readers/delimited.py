@@ -136,7 +136,7 @@ def _records(lines: Iterable[str]) -> Iterator[str]:
 def _cells(record: str, separator: str) -> list[str]:
     """Python's csv module would refuse a cell of more than 128 kB."""
     mark = re.escape(separator)
-    cell = f"{mark}(?:({_QUOTED})(?![^{mark}])|([^{mark}]*))"
+    cell = f"{mark}(?: *({_QUOTED}) *(?![^{mark}])|([^{mark}]*))"
     cells = re.findall(cell, separator + record.rstrip("\r\n"))
     return [quoted[1:-1].replace('""', '"') or plain for quoted, plain in cells]
 

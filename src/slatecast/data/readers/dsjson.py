@@ -46,7 +46,7 @@ class _Slot(msgspec.Struct, gc=False):
 
 class _Event(msgspec.Struct, gc=False):
     EventId: str | int | None = None
-    Timestamp: str | int | None = None
+    Timestamp: str | int | float | None = None
     DeferredAction: bool | None = None
     pdrop: float | None = None
     a: tuple[int, ...] | None = None
@@ -164,7 +164,7 @@ def _decode_leniently(name: str, number: int, line: bytes) -> _Event:
             f"{name}, line {number} is not a dsjson event: {error}.\nMend or remove that line."
         ) from None
     except msgspec.DecodeError as error:
-        raise bad_line(name, number, error) from None
+        raise bad_line(name, number, line, error) from None
 
 
 def _was_shown(event: _Event) -> bool:

@@ -188,14 +188,14 @@ def _find_bad_line(name: str, file: File) -> None:
     for number, line in enumerate(lines, 1):
         try:
             _object(mended(line).strip() or b"{}")
-        except UnicodeError:
-            raise
         except ValueError as error:
-            raise bad_line(name, number, error) from None
+            raise bad_line(name, number, line, error) from None
 
 
-def bad_line(name: str, number: int, error: ValueError) -> InputError:
+def bad_line(name: str, number: int, line: bytes, error: Exception) -> InputError:
+    line.decode()  # another encoding has an error of its own
+    cause = first_line(error).replace("Input data was truncated", "it does not end there")
     return InputError(
-        f"{name}, line {number} is not one JSON object: {first_line(error)}.\n"
-        "Write each object on one line. If the file is truncated, export it again."
+        f"{name}, line {number} is not one JSON object: {cause}.\n"
+        "Write an object a line, or one array of them. If the file is truncated, export it again."
     )

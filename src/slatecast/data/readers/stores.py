@@ -157,7 +157,7 @@ def _store(root: str, options: tuple[tuple[str, str], ...], environment: object)
         return HTTPStore.from_url(root, **settings)
     if root.startswith(_S3) and not options:
         settings |= _aws_profile()
-    return from_url(root.replace("gcs://", "gs://"), **settings, **dict(options))
+    return from_url(root.replace("gcs://", "gs://"), **(settings | dict(options)))
 
 
 def _aws_profile() -> dict[str, Any]:
