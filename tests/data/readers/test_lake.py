@@ -84,6 +84,8 @@ def test_an_iceberg_table_that_was_made_anew(tmp_path):
     with pytest.raises(sc.InputError, match=r"Give that \.metadata\.json"):
         evaluate(tmp_path)
     check(table.metadata_location)
+    with pytest.raises(sc.InputError, match="given twice"):
+        evaluate([*tmp_path.glob("metadata/*.json")])
 
 
 def test_hudi_is_refused_and_a_folder_called_metadata_is_not(tmp_path):

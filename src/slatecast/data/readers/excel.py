@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks."""
 
 import io
+import logging
 import zipfile
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -15,6 +16,9 @@ from slatecast.data.readers.files import File, Partition
 from slatecast.data.readers.limits import BOOKS, MemoryBudget
 from slatecast.data.readers.source import Source, scanned
 from slatecast.errors import InputError, listed
+
+# Otherwise it prints a warning for each empty column.
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 
 
 def read(

@@ -43,40 +43,51 @@ class Snapshot:
 
 def current(listings: Sequence[Listing], file_format: str | None) -> list[File | Snapshot]:
     """The listings' files, where those in a table give way to what is current of them."""
-    files: dict[File, File | Snapshot] = {}
-    for file in (file for listing in listings for file in listing.files):
-        if (key := canonical(file)) in files:
-            raise given_twice(str(file))
-        files[key] = file
     typed = {canonical(listing.top) for listing in listings if not listing.is_glob}
-    for file in typed.intersection(files):
-        if _METADATA.fullmatch(path_of(file).name):
-            files[file] = _snapshot("Iceberg", file.parents[1], file)
-    data = [key for key, file in files.items() if not isinstance(file, Snapshot)]
-    if not any((named_format(file) or file_format or "parquet") == "parquet" for file in data):
-        return [*files.values()]
-    for kind, folder in _tables(listings, data):
+    found: dict[File, File | Snapshot] = {}
+
+    def add(key: File, rows: File | Snapshot) -> None:
+        if key in found:
+            raise given_twice(str(key if isinstance(rows, Snapshot) else rows))
+        found[key] = rows
+
+    def is_parquet(file: File) -> bool:
+        return (named_format(file) or file_format or "parquet") == "parquet"
+
+    suspects = []
+    for file in (file for listing in listings for file in listing.files):
+        if (key := canonical(file)) in typed and _METADATA.fullmatch(path_of(key).name):
+            add(key.parents[1], _snapshot("Iceberg", key.parents[1], key))
+        else:
+            add(key, file)
+            suspects += [key] * (key not in typed or is_parquet(key))
+    for kind, folder in _tables(listings, suspects) if any(map(is_parquet, suspects)) else ():
         start = str(folder / "_")[:-1]
         inside = {
-            str(file).removeprefix(start): file for file in data if str(file).startswith(start)
+            str(file).removeprefix(start): file
+            for file in suspects
+            if str(file).startswith(start) and file in found
         }
-        if not (inside := {path: file for path, file in inside.items() if file in files}):
+        if not inside:
             continue
         snapshot = _snapshot(kind, folder)
-        is_whole = not typed.isdisjoint([folder, *folder.parents]) or snapshot.paths <= {*inside}
-        if not is_whole and not (snapshot.is_plain and snapshot.paths.intersection(inside)):
+        if not typed.isdisjoint([folder, *folder.parents]) or snapshot.paths <= inside.keys():
+            add(folder, snapshot)
+            kept = set()
+        elif not (kept := inside.keys() & snapshot.paths) or not snapshot.is_plain:
+            why = (
+                "may hide rows or has changed its columns"
+                if kept
+                else "does not list it as current"
+            )
             raise InputError(
-                f"{printable(str(next(iter(inside.values()))))} lies in the {kind} table "
-                f"{printable(str(folder))}, which has since replaced it, or has marked rows as "
-                "deleted or changed its columns.\n"
+                f"{printable(start + min(inside))} lies in the {kind} table "
+                f"{printable(str(folder))}, which {why}.\n"
                 "Give the table's folder, and choose rows with --where."
             )
-        for path, file in inside.items():
-            if is_whole or path not in snapshot.paths:
-                del files[file]
-        if is_whole:
-            files[folder] = snapshot
-    return [*files.values()]
+        for path in inside.keys() - kept:
+            del found[inside[path]]
+    return [*found.values()]
 
 
 def given_twice(name: str) -> InputError:
