@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-import numpy as np
 import polars as pl
 
 from slatecast.data.batch import Batch
@@ -23,9 +22,6 @@ T = TypeVar("T")
 
 def run(log: Log, job: Callable[[Batch], M], stage: str, rows: int) -> M:
     """The sum of `job` over the log's batches, added in the same order on every run."""
-    # Once glibc has freed a block this large, it reuses smaller ones. Otherwise it returns each
-    # batch's arrays to the system, and faults them in again for the next.
-    np.empty(30 << 20, dtype=np.uint8)
 
     def work(group: Group) -> tuple[M, int]:
         sizes = []
