@@ -10,7 +10,7 @@ from slatecast.models.rewards.effects import Effect
 from slatecast.models.rewards.encoder import SlateEncoder
 from slatecast.models.rewards.regression import Regression
 from slatecast.models.rewards.search import search
-from slatecast.models.rewards.slates import EncodedItems, EncodedSlates, Part, PartKind
+from slatecast.models.rewards.slates import EncodedItems, EncodedSlates, Factor, FactorKind
 
 
 def slates(shown, whole=True, context=None, queries=None):
@@ -29,14 +29,14 @@ def slates(shown, whole=True, context=None, queries=None):
 
 def test_parts_read_one_slot_several_or_the_items_above():
     shown = np.array([[1, 2, 1], [0, 3, 4]])
-    pooled = slates(shown).matrix(Part(PartKind.CODE, (1.0, 0.0, 0.5), 0)).toarray()
+    pooled = slates(shown).matrix(Factor(FactorKind.CODE, (1.0, 0.0, 0.5), 0)).toarray()
     assert pooled[:, :5].tolist() == [[0, 1.5, 0, 0, 0], [1, 0, 0, 0, 0.5]]
-    above = slates(shown, whole=False).matrix(Part(PartKind.CODE, (), 0, above=True)).toarray()
+    above = slates(shown, whole=False).matrix(Factor(FactorKind.CODE, (), 0, above=True)).toarray()
     assert [np.flatnonzero(row).tolist() for row in above] == [[], [1], [1, 2], [], [0], [0, 3]]
 
 
 def test_an_item_that_a_row_reads_twice_is_squared_once():
-    pooled = slates(np.array([[1, 2, 1]])).matrix(Part(PartKind.CODE, (1.0, 1.0, 0.5), 0))
+    pooled = slates(np.array([[1, 2, 1]])).matrix(Factor(FactorKind.CODE, (1.0, 1.0, 0.5), 0))
     assert squared(pooled).toarray()[0, :3].tolist() == [0, 2.25, 1]
 
 
@@ -52,7 +52,7 @@ def test_numbers_are_encoded_as_for_other_models_and_a_blank_never_leads():
 
 
 def test_every_item_of_a_slate_is_paired_with_its_query():
-    pair = Effect(Part(PartKind.CODE, (1.0, 0.5), 0), other=Part(PartKind.GROUP, column=0))
+    pair = Effect(Factor(FactorKind.CODE, (1.0, 0.5), 0), other=Factor(FactorKind.GROUP, column=0))
     found = pair.columns(slates(np.array([[1, 2], [3, 1]]), queries=np.array([2, 0])))
     assert dict(found.todok().items()) == {(0, 5): 1, (0, 8): 0.5, (1, 9): 1, (1, 3): 0.5}
 

@@ -65,7 +65,7 @@ class Encoded:
         return np.hstack([*hot, self.numbers])
 
 
-class Scale(TypedDict):
+class NumberScale(TypedDict):
     mean: float
     deviation: float
     low: float
@@ -79,7 +79,7 @@ class Vocabulary:
 
     #: Each categorical column's values as text, the most frequent first.
     levels: dict[str, list[str]]
-    scales: dict[str, Scale]
+    scales: dict[str, NumberScale]
 
     @classmethod
     def of(
@@ -123,13 +123,15 @@ class Vocabulary:
         return np.array(numbers, np.float64).reshape(len(numbers), values.shape[1]).T.copy()
 
 
-def _scale(values: Floats) -> Scale:
+def _scale(values: Floats) -> NumberScale:
     known = values[~np.isnan(values)]
     blanks = len(known) < len(values)
     known = known if len(known) else np.zeros(1)
     deviation = float(known.std()) if np.ptp(known) and known.std() else 1.0
     low, high = float(known.min()), float(known.max())
-    return Scale(mean=float(known.mean()), deviation=deviation, low=low, high=high, blanks=blanks)
+    return NumberScale(
+        mean=float(known.mean()), deviation=deviation, low=low, high=high, blanks=blanks
+    )
 
 
 @dataclass(frozen=True)

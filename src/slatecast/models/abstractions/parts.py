@@ -22,7 +22,7 @@ _BY = "lips(by=…)"
 
 
 @dataclass(frozen=True)
-class Part:
+class Attribute:
     """One attribute of the first `slots` items: in order, or as a histogram."""
 
     attribute: Field
@@ -47,7 +47,7 @@ class Part:
 @dataclass(frozen=True)
 class Parts:
     #: The ordered ones first.
-    parts: tuple[Part, ...]
+    parts: tuple[Attribute, ...]
 
     def __str__(self) -> str:
         return "; ".join(
@@ -144,7 +144,7 @@ def several(given: object, name: str) -> list[object]:
     return values
 
 
-def _part(inputs: Inputs, given: object) -> Part:
+def _part(inputs: Inputs, given: object) -> Attribute:
     spec = given if isinstance(given, Spec) else parse(str(given))
     if spec is None or spec.name not in ("histogram", "top"):
         raise InputError(
@@ -156,7 +156,7 @@ def _part(inputs: Inputs, given: object) -> Part:
 
 def _histogram(
     inputs: Inputs, column: object, slots: object = MOST_SLOTS, edges: object = None
-) -> Part:
+) -> Attribute:
     offered, text = inputs.need_candidates(_BY), str(column)
     if len(text) > 1 and text[0] == text[-1] == "'":
         text = text[1:-1]
@@ -167,8 +167,8 @@ def _histogram(
     else:
         kind = Kind.LABEL if text in offered.table and not cuts else Kind.MEASURE
         attribute = inputs.offered(text, kind, _BY)
-    return Part(attribute, min(count(slots, "slots"), MOST_SLOTS), False, cuts)
+    return Attribute(attribute, min(count(slots, "slots"), MOST_SLOTS), False, cuts)
 
 
-def _top(inputs: Inputs, column: object, slots: object = 1, edges: object = None) -> Part:
+def _top(inputs: Inputs, column: object, slots: object = 1, edges: object = None) -> Attribute:
     return replace(_histogram(inputs, column, slots, edges), ordered=True)

@@ -1,6 +1,5 @@
 """Gradient ascent on an off-policy estimate of a softmax policy's value, less its error."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -43,18 +42,45 @@ class Outcomes(NamedTuple):
     expected: Any
 
 
-#: Gives some terms for each request, and the estimate as a function of their means.
-ObjectiveFunction = Callable[[Outcomes], tuple[list[Any], Callable[..., Any]]]
-
-
-class Ascent(NamedTuple):
-    objective: ObjectiveFunction
+class Objective(NamedTuple):
+    #: ncis, pi or dr.
+    method: str
+    cap: float
+    #: Whether each item has a reward of its own.
+    per_item: bool
+    #: Whether only the product of a slate's weights means anything.
+    whole: bool
     #: Whether a slot picks among what the slots above it left.
     conditional: bool
 
+    def estimate(self, on: Outcomes) -> tuple[Any, Any]:
+        """The estimate, and each request's influence on it (the delta method)."""
+
+        def total(items: Any) -> Any:
+            return items.sum(axis=1) if self.per_item else items[:, 0]
+
+        capped = on.weight.clip(max=self.cap)
+        slate = (on.weight + 1 - on.shown).prod(axis=1).clip(max=self.cap)
+        pseudo_inverse = (capped - on.shown).sum(axis=1) + 1
+        by_item = self.per_item and not self.whole
+        if self.method == "ncis":
+            terms = [slate * total(on.reward), slate, on.shown[:, 0]]
+            if by_item:
+                terms = [each.sum(axis=1) for each in (capped * on.reward, capped, on.shown)]
+            wr, w, n = (term.mean() for term in terms)
+            return wr * n / w, (terms[0] * n - terms[1] * wr * n / w + terms[2] * wr) / w
+        if self.method == "pi":
+            # Uncentred, a policy would gain just by moving toward what was logged.
+            values = pseudo_inverse * total(on.reward - on.shown * on.reward.sum() / on.shown.sum())
+        else:
+            residuals, weight = on.reward - on.predicted, slate if self.whole else pseudo_inverse
+            values = total(on.predicted) + (on.expected - on.predicted).sum(axis=1)
+            values += (capped * residuals).sum(axis=1) if by_item else weight * total(residuals)
+        return values.mean(), values
+
 
 def ascend(
-    how: Ascent,
+    how: Objective,
     slates: PaddedSlates,
     items: tuple[Ints, Floats],
     start: tuple[Floats, Floats, float],
@@ -80,7 +106,7 @@ def ascend(
 
 @partial(jax.jit, static_argnums=0)
 def _climb(
-    how: Ascent,
+    how: Objective,
     slates: PaddedSlates,
     items: Any,
     start: Any,
@@ -95,10 +121,8 @@ def _climb(
         some = PaddedSlates(*(part[requests] for part in slates))
         rewards, changes = (_scores(w, items, some) for w in (model, sizes * change))
         outcomes = _outcomes(how, some, sharpness * (rewards + changes), rewards)
-        terms, value = how.objective(outcomes)
-        stacked = jnp.stack(terms)
-        estimate, slopes = jax.value_and_grad(lambda means: value(*means))(stacked.mean(axis=1))
-        return error * jnp.sqrt(jnp.var(slopes @ stacked) + 1e-12) - estimate  # the delta method
+        estimate, influences = how.estimate(outcomes)
+        return error * jnp.sqrt(jnp.var(influences) + 1e-12) - estimate
 
     def step(carried: Any, requests: Any) -> tuple[Any, None]:
         change, state = carried
@@ -122,7 +146,7 @@ def _scores(w: Any, items: Any, some: PaddedSlates) -> Any:
     return by_level + jnp.einsum("rlkn,rn->rlk", numbers, some.context @ w[: numbers.shape[-1]].T)
 
 
-def _outcomes(how: Ascent, some: PaddedSlates, logits: Any, rewards: Any) -> Outcomes:
+def _outcomes(how: Objective, some: PaddedSlates, logits: Any, rewards: Any) -> Outcomes:
     picked = jax.nn.one_hot(some.choice, some.offered.shape[-1])
     left = jnp.broadcast_to(some.offered >= 0, picked.shape)
     if how.conditional:

@@ -9,9 +9,9 @@ from scipy import sparse
 
 from slatecast.arrays import Floats
 from slatecast.models.encoding import Matrix, Sparse
-from slatecast.models.rewards.slates import COMMON_CODES, EncodedSlates, Part, PartKind
+from slatecast.models.rewards.slates import COMMON_CODES, EncodedSlates, Factor, FactorKind
 
-_ONE, _CONTEXT = Part(PartKind.ONE), Part(PartKind.CONTEXT)
+_ONE, _CONTEXT = Factor(FactorKind.ONE), Factor(FactorKind.CONTEXT)
 #: The most columns in a product, seen or not.
 _WIDEST = 100_000
 #: Slots with effects of their own, and those among them whose pairs are tried.
@@ -25,9 +25,9 @@ _MATTERS, _DOUBT = 0.1, 2.0
 class Effect(NamedTuple):
     """The columns of `left`, or of its pairs with `other`, each times every column of `right`."""
 
-    left: Part
-    right: Part = _ONE
-    other: Part | None = None
+    left: Factor
+    right: Factor = _ONE
+    other: Factor | None = None
 
     def factors(self, slates: EncodedSlates) -> tuple[Matrix, Floats]:
         left, right = slates.matrix(self.left), slates.matrix(self.right)
@@ -54,7 +54,7 @@ class Effect(NamedTuple):
         return sparse.csr_array((values.ravel(), places.ravel(), left.indptr * width), shape)
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[Factor]:
         return [part for part in self if part and part != _ONE]
 
 
@@ -79,7 +79,7 @@ def basics(slates: EncodedSlates, strengths: Floats) -> list[Effect]:
     """
     every, _, likely = _pools(strengths)
     items = _item_parts(slates, likely if slates.whole else every)
-    parts = [Part(PartKind.SLOT, every), _CONTEXT, *items]
+    parts = [Factor(FactorKind.SLOT, every), _CONTEXT, *items]
     return [Effect(part) for part in parts if _width(slates, part)]
 
 
@@ -110,32 +110,32 @@ def _candidates(slates: EncodedSlates, strengths: Floats) -> Iterator[Effect]:
     yield from map(Effect, groups)
     for place in _pools(strengths) + [single[slot] for slot in ranked[: _SINGLED * slates.whole]]:
         parts = _item_parts(slates, place)
-        numbers = [part for part in parts if part.kind is not PartKind.CODE]
+        numbers = [part for part in parts if part.kind is not FactorKind.CODE]
         yield from map(Effect, parts)
-        codes = [part for part in parts if part.kind is PartKind.CODE]
+        codes = [part for part in parts if part.kind is FactorKind.CODE]
         yield from (Effect(code, other=group) for code in codes for group in groups)
         yield from (
             Effect(part, _CONTEXT)
             for part in parts
-            if part.kind is not PartKind.LEADS or part.column is not None
+            if part.kind is not FactorKind.LEADS or part.column is not None
         )
         if slates.whole and place not in single:
             continue
         yield from (Effect(code, by) for code in codes for by in numbers)
-    numbers = [part for part in _item_parts(slates, every) if part.kind is not PartKind.CODE]
+    numbers = [part for part in _item_parts(slates, every) if part.kind is not FactorKind.CODE]
     yield Effect(numbers[0], numbers[0])
     if slates.slots > 1 and not slates.whole:
-        slot = Part(PartKind.SLOT, every)
+        slot = Factor(FactorKind.SLOT, every)
         yield from (Effect(slot, by) for by in (*numbers, _CONTEXT))
         for part in _item_parts(slates, every):
-            yield from [Effect(part, other=slot)] * (part.kind is PartKind.CODE)
+            yield from [Effect(part, other=slot)] * (part.kind is FactorKind.CODE)
             yield Effect(part._replace(above=True))
     for a, b in itertools.combinations(sorted(ranked[: _PAIRED * slates.whole]), 2):
         first, second = (_item_parts(slates, single[slot]) for slot in (a, b))
         for left, right in zip(first, second, strict=True):
-            if left.kind is PartKind.CODE:
+            if left.kind is FactorKind.CODE:
                 yield Effect(left, other=right)
-            elif left.kind is PartKind.NUMBERS:
+            elif left.kind is FactorKind.NUMBERS:
                 yield Effect(left, right)
 
 
@@ -147,7 +147,7 @@ def refinements(slates: EncodedSlates, effect: Effect) -> list[Effect]:
     return [
         effect._replace(right=part)
         for part in parts
-        if part.kind is PartKind.LEADS and part.column is not None
+        if part.kind is FactorKind.LEADS and part.column is not None
     ]
 
 
@@ -155,34 +155,40 @@ def plain(slates: EncodedSlates) -> list[Effect]:
     """Each column as it is, for a regressor that finds its own products."""
     every = (1.0,) * slates.slots
     places = [tuple(row) for row in np.eye(slates.slots).tolist()] if slates.whole else [every]
-    items = [p for at in places for p in _item_parts(slates, at) if p.kind is not PartKind.LEADS]
-    sums = [Part(PartKind.NUMBERS, (slates.slots**-0.5,) * slates.slots)] * slates.whole
-    parts = [_CONTEXT, *_groups(slates), Part(PartKind.SLOT, every), *items, *sums]
+    items = [p for at in places for p in _item_parts(slates, at) if p.kind is not FactorKind.LEADS]
+    sums = [Factor(FactorKind.NUMBERS, (slates.slots**-0.5,) * slates.slots)] * slates.whole
+    parts = [_CONTEXT, *_groups(slates), Factor(FactorKind.SLOT, every), *items, *sums]
     return [Effect(part) for part in parts if _width(slates, part)]
 
 
-def _groups(slates: EncodedSlates) -> list[Part]:
+def _groups(slates: EncodedSlates) -> list[Factor]:
     sizes = enumerate(slates.context.sizes)
-    return [Part(PartKind.GROUP, column=column) for column, size in sizes if size > COMMON_CODES]
+    return [
+        Factor(FactorKind.GROUP, column=column) for column, size in sizes if size > COMMON_CODES
+    ]
 
 
-def _item_parts(slates: EncodedSlates, gains: tuple[float, ...]) -> list[Part]:
+def _item_parts(slates: EncodedSlates, gains: tuple[float, ...]) -> list[Factor]:
     count = slates.items.leads.shape[1]
-    parts = [Part(PartKind.CODE, gains, column) for column in range(len(slates.items.sizes))]
+    parts = [Factor(FactorKind.CODE, gains, column) for column in range(len(slates.items.sizes))]
     leads = range(count) if count <= _FEW else [None]
-    return [*parts, Part(PartKind.NUMBERS, gains), *(Part(PartKind.LEADS, gains, j) for j in leads)]
+    return [
+        *parts,
+        Factor(FactorKind.NUMBERS, gains),
+        *(Factor(FactorKind.LEADS, gains, j) for j in leads),
+    ]
 
 
-def _width(slates: EncodedSlates, part: Part) -> int:
+def _width(slates: EncodedSlates, part: Factor) -> int:
     items = slates.items
-    if part.kind is PartKind.CODE:
+    if part.kind is FactorKind.CODE:
         return items.sizes[part.column or 0]
-    if part.kind is PartKind.GROUP:
+    if part.kind is FactorKind.GROUP:
         return slates.context.sizes[part.column or 0]
-    widths: dict[PartKind, int] = {
-        PartKind.CONTEXT: slates.matrix(_CONTEXT).shape[1],
-        PartKind.SLOT: slates.slots,
-        PartKind.NUMBERS: items.numbers.shape[1],
-        PartKind.LEADS: 2 * (items.leads.shape[1] if part.column is None else 1),
+    widths: dict[FactorKind, int] = {
+        FactorKind.CONTEXT: slates.matrix(_CONTEXT).shape[1],
+        FactorKind.SLOT: slates.slots,
+        FactorKind.NUMBERS: items.numbers.shape[1],
+        FactorKind.LEADS: 2 * (items.leads.shape[1] if part.column is None else 1),
     }
     return widths[part.kind]

@@ -13,7 +13,7 @@ from slatecast.models.glm import Family
 from slatecast.models.rewards.bend import Bend
 from slatecast.models.rewards.effects import Effect
 from slatecast.models.rewards.search import Selected, search
-from slatecast.models.rewards.slates import EncodedSlates, PartKind, crossed
+from slatecast.models.rewards.slates import EncodedSlates, FactorKind, crossed
 
 #: Draws of the model's error.
 ERRORS = 256
@@ -142,7 +142,7 @@ def _together(slates: EncodedSlates, effect: Effect) -> float:
     But where most are shown once, as a search's documents are, the rest are many and their errors
     cancel. So this is the share of shown values that recur (Good, 1953).
     """
-    if effect.left.kind is not PartKind.CODE or effect.other:
+    if effect.left.kind is not FactorKind.CODE or effect.other:
         return 1.0
     codes = slates.items.codes[:, effect.left.column or 0]
     return max(1 - float(np.sum(np.bincount(codes) == 1)) / len(codes), _TOGETHER)
@@ -153,7 +153,7 @@ def _shares(slates: EncodedSlates, fit: Selected) -> tuple[Floats, float]:
     variances, total = np.zeros(slates.slots), np.zeros(len(fit.fitted))
     for each in fit.chosen:
         parts = each.effect.parts
-        if {p.kind for p in parts} & {PartKind.CODE, PartKind.NUMBERS, PartKind.LEADS}:
+        if {p.kind for p in parts} & {FactorKind.CODE, FactorKind.NUMBERS, FactorKind.LEADS}:
             total += (effect := each.block @ each.coefficients)
             gains = np.sum([np.square(part.gains) for part in parts if part.gains], axis=0)
             variances += effect.var() * gains / gains.sum()

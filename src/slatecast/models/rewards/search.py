@@ -10,7 +10,7 @@ from slatecast.models.glm import Family, Glm
 from slatecast.models.matrix import MOST_CORE, FeatureMatrix, squared
 from slatecast.models.rewards.effects import Effect, alone, basics, candidates, refinements
 from slatecast.models.rewards.evidence import Judge
-from slatecast.models.rewards.slates import EncodedSlates, Part, PartKind
+from slatecast.models.rewards.slates import EncodedSlates, Factor, FactorKind
 from slatecast.models.ridge import Curvature, Posterior, is_stale
 
 _ROUNDS, _ADDED, _UPDATES = 4, 10, 5
@@ -47,7 +47,7 @@ class Selected:
 
 def search(slates: EncodedSlates, y: Floats, family: Family) -> Selected:
     start = 0.0 if family is Family.NORMAL else np.log(y.mean() / (1 - y.mean()))
-    intercept = _choose(slates, Effect(Part(PartKind.ONE)), 100.0)
+    intercept = _choose(slates, Effect(Factor(FactorKind.ONE)), 100.0)
     strengths = _strengths(slates, y)
     chosen = [replace(intercept, coefficients=np.array([start]))]
     chosen += [_choose(slates, effect, 0.01) for effect in basics(slates, strengths)]

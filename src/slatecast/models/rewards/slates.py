@@ -17,7 +17,7 @@ COMMON_CODES = 26
 _REACH = 8
 
 
-class PartKind(Enum):
+class FactorKind(Enum):
     ONE = auto()
     CONTEXT = auto()
     #: A categorical column of the context in full, such as the query.
@@ -30,8 +30,10 @@ class PartKind(Enum):
     LEADS = auto()
 
 
-class Part(NamedTuple):
-    kind: PartKind
+class Factor(NamedTuple):
+    """Columns that are read from some part of a slate."""
+
+    kind: FactorKind
     #: What an item in each slot counts for.
     gains: tuple[float, ...] = ()
     #: Which of the kind's columns, if not all.
@@ -48,8 +50,8 @@ class EncodedItems:
     #: By [item, numeric column, 2].
     leads: Floats
 
-    def matrix(self, kind: PartKind, column: int | None) -> Floats:
-        if kind is PartKind.NUMBERS:
+    def matrix(self, kind: FactorKind, column: int | None) -> Floats:
+        if kind is FactorKind.NUMBERS:
             return self.numbers
         return self.leads.reshape(len(self.leads), -1) if column is None else self.leads[:, column]
 
@@ -69,8 +71,8 @@ class EncodedSlates:
     places: Ints
     slots: int
     whole: bool
-    _matrices: dict[Part, Matrix] = field(default_factory=dict, init=False)
-    _readers: dict[Part, "_Reader"] = field(default_factory=dict, init=False)
+    _matrices: dict[Factor, Matrix] = field(default_factory=dict, init=False)
+    _readers: dict[Factor, "_Reader"] = field(default_factory=dict, init=False)
 
     @cached_property
     def owners(self) -> Ints:
@@ -81,28 +83,28 @@ class EncodedSlates:
     def _rows(self) -> Ints | int:
         return 1 if self.whole else np.diff(self.starts)
 
-    def matrix(self, part: Part) -> Matrix:
+    def matrix(self, part: Factor) -> Matrix:
         """By [row, column]."""
         if part not in self._matrices:
             self._matrices[part] = self._matrix(part)
         return self._matrices[part]
 
-    def _matrix(self, part: Part) -> Matrix:
-        if part.kind is PartKind.ONE:
+    def _matrix(self, part: Factor) -> Matrix:
+        if part.kind is FactorKind.ONE:
             return np.ones((len(self.owners), 1))
-        if part.kind is PartKind.CONTEXT:
+        if part.kind is FactorKind.CONTEXT:
             return self.context[self.requests].dense(COMMON_CODES).repeat(self._rows, axis=0)
-        if part.kind is PartKind.GROUP:
+        if part.kind is FactorKind.GROUP:
             column = part.column or 0
             return indicators(self.context.codes[self.owners, column], self.context.sizes[column])
-        place = Part(PartKind.ONE, part.gains, above=part.above)
+        place = Factor(FactorKind.ONE, part.gains, above=part.above)
         if place not in self._readers:
             self._readers[place] = self._reader(place)
         reader = self._readers[place]
-        if part.kind is PartKind.SLOT:
+        if part.kind is FactorKind.SLOT:
             return reader.sums(self.places[reader.cells], self.slots)
         items = reader.cells if self.shown is None else self.shown[reader.cells]
-        if part.kind is PartKind.CODE:
+        if part.kind is FactorKind.CODE:
             column = part.column or 0
             return reader.sums(self.items.codes[:, column][items], self.items.sizes[column])
         values = self.items.matrix(part.kind, part.column)
@@ -110,7 +112,7 @@ class EncodedSlates:
             return values
         return np.asarray(reader.sums(items, len(values)) @ values)
 
-    def _reader(self, place: Part) -> "_Reader":
+    def _reader(self, place: Factor) -> "_Reader":
         if place.above:
             cells = np.arange(len(self.places))
             counts = np.minimum(cells - self.starts[:-1].repeat(np.diff(self.starts)), _REACH)

@@ -15,8 +15,7 @@ from slatecast.models.features import PLACE
 from slatecast.models.features import SLOT as SLOT_COLUMN
 from slatecast.models.ranker.basis import distinct
 from slatecast.models.ranker.regression import Bilinear, RankerFit, Rows, regress, usual_cap
-from slatecast.workflows.learn.objectives import Objective
-from slatecast.workflows.learn.recipe import Recipe
+from slatecast.options import TrainOptions
 
 #: The most candidates in the sample.
 MOST_OFFERED = 3_000_000
@@ -34,18 +33,18 @@ def sharpness(rows: Rows, fitted: RankerFit) -> float:
 class Climb:
     """The sample with all its candidates, padded for JAX."""
 
-    def __init__(self, recipe: Recipe, term: Term, shown: pl.DataFrame, rows: Rows) -> None:
+    def __init__(self, options: TrainOptions, term: Term, shown: pl.DataFrame, rows: Rows) -> None:
         """`term` is the kind of weight that `shown` has."""
-        from slatecast.models.ranker.ascent import Ascent, PaddedSlates
+        from slatecast.models.ranker.ascent import Objective, PaddedSlates
 
-        self.rows, self.place, self.recipe = rows, shown[PLACE].to_numpy(), recipe
+        self.rows, self.place, self.options = rows, shown[PLACE].to_numpy(), options
         heads = shown["offered"].is_not_null().to_numpy()
         lists = shown.select(SLOT_COLUMN, "offered").filter(heads)
         sizes = lists["offered"].list.len().to_numpy().astype(np.int64)
         shape = len(rows.contexts), int(self.place[heads].max()) + 1, int(sizes.max())
         if math.prod(shape) > 10 * MOST_OFFERED:
             raise InputError(
-                f"--method {self.recipe.method} pads every list to the longest, of {shape[2]:,} "
+                f"--method {self.options.method} pads every list to the longest, of {shape[2]:,} "
                 "candidates, and that is too much for this log.\nUse --method regression."
             )
         items, item = distinct(lists.explode("offered").unnest("offered"))
@@ -58,10 +57,8 @@ class Climb:
         whole, weight = term is SLATE, shown["weight"].to_numpy()
         if whole:
             weight = weight ** (1 / np.bincount(rows.request)[rows.request])
-        cap = self.recipe.cap or usual_cap(len(weight))
-        objective = Objective(self.recipe.method, cap, rows.per_item, whole)
-        ranking = shape[1] == 1 and term is not SLOT
-        self.how = Ascent(objective, conditional=ranking)
+        cap, conditional = options.cap or usual_cap(len(weight)), shape[1] == 1 and term is not SLOT
+        self.how = Objective(options.method, cap, rows.per_item, whole, conditional)
         choice = self._padded(shown["choice"].to_numpy() + 1).astype(np.int32) - 1
         self.slates = PaddedSlates(rows.contexts, offered, choice, self._padded(weight), None, None)
 
@@ -72,7 +69,7 @@ class Climb:
         rows, split = self.rows, (training & ~checking, training & checking)
         if not all(part.any() for part in split):
             return np.zeros(rows.basis.shape)
-        fitted = regress(climbing := rows.take(split[0]), self.recipe.cap)
+        fitted = regress(climbing := rows.take(split[0]), self.options.cap)
         low, span = climbing.reward.min(), np.ptp(climbing.reward) or 1.0
         starts = rows.starts
         odds = Bilinear(rows, starts).forward(fitted.coefficients)
@@ -84,7 +81,7 @@ class Climb:
         start = fitted.coefficients, fitted.deviations, sharpness(climbing, fitted)
         parts = np.flatnonzero(split[0]), np.flatnonzero(split[1])
         rng = np.random.default_rng(seed)
-        return ascend(self.how, slates, self.items, start, parts, self.recipe.penalty, rng)
+        return ascend(self.how, slates, self.items, start, parts, self.options.penalty, rng)
 
     def _padded(self, values: Any) -> Floats:
         padded = np.zeros((len(self.rows.contexts), self.place.max() + 1))

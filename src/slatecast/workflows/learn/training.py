@@ -37,12 +37,14 @@ from slatecast.models.ranker.regression import Rows, regress
 from slatecast.options import TrainOptions
 from slatecast.policies.policy import Gives, Policy
 from slatecast.policies.resolve import resolve_policies
+from slatecast.specs import one_of
 from slatecast.workflows.fitting import fit
 from slatecast.workflows.learn.policy_gradient import MOST_OFFERED, Climb, sharpness
-from slatecast.workflows.learn.recipe import Recipe
 from slatecast.workflows.loggers import is_estimated, training_logger
 from slatecast.workflows.opening import check_whole, open_inputs
 
+#: The methods that are a regression, and those that go on to climb an estimate.
+_FITS, _CLIMBS = ("regression", "unweighted"), ("ncis", "pi", "dr")
 _MOST_ROWS, _MOST_CELLS = 500_000, 30_000_000
 _FEWEST_REWARDS, _FEWEST_EXPLORED, _FEWEST_USERS = 30, 30, 25
 #: The log Bayes factor below which a fold's fit is taken for noise, and scores all items alike.
@@ -51,7 +53,8 @@ _EVIDENCE = 3.0
 
 
 def trained(options: TrainOptions) -> Model:
-    recipe, estimated = Recipe.of(options.method, options.cap, options.penalty), None
+    method = one_of(options.method, "--method", {name: name for name in (*_FITS, *_CLIMBS)})
+    options, estimated = replace(options, method=method), None
     if is_estimated(options.logger):
         from slatecast.models.estimated_logger import EstimatedLogger
 
@@ -60,7 +63,7 @@ def trained(options: TrainOptions) -> Model:
         logger = (estimated := EstimatedLogger(inputs)).policy
     else:
         logger, _ = training_logger(inputs := open_inputs(options), options)
-    trainer = _trainer(inputs, options, logger, recipe)
+    trainer = _trainer(inputs, options, logger)
 
     def check(profile: Profile) -> None:
         check_meaning(inputs, [logger], profile)
@@ -78,14 +81,14 @@ def trained(options: TrainOptions) -> Model:
     return model
 
 
-def _trainer(inputs: Inputs, options: TrainOptions, logger: Policy, recipe: Recipe) -> "_Trainer":
-    offered, climbs = inputs.need_candidates("Learning a policy"), recipe.climbs
+def _trainer(inputs: Inputs, options: TrainOptions, logger: Policy) -> "_Trainer":
+    offered, climbs = inputs.need_candidates("Learning a policy"), options.method in _CLIMBS
     policies = resolve_policies(inputs, {"uniform": "uniform()"}, None)
     # A climb needs the policy's chances in closed form, which a ranking's marginals lack.
     sources = [(Gives.MARGINAL, SLOT), (Gives.PREFIX, STEP)]
     sources = sources[::-1] if climbs and offered.ranking else sources
     weight = next((term for gives, term in sources if gives in logger.gives), SLATE)
-    if weight is SLATE and recipe.method == "pi":
+    if weight is SLATE and options.method == "pi":
         raise InputError(
             "--method pi needs a probability for each slot, and joint ones give only the slate's."
             "\nUse regression, ncis or dr, or describe the logger in full with --logger."
@@ -93,7 +96,7 @@ def _trainer(inputs: Inputs, options: TrainOptions, logger: Policy, recipe: Reci
     width = offered.table.height / (inputs.table.height if offered.request else 1)
     rows = min(_MOST_ROWS, int(MOST_OFFERED / width) + 1) if climbs and width else _MOST_ROWS
     setting = Setting(inputs, logger, policies["uniform"], inputs.roles.metrics[0])
-    return _Trainer(setting, options, Features.of(inputs), weight, recipe, rows)
+    return _Trainer(setting, options, Features.of(inputs), weight, rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +105,6 @@ class _Trainer(Learner[Model]):
     options: TrainOptions
     features: Features
     weight: Term
-    recipe: Recipe
     rows: int
 
     @property
@@ -122,7 +124,7 @@ class _Trainer(Learner[Model]):
             pl.Series(name, np.broadcast_to(value.reshape(batch.size, -1), shape).ravel())
             for name, value in values.items()
         )
-        return frame.with_columns(self._lists(batch)) if self.recipe.climbs else frame
+        return frame.with_columns(self._lists(batch)) if self.options.method in _CLIMBS else frame
 
     def _lists(self, batch: Batch) -> list[pl.Series]:
         """Each list of candidates, on the first row that picks from it, and each row's pick."""
@@ -135,7 +137,7 @@ class _Trainer(Learner[Model]):
         return [every.gather(firsts).alias("offered"), pl.Series("choice", choice)]
 
     def fit(self, sample: Sample) -> Model:
-        inputs, recipe = self.setting.inputs, self.recipe
+        inputs, options = self.setting.inputs, self.options
         check_whole(self.options, inputs, sample.profile)
         assert inputs.candidates is not None
         shown = training_frame(sample.frames)
@@ -148,15 +150,15 @@ class _Trainer(Learner[Model]):
         _check(inputs, shown if per_item else requests, requests)
 
         items, item = distinct(shown.select(columns.SLOT, *self.features.item_columns))
-        weight = None if recipe.method == "unweighted" else shown["weight"].to_numpy()
+        weight = None if options.method == "unweighted" else shown["weight"].to_numpy()
         bases = basis.item.matrix(items), basis.contexts(requests)
         rows = Rows(basis, *bases, item, request, shown["reward"].to_numpy(), per_item, weight)
         clusters = requests[CLUSTER].to_numpy()
         folds, checking = user_folds(clusters), validation_rows(clusters)
-        climb = Climb(recipe, self.weight, shown, rows) if recipe.climbs else None
+        climb = Climb(options, self.weight, shown, rows) if options.method in _CLIMBS else None
 
         def scorer(fold: int, seen: Mask) -> Floats:
-            fitted = regress(training := rows.take(seen), recipe.cap)
+            fitted = regress(training := rows.take(seen), options.cap)
             if fitted.evidence <= _EVIDENCE:
                 return np.zeros(basis.shape)
             change = climb.change(seen, checking, [sample.seed, fold]) if climb else 0.0
