@@ -8,6 +8,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 import slatecast as sc
@@ -58,7 +59,29 @@ def abstraction(world):
     found.save("abstraction.json")
 
 
-def tally(world):
+#: What each tally adds to the plainest job. Its files are tallies/NAME.npz, .json and .added.json.
+TALLIES = {
+    "models": {"estimators": ["dm", "dr", "pi-dr", "cascade-dr", "dr(predictions=price)"]},
+    "slates": {"estimators": ["auto", "dr(model=mlp)"], "combine": "any"},
+    "classes": {"estimators": ["lips(by=top(item))", "lips(beta=1)"]},
+    "logger": {"estimators": ["snips", "auto"], "logger": "estimated", "user": "none"},
+    "weights": {
+        "estimators": [
+            *("ips", "snips", "cis(cap=5)", "ncis", "ncis(cap=5, by=half)", "beta-ips", "pi"),
+            *("pi-cv", "slot-ips", "rips", "mips(slots=1)", "ncis(cap=5, level=item)"),
+        ]
+    },
+    "parts": {
+        "estimators": "slot-ips",
+        "reward": ["reward", "first_slot"],
+        "guardrails": {"first_slot": "higher(margin=2%)"},
+        "by": "half",
+        "by_slot": True,
+    },
+}
+
+
+def tally(world, name="tally", added="added.json", **options):
     job = {
         "policies": "dear=softmax(price, temperature=30)",
         "candidates": CANDIDATES,
@@ -66,13 +89,21 @@ def tally(world):
         "estimators": ["auto", "ncis"],
         "context": "x_budget",
         "features": "price",
-    }
-    sc.evaluate(LOG, **job, where="request BETWEEN 1 AND 300", save_tally="tally.npz").save(
-        "tally.json"
-    )
-    later = {"where": "request BETWEEN 301 AND 400", "add_to": shutil.copy("tally.npz", "sum.npz")}
-    sc.evaluate(LOG, **job, **later).save("added.json")
-    Path("sum.npz").unlink()
+    } | options
+    log = pl.read_parquet(LOG).with_columns(half=pl.col("request") % 2) if options else LOG
+    first = {"where": "request BETWEEN 1 AND 300", "save_tally": f"{name}.npz"}
+    sc.evaluate(log, **job, **first).save(f"{name}.json")
+    later = {"where": "request BETWEEN 301 AND 400", "add_to": shutil.copy(f"{name}.npz", "sum")}
+    sc.evaluate(log, **job, **later).save(added)
+    Path("sum").unlink()
+    # Deflated, to keep the repository small. Every release reads both.
+    np.savez_compressed(f"{name}.npz", **dict(np.load(f"{name}.npz")))
+
+
+def tallies(world):
+    Path("tallies").mkdir()
+    for name, options in TALLIES.items():
+        tally(world, f"tallies/{name}", f"tallies/{name}.added.json", **options)
 
 
 def write():
@@ -84,6 +115,7 @@ def write():
     result()
     abstraction(world)
     tally(world)
+    tallies(world)
     model(shop(requests=3_000))
 
 

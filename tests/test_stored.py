@@ -1,15 +1,20 @@
 """What each release saved still opens, whole. scripts/store.py writes a release's files."""
 
 import json
+import math
+import re
 import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import slatecast as sc
+from slatecast.workflows.tallies import tally_file
 
 STORED = Path(__file__).parent / "stored"
 #: Read only to check the others.
@@ -49,40 +54,111 @@ def abstraction(name):
     assert_frame_equal(*classes, rel_tol=1e-3)
 
 
-def tally(name):
-    """Its sums are read as they were, and its model serves a later log."""
-    alone, added = sc.Result.load("tally.json"), sc.Result.load("added.json")
-    keys = "policies", "logger", "estimators", "context", "features"
-    with tempfile.TemporaryDirectory() as scratch:
-        summed = sc.evaluate(
-            "log.parquet",
-            candidates="candidates.parquet",
-            where="request BETWEEN 301 AND 400",
-            add_to=shutil.copy(name, scratch),
-            **{key: added.options[key] for key in keys},
-        )
-    for now, then in ((sc.merge([name]), alone), (summed, added)):
-        assert now.requests == then.requests
-        columns = "policy", "estimator", "value", "ess", "mean_weight"
-        assert_frame_equal(now.table[columns], then.table[columns], rel_tol=1e-4)
-
-
-OPENERS = {
-    "result.json": result,
-    "abstraction.json": result,
-    "tally.json": result,
-    "added.json": result,
-    "tally.npz": tally,
-    "model.npz": model,
-    "abstraction.npz": abstraction,
+#: These estimates rest on a model that a later release may fit anew, for the day that is added.
+REFITTED = r"auto|dm|dr|pi-dr|cascade-dr|dr\(model=mlp\)"
+#: Terms that 0.2.0 tallied for --by-slot, and never read where slot weights are known.
+UNREAD = {
+    "prefix weight by slot",
+    "(prefix weight*prefix weight) by slot",
+    "(prefix weight*item reward[reward]) by slot",
 }
+
+
+def job(then):
+    """The run that made a stored tally, on any requests of the stored log."""
+    keys = "policies", "logger", "estimators", "context", "features", "reward", "combine"
+    options = {key: then.options[key] for key in (*keys, "user", "guardrails", "by", "by_slot")}
+    log = pl.read_parquet("log.parquet").with_columns(half=pl.col("request") % 2)
+    return partial(sc.evaluate, log, candidates="candidates.parquet", **options)
+
+
+def assert_same_values(now, then, refitted=None):
+    """Of the whole log, and of its segments and slots."""
+    assert now.requests == then.requests
+    ours, theirs = (
+        [each for part in (r, *r.segments, *r.slots) for each in part.estimates]
+        for r in (now, then)
+    )
+    for new, old in zip(ours, theirs, strict=True):
+        assert (new.policy, new.metric, new.estimator) == (old.policy, old.metric, old.estimator)
+        if old.estimator == "auto" or (refitted and re.fullmatch(refitted, old.estimator)):
+            reach = (old.high - old.low) / 2
+            assert new.value == pytest.approx(old.value, abs=reach)
+            assert new.high - new.low < 3 * reach
+        else:  # networks compute at single precision
+            rel = 1e-4 if refitted and old.estimator == "lips(beta=1)" else 1e-9
+            assert new.value == pytest.approx(old.value, rel=rel)
+
+
+def tally(name):
+    """Its sums are read as they were, by the names of their terms, and take another day."""
+    alone = sc.Result.load(Path(name).with_suffix(".json"))
+    added = sc.Result.load("added.json" if name == "tally.npz" else name[:-3] + "added.json")
+    now, run = sc.merge([name]), job(added)
+    assert_same_values(now, alone)
+    assert [each.method[:5] for each in now.estimates] == [e.method[:5] for e in alone.estimates]
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = shutil.copy(name, scratch)
+        summed = run(where="request BETWEEN 301 AND 400", add_to=copy)
+        assert sc.merge(copy).estimates == summed.estimates
+        # A term's name is the key of its sums. One that changed would be dropped here.
+        dropped = tally_file.load(name).tally.sums.keys() - tally_file.load(copy).tally.sums.keys()
+        assert {term for _, term in dropped} <= UNREAD
+    assert_same_values(summed, added, ".*" if added.inputs["estimated_logger"] else REFITTED)
+
+
+OPENERS = {"model.npz": model, "abstraction.npz": abstraction}
 
 
 @pytest.mark.parametrize(
     "path",
-    [path for path in sorted(STORED.glob("*/*")) if path.name not in INPUTS],
-    ids=lambda path: f"{path.parent.name}/{path.name}",
+    [path for path in sorted(STORED.glob("*/**/*.*")) if path.name not in INPUTS],
+    ids=lambda path: path.relative_to(STORED).as_posix(),
 )
 def test_what_a_release_saved_opens_whole(path, monkeypatch):
-    monkeypatch.chdir(path.parent)
-    OPENERS[path.name](path.name)
+    release, *name = path.relative_to(STORED).parts
+    monkeypatch.chdir(STORED / release)
+    OPENERS.get(path.name, result if path.suffix == ".json" else tally)("/".join(name))
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("0.2.0/tallies/*.npz")), ids=lambda p: p.stem)
+def test_every_sum_of_format_1_is_kept(path, tmp_path):
+    old = np.load(path)
+    index = json.loads(old["index"].tobytes())
+    tally = json.loads(old["description"].tobytes())["tally"][2]["tally"]
+    first = min(map(int, re.findall(r'"array", "a(\d+)"', json.dumps(tally))))
+    sums = sum(math.prod(shape) for key, (_, shape) in index.items() if int(key[1:]) >= first)
+    sc.merge(path, save_tally=tmp_path / "new.npz")
+    new = np.load(tmp_path / "new.npz")
+    assert np.array_equal(new["float64"][-sums:], old["float64"][-sums:])
+    assert b"BETWEEN 1" not in new["description"].tobytes()
+
+
+@pytest.mark.parametrize("first", [1, 61], ids=["again", "a rolling window"])
+def test_requests_in_a_tally_of_format_1_are_known(first, monkeypatch, tmp_path):
+    monkeypatch.chdir(STORED / "0.2.0")
+    run, copy = job(sc.Result.load("tally.json")), shutil.copy("tally.npz", tmp_path)
+    with pytest.raises(sc.InputError, match="count twice"):
+        run(where=f"request BETWEEN {first} AND {first + 299}", add_to=copy)
+
+
+def test_a_model_whose_form_is_gone_is_fitted_once_more(monkeypatch, tmp_path):
+    monkeypatch.chdir(STORED / "0.2.0")
+    run, old = job(sc.Result.load("tallies/models.json")), "tallies/models.npz"
+    day = run(where="request BETWEEN 301 AND 360", models_from=old, save_tally=tmp_path / "1.npz")
+    both = sc.merge([old, tmp_path / "1.npz"], save_tally=tmp_path / "all.npz")
+    before, after, summed = (each.table["value"].to_numpy() for each in (sc.merge(old), day, both))
+    assert summed == pytest.approx((300 * before + 60 * after) / 360, rel=1e-9)
+    monkeypatch.setattr("slatecast.models.rewards.learner.RewardLearner.fit", None)
+    found = run(where="request BETWEEN 361 AND 400", add_to=tmp_path / "all.npz")
+    assert (found.requests, found.inputs["requests_fitted_to"]) == (400, 60)
+
+
+def test_a_guardrail_that_format_1_assumed_need_not_be_given(monkeypatch, tmp_path):
+    monkeypatch.chdir(STORED / "0.2.0")
+    arrays = dict(np.load("tallies/parts.npz"))
+    text = arrays["description"].tobytes().replace(b"margin=2%", b"margin=0")
+    np.savez(old := tmp_path / "t.npz", **arrays | {"description": np.frombuffer(text, np.uint8)})
+    run = job(sc.Result.load("tallies/parts.json"))
+    found = run(where="request BETWEEN 301 AND 400", guardrails=(), add_to=old)
+    assert found.decision.guardrails[0].direction == "none"

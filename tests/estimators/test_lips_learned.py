@@ -10,8 +10,9 @@ from logs import products, rankings, softmax
 
 import slatecast as sc
 from slatecast.data.keys import stable_hash
-from slatecast.models.abstractions import storage, training
+from slatecast.models.abstractions import training
 from slatecast.models.abstractions.abstraction import FOLDS
+from slatecast.models.abstractions.saved import ARCHIVE
 from slatecast.models.folds import user_folds
 
 OLD, NEW = np.array([[0.6, 0.2, -0.2, -0.6], [-0.8, -0.3, 0.3, 0.8]])
@@ -107,7 +108,7 @@ def test_a_loaded_abstraction_gives_the_same_answer_in_any_batches(saved, monkey
 
 
 def test_sampled_marginals_match_enumerated_ones(saved):
-    abstraction = storage._ARCHIVE.load(saved[0], storage._read)
+    abstraction = ARCHIVE.load(saved[0])
     trained, layout = abstraction.trained["slate_reward"], abstraction.layout
     slates = np.array(list(LOGGER))
     items = layout.items(ITEMS.select("item", pl.col("new").alias("item:new")))
@@ -222,8 +223,8 @@ def test_loading_refuses_a_damaged_archive(saved, tmp_path):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda d: d["rewards"]["slate_reward"].update(typical=[]),
-        lambda d: d["rewards"]["slate_reward"].update(mean=None),
+        lambda d: d["trained"]["slate_reward"].update(typical=[]),
+        lambda d: d["trained"]["slate_reward"].update(mean=None),
         lambda d: d["layout"]["features"]["scales"]["item:new"].pop("low"),
         lambda d: d["layout"].update(ids=[[7] * len(slot) for slot in d["layout"]["ids"]]),
     ],
@@ -231,7 +232,8 @@ def test_loading_refuses_a_damaged_archive(saved, tmp_path):
 def test_loading_refuses_a_damaged_description(saved, tmp_path, damage):
     with np.load(saved[0]) as file:
         arrays = dict(file)
-    damage(described := json.loads(arrays["description"].tobytes()))
+    described = json.loads(arrays["description"].tobytes())
+    damage(described["abstraction"])
     arrays["description"] = np.frombuffer(json.dumps(described).encode(), "u1")
     np.savez(path := tmp_path / "bad.npz", **arrays)
     with pytest.raises(sc.InputError, match="damaged"):

@@ -14,7 +14,6 @@ from slatecast.estimators.structured import Corrected
 from slatecast.models.estimated_logger import EstimatedLogger
 from slatecast.models.learner import Learner
 from slatecast.simulate import shop
-from slatecast.workflows.tallies import storage
 
 WORLD = shop(requests=900)
 LOG = WORLD.log.select("request", "user", "slot", "item", "reward", *WORLD.context)
@@ -79,7 +78,7 @@ def test_saved_models_give_the_same_figures_and_days_add_up(days, options, monke
     assert figures(merged) == pytest.approx(figures(at_once), rel=1e-5)
     assert merged.inputs["requests_fitted_to"] == 300
     assert [w.code for w in merged.warnings] == [w.code for w in at_once.warnings]
-    assert b'"frame"' not in Path("0.npz").read_bytes()  # which is how rows would be saved
+    assert b"ARROW1" not in Path("0.npz").read_bytes()  # which is how rows would be saved
 
 
 def test_an_abstraction_that_was_loaded_needs_its_file_no_more():
@@ -211,7 +210,3 @@ def test_objects_are_refused_before_the_log_is_opened(options):
 def test_ids_are_no_context_for_a_saved_model():
     with pytest.raises(sc.InputError, match="'user' holds the ids"):
         run(DAYS[0], context="user", save_tally="t.npz")
-
-
-def test_every_class_of_the_format_exists_under_one_name():
-    assert [storage._name(storage._named(name)) for name in storage._CLASSES] == [*storage._CLASSES]

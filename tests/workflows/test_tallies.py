@@ -5,16 +5,17 @@ import zipfile
 from functools import partial
 from pathlib import Path
 
+import logs
 import numpy as np
 import polars as pl
 import pytest
-from logs import WEIGHTING, evaluate, figures, random_log
+from logs import WEIGHTING, figures, random_log
 
 import slatecast as sc
+from slatecast.codec import pack, unpack
 from slatecast.engines import local
-from slatecast.packing import pack, unpack
 from slatecast.workflows import evaluation
-from slatecast.workflows.tallies import record, storage
+from slatecast.workflows.tallies import record
 
 LOG = random_log(900).with_columns(skips=(pl.col("new") * 1e4 % 1 < 0.2) * 1.0)
 DAYS = [LOG.filter(pl.col("request") // 300 == day) for day in range(3)]
@@ -23,6 +24,10 @@ DAYS = [LOG.filter(pl.col("request") // 300 == day) for day in range(3)]
 @pytest.fixture(autouse=True)
 def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+#: Several logs are judged so.
+evaluate = partial(logs.evaluate, sequential=True)
 
 
 def assert_same(found, expected, place=""):
@@ -194,7 +199,7 @@ def test_a_log_that_holds_an_earlier_one_is_refused():
     log = random_log(9_000)
     names = saved([log.filter(pl.col("request") < 1_000), log])
     for order in (names, names[::-1]):
-        with pytest.raises(sc.InputError, match=r"in '0.npz', are already in '1.npz'"):
+        with pytest.raises(sc.InputError, match=r"in '[01].npz', are already in '[01].npz'"):
             sc.merge(order)
 
 
@@ -233,7 +238,13 @@ def events(name, seed, rates, first=None):
 
 
 def test_days_thinned_at_different_rates_add_up_to_one_run():
-    run = partial(sc.evaluate, policies="uniform", format="dsjson", estimators=["auto", "ips"])
+    run = partial(
+        sc.evaluate,
+        policies="uniform",
+        format="dsjson",
+        estimators=["auto", "ips"],
+        sequential=True,
+    )
     rates = [0], [0.5], [0, 0.9]
     days = [events(f"{day}.json", day, each, 200 * day) for day, each in enumerate(rates)]
     assert_same(sc.merge(saved(days, run)), run(days))
@@ -299,19 +310,6 @@ def test_a_tally_never_replaces_an_input_nor_is_replaced_by_a_result(monkeypatch
             evaluate("log.csv", **options)
 
 
-def test_a_day_added_meanwhile_is_not_lost():
-    (name,) = saved(DAYS[:1])
-    others = [DAYS[1]]
-
-    def meanwhile(*_):
-        while others:
-            evaluate(others.pop(), add_to=name)
-
-    with pytest.raises(sc.InputError, match="changed while this log was read"):
-        evaluate(DAYS[2], add_to=name, progress=meanwhile)
-    assert sc.merge(name).requests == 600
-
-
 def rewrite(name, old, new):
     with np.load(name) as archive:
         arrays = dict(archive)
@@ -335,25 +333,41 @@ def flip(name):
         lambda name: Path(name).write_text("request,reward"),
         lambda name: np.savez(name, description=np.array([{}], dtype=object)),
         flip,
-        lambda name: rewrite(name, b'"format": 1', b'"format": 2'),
-        lambda name: rewrite(name, b'"object", "spread"', b'"object", "data.profile:Spread"'),
-        lambda name: rewrite(name, b'"slate weight"', b'"other"'),
+        lambda name: rewrite(name, b'"profile"', b'"other"'),
     ],
-    ids=["cut", "text", "pickle", "a bit", "later format", "unlisted class", "missing sum"],
+    ids=["cut", "text", "pickle", "a bit", "missing field"],
 )
 def test_a_damaged_or_foreign_file_is_refused(damage):
     (name,) = saved(DAYS[:1])
     damage(name)
-    with pytest.raises(sc.InputError, match=r"'0.npz' is not a tally in format 1, or is damaged"):
+    with pytest.raises(sc.InputError, match=r"'0.npz' is not a saved tally, or is damaged"):
         sc.merge(name)
 
 
-def test_a_release_that_reads_other_sums_says_so(monkeypatch):
-    (name,) = saved(DAYS[:1])
+def test_a_release_that_reads_other_sums_says_so():
+    (name,) = saved(DAYS[:1], estimators="ips")
     rewrite(name, b'"slate weight"', b'"other"')
-    monkeypatch.setattr(storage, "__version__", "9.0")
-    with pytest.raises(sc.InputError, match=r"lacks sums that 9.0 reads"):
+    with pytest.raises(sc.InputError, match="lacks sums that ips reads"):
         sc.merge(name)
+
+
+def test_a_later_format_asks_for_an_upgrade():
+    (name,) = saved(DAYS[:1])
+    rewrite(name, b'"format": 2', b'"format": 3')
+    with pytest.raises(sc.InputError, match=r"in format 3(.|\n)*Upgrade"):
+        sc.merge(name)
+
+
+def test_auto_leaves_out_a_method_whose_sums_a_log_lacks():
+    first, second = saved(DAYS[:2])
+    assert sc.merge([first, second]).estimates[0].method != "slot-snips"
+    for weight in (b"slate weight", b"pairwise weight", b"pseudo-inverse weight"):
+        rewrite(first, weight, b"other " + weight)
+    found = sc.merge([first, second]).estimates[0]
+    assert found.method == "slot-snips"
+    assert found.value == pytest.approx(
+        evaluate(pl.concat(DAYS[:2]), "slot-ips").estimates[0].value, rel=0.03
+    )
 
 
 def test_too_many_logs_or_none_are_refused(monkeypatch):

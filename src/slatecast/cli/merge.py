@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import slatecast
 from slatecast.cli.command import shared
-from slatecast.cli.console import deliver
+from slatecast.cli.console import announce
 
 
 def merge(
@@ -30,6 +30,12 @@ def merge(
 ) -> None:
     """Give the result for all the logs in some saved tallies, without reading those logs."""
     result = slatecast.merge(
-        tallies, save_tally=save_tally, per=per, guardrails=guardrail or None, level=level
+        tallies,
+        save_tally=save_tally,
+        per=per,
+        guardrails=guardrail or None,
+        level=level,
+        json=json,
+        report=report,
     )
-    deliver(result, json, report)
+    announce(result, json, report)

@@ -79,7 +79,9 @@ def _given(on: Setting, given: Given) -> Latent:
         below = view.once((given, "logger"), lambda: given.exact(view.batch, logger))
         weights = np.exp(given.exact(view.batch, policy) - below)
         if (left := np.isnan(weights)).any():
-            weights[left] = given.sampled(view.batch, logger, policy, view.fitted[given].seed)[left]
+            weights[left] = given.sampled_weights(
+                view.batch, logger, policy, view.fitted[given].seed
+            )[left]
         return weights
 
     def members(view: View) -> Floats:
@@ -166,18 +168,19 @@ def _learner(
     settings = features, metrics, tuple(betas), training, draws, _path(save), read
     if save is load is None:
         return Learned(*settings)
-    from slatecast.models.abstractions import storage
+    from slatecast.models.abstractions import saved
 
-    learner = storage.Stored(*settings, typed=str(load or save))
+    learner = saved.FileLearner(*settings, typed=str(load or save))
     if (path := _path(load)) is None:
         return learner
     if not (beta is schedule is save is None):
         raise InputError("lips(load=…) trains nothing: leave out beta, schedule and save.")
     learner = replace(learner, load=path)
-    if isinstance(inputs, Reusing) and (ready := inputs.models.get(str(learner))):
-        return replace(learner, betas=ready.abstraction.betas)  # the file may be gone
-    loaded = storage.load(path, features, metrics)
-    return replace(learner, betas=loaded.betas, loaded=loaded, rows=storage.CHECKED_ROWS)
+    if isinstance(inputs, Reusing) and (kept := inputs.models.get(str(learner))):
+        betas = learner.form.read(kept.model).abstraction.betas  # the file may be gone
+        return replace(learner, betas=betas)
+    loaded = saved.load(path, features, metrics)
+    return replace(learner, betas=loaded.betas, loaded=loaded, rows=saved.CHECKED_ROWS)
 
 
 def _classes(

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from slatecast.codec import Form
 from slatecast.data.batch import Batch
 from slatecast.data.grouping import spans
 from slatecast.data.inputs import Inputs
@@ -26,6 +27,10 @@ class EstimatedLogger(Learner[FittedLogger]):
     """Make it before the log is opened. Its `policy` works once it is fitted or reused."""
 
     rows = 50_000
+
+    @property
+    def form(self) -> Form[FittedLogger]:
+        return Form("estimated logger", 1, FittedLogger)
 
     def __init__(self, inputs: Inputs) -> None:
         self._features, self._name = Features.of(inputs), inputs.table.name

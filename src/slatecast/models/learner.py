@@ -8,6 +8,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import polars as pl
 
 from slatecast.arrays import Floats
+from slatecast.codec import Form, Stored
 from slatecast.data.batch import Batch
 from slatecast.data.profile import Profile
 from slatecast.data.stream import Progress
@@ -32,6 +33,14 @@ class Sample:
         return lambda done, total: self.progress and self.progress(stage, done, total)
 
 
+@dataclass(frozen=True)
+class KeptModel:
+    """A model in a saved tally, and the log that it was fitted to."""
+
+    model: Stored
+    profile: Profile
+
+
 class Learner(Generic[Fitted]):
     """A model yet to be fitted. Equal learners are fitted once.
 
@@ -45,6 +54,15 @@ class Learner(Generic[Fitted]):
     @property
     def ready(self) -> Fitted | None:
         """The model, if it owes nothing to the log. It is then never fitted, and costs no pass."""
+        return None
+
+    @property
+    def form(self) -> Form[Fitted] | None:
+        """How a tally stores the model. With None it stores nothing, and each log gets a fit."""
+        return None
+
+    def remnant(self, stored: Stored) -> Any:
+        """What conclusions can still read of a model whose form is gone."""
         return None
 
     @property

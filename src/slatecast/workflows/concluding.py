@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -26,9 +26,6 @@ from slatecast.workflows.summary import rows
 from slatecast.workflows.summary.breakdown import breakdown
 from slatecast.workflows.summary.candidates import evidence, untallied_baselines
 from slatecast.workflows.summary.knob_paths import knob_paths
-
-if TYPE_CHECKING:
-    from slatecast.models.logger import FittedLogger
 
 _ESTIMATED = (
     "Every estimate rests on propensities that were fitted to the log. They are wrong if "
@@ -66,7 +63,7 @@ def conclude(
     options: dict[str, Any],
     seed: int,
     guardrails: Mapping[str, Guardrail],
-    estimated: "FittedLogger | None",
+    estimated: dict[str, float] | None,
 ) -> Result:
     jackknife, inputs, level = Jackknife(tally), plan.inputs, options["level"]
     quantile, per_item = jackknife.quantile(level), options["per"] == "item"
@@ -124,7 +121,7 @@ def conclude(
             "candidates": [*dict.fromkeys(name for read in reads for name in read.candidates)],
             "clustered_by": inputs.roles.user.text if inputs.roles.user else None,
             "rows_left_out": sum(read.left_out for read in reads),
-            "estimated_logger": estimated.quality if estimated else None,
+            "estimated_logger": estimated,
         },
         options=options,
         seed=seed,
@@ -132,10 +129,10 @@ def conclude(
     )
 
 
-def _notes(reads: Sequence[Read], estimated: "FittedLogger | None") -> Iterator[Caveat]:
+def _notes(reads: Sequence[Read], estimated: dict[str, float] | None) -> Iterator[Caveat]:
     """Where several logs have notes of one code, the last log's stand for all."""
     if estimated:
-        message = _ESTIMATED.format(**estimated.quality) + _REUSED * (len(reads) > 1)
+        message = _ESTIMATED.format(**estimated) + _REUSED * (len(reads) > 1)
         yield Caveat("estimated-logger", None, None, message)
     for code in dict.fromkeys(code for read in reads for code, _ in read.notes):
         *others, last = (read for read in reads if code in dict(read.notes))

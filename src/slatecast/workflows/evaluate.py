@@ -40,22 +40,16 @@ def evaluated(options: EvaluateOptions) -> Result:
     outputs = Result.outputs(options.json, options.report)
     check_outputs(outputs)
 
-    def publish(result: Result) -> None:
-        result.publish(options.json, options.report)
+    if not (options.save_tally is options.add_to is options.models_from is None):
+        from slatecast.workflows.tallies.daily_job import evaluate_and_save
 
-    if options.save_tally is options.add_to is options.models_from is None:
-        inputs = open_inputs(options)
-        check_outputs(outputs, files_read(inputs))
-        evaluation = Evaluation.planned(inputs, options)
-        publish(result := evaluation.conclude(evaluation.tally().tally))
-        return result
-
-    from slatecast.workflows.tallies.keeping import Keeper
-
-    keeper = Keeper(options)
-    inputs = keeper.prepare(open_inputs(options))
+        return evaluate_and_save(options)
+    inputs = open_inputs(options)
     check_outputs(outputs, files_read(inputs))
-    return keeper.evaluate(Evaluation.planned(inputs, options), publish)
+    evaluation = Evaluation.planned(inputs, options)
+    result = evaluation.conclude(evaluation.tally().tally)
+    result.publish(options.json, options.report)
+    return result
 
 
 def _from_obp(options: EvaluateOptions) -> EvaluateOptions:

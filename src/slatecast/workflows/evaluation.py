@@ -10,17 +10,18 @@ from slatecast.data.fields import Field
 from slatecast.data.inputs import Inputs
 from slatecast.data.log import Log
 from slatecast.data.names import DEFAULTS
+from slatecast.data.roles import Roles
 from slatecast.errors import InputError
 from slatecast.estimators.plan import Plan
 from slatecast.inference.guardrails import Guardrail, resolve_guardrails
 from slatecast.inference.tally import Tally
+from slatecast.models.learner import KeptModel
 from slatecast.options import EvaluateOptions, several
 from slatecast.policies.baselines import resolve_baselines
 from slatecast.policies.resolve import resolve_logger, resolve_policies
 from slatecast.workflows.concluding import Read, conclude
 from slatecast.workflows.fingerprint import Fingerprint
-from slatecast.workflows.fitted import Fitted
-from slatecast.workflows.fitting import fit, profile_of
+from slatecast.workflows.fitting import fit
 from slatecast.workflows.loggers import is_estimated, meaning_in
 from slatecast.workflows.opening import check_whole
 from slatecast.workflows.result import Result
@@ -86,48 +87,45 @@ class Evaluation:
         }
         return cls(plan, estimated, options, rules, recorded)
 
-    def tally(self, earlier: Fitted | None = None, fingerprint: bool = False) -> Tallied:
-        """Read the log: to fit the models, unless there are `earlier` ones, and to add it up."""
-        plan, weight = self.plan, self.plan.inputs.weight
+    def tally(self, kept: dict[str, KeptModel] | None = None) -> Tallied:
+        """Read the log, to fit the models and to add it up. A tally to be saved gives `kept`."""
+        plan, weight, fingerprint = self.plan, self.plan.inputs.weight, kept is not None
 
         def job(batch: Batch) -> Tallied:
             tally = tally_thinned(plan, batch, weight) if weight else Tally.of(plan, batch)
             return Tallied(tally, Fingerprint.of(batch) if fingerprint else None)
 
         with closing(plan.inputs.open(self.options.progress)) as log:
-            tallied = engines.run(log, job, "Evaluating", self._fit(log, earlier))
+            tallied = engines.run(log, job, "Evaluating", self._fit(log, kept))
         plan.check(tallied.tally.profile)
         check_whole(self.options, plan.inputs, tallied.tally.profile)
         return tallied
 
-    def _fit(self, log: Log, earlier: Fitted | None) -> int | None:
+    def _fit(self, log: Log, kept: dict[str, KeptModel] | None) -> int | None:
         """Returns the most rows that the models want in a batch."""
         plan, learners = self.plan, [*filter(None, [self.estimated]), *self.plan.learners]
         if not learners:
             return None
-        if earlier:
-            profile = profile_of(log, plan.check)
-            fitted = {learner: earlier.tallying(learner, profile) for learner in learners}
-        else:
-            fitted = fit(log, learners, self.options.seed, plan.check)
+        fitted = fit(log, learners, self.options.seed, plan.check, kept)
         plan.fitted |= {learner: fitted[learner] for learner in plan.learners}
         return min(learner.batch_rows(model) for learner, model in fitted.items())
 
     def conclude(self, tally: Tally) -> Result:
         reads, seed = [Read.of(self.plan.inputs)], self.options.seed
         logger = self.estimated.fitted if self.estimated else None
-        return conclude(self.plan, tally, reads, self.recorded, seed, self.guardrails, logger)
+        quality = logger.quality if logger else None
+        return conclude(self.plan, tally, reads, self.recorded, seed, self.guardrails, quality)
 
 
-def holds_ids(inputs: Inputs, field: Field) -> bool:
-    """Whether it reads the ids of users or requests."""
-    roles = inputs.roles.user, inputs.roles.request
-    ids = {name for role in roles if role for name in role.columns}
-    return not {*ids, *DEFAULTS["user"], *DEFAULTS["request"]}.isdisjoint(field.columns)
+def id_columns(roles: Roles) -> set[str]:
+    """Those that hold the ids of users or requests."""
+    named = (name for role in (roles.user, roles.request) if role for name in role.columns)
+    return {*named, *DEFAULTS["user"], *DEFAULTS["request"]}
 
 
 def _segments(inputs: Inputs, column: str) -> Field:
-    if holds_ids(inputs, found := inputs.group(column, "--by")):
+    found = inputs.group(column, "--by")
+    if not id_columns(inputs.roles).isdisjoint(found.columns):
         raise InputError(
             f"--by {column!r} holds the ids of users or requests, and a result never does.\n"
             "Choose a column with a few values, such as a country or a device."

@@ -1,22 +1,32 @@
-"""Telling whether two logs hold the same requests, without keeping any of them."""
+"""Telling whether two logs share requests, without keeping any of them.
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+The same request has the same key and the same values. Either alone proves nothing: ids may restart
+each day, and rows may be alike by chance. So logs overlap if a material share of their keys is in
+both, and the values under those keys agree far more than chance would have it.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from slatecast.arrays import Keys
+from slatecast.arrays import Floats, Keys
 from slatecast.data.batch import ROW_KEY, Batch
 from slatecast.data.columns.table import ORIGIN
 from slatecast.data.keys import GOLDEN, mix, stable_hash
 
 _SAMPLED = 512
-#: One log is in another if this share of its sample is, and that is at least so many.
-_MOSTLY, _FEWEST = 0.9, 16
-#: Logs are compared only where one has any of the other's first few hashes.
-_HEADS = 4
+#: The low bits of an entry in the sample: a hash of the values, and whether there was a reward.
+_VALUES = np.uint64(2**20 - 1)
+#: Less of the smaller log than this is let pass, as of events that were sent twice at midnight.
+_MATERIAL = 0.02
+#: The share of the same requests whose values agree. The rest may have gained late rewards.
+_AGREEING = 0.9
+#: Different logs reach this log likelihood ratio with a chance below e⁻¹⁸, by Markov's inequality.
+_DECISIVE = 18
+#: Where only rewarded requests are known, so many must be in both.
+_FEWEST = 16
 
 
 @dataclass(frozen=True)
@@ -25,65 +35,119 @@ class Fingerprint:
 
     #: The sum of a hash of each request's id and values, modulo 2⁶⁴.
     digest: int
-    #: The lowest hashes of the requests that earned a reward, in order. Where ids restart each
-    #: day, those that earned none are too often alike by chance.
-    sample: Keys
-    #: Whether ids are the log's own. Keys made from content recur in every large log.
+    #: Whether the log has ids of its own. If not, a request's key is its values but the rewards.
     has_ids: bool
+    #: The lowest hashes of the requests that earned a reward, and how many did.
+    rewarded: Keys
+    rewards: int = 0
+    #: The lowest hashes of the keys, with `_VALUES` below them, and the number of requests.
+    sample: Keys = field(default_factory=lambda: np.zeros(0, np.uint64))
+    requests: int = 0
 
     @classmethod
     def of(cls, batch: Batch) -> "Fingerprint":
-        request, content = batch.roles.request, _content(batch)
-        digest = int(mix(content + _ids(batch)).sum())
-        hashes = mix(content + batch.keys)[batch.reward(batch.roles.metrics[0]) != 0]
-        has_ids = bool(request and not (batch.table.lists_spread and request.text == "request"))
-        return cls(digest, np.sort(hashes)[:_SAMPLED].copy(), has_ids)
+        roles, request = batch.roles, batch.roles.request
+        keys = {ORIGIN, ROW_KEY, *(role.key for role in (request, roles.query) if role)}
+        values, ids = _hashed(batch, keys), _ids(batch)
+        numbered = request and request.text == "request" and batch.table.lists_spread
+        has_ids = bool(ids.all() and not numbered)
+        named = ids if has_ids else _hashed(batch, keys | {m.field.key for m in roles.metrics})
+        earned = batch.reward(roles.metrics[0]) != 0
+        sample = mix(named) & ~_VALUES | values << np.uint64(1) & _VALUES | earned
+        return cls(
+            int(mix(values + ids).sum()),
+            has_ids,
+            _lowest(mix(values + batch.keys)[earned]),
+            int(earned.sum()),
+            _lowest(sample),
+            batch.size,
+        )
 
     def __add__(self, other: "Fingerprint") -> "Fingerprint":
-        sample = np.sort(np.append(self.sample, other.sample))[:_SAMPLED]
-        digest = (self.digest + other.digest) % 2**64
-        return Fingerprint(digest, sample, self.has_ids and other.has_ids)
+        return Fingerprint(
+            (self.digest + other.digest) % 2**64,
+            self.has_ids and other.has_ids,
+            _lowest(np.append(self.rewarded, other.rewarded)),
+            self.rewards + other.rewards,
+            _lowest(np.append(self.sample, other.sample)),
+            self.requests + other.requests,
+        )
 
-    def meets(self, other: "Fingerprint") -> bool:
-        """Whether both have a request with the same key and the same values."""
-        return bool(np.isin(self.sample, other.sample).any())
+    @cached_property
+    def hashes(self) -> Keys:
+        """Logs that have none of these in common do not overlap."""
+        return np.concatenate([np.array([self.digest], np.uint64), self.rewarded, self.sample])
 
-    def is_within(self, other: "Fingerprint") -> bool:
-        is_cut = len(other.sample) == _SAMPLED
-        compared = self.sample[self.sample <= other.sample[-1]] if is_cut else self.sample
-        found = int(np.isin(compared, other.sample).sum())
-        return self.has_ids and other.has_ids and found >= max(_MOSTLY * len(compared), _FEWEST)
+    def overlap(self, other: "Fingerprint") -> float:
+        """The share of the smaller log that is in the other, or 0 if none is shown to be."""
+        if self.digest == other.digest:
+            return 1.0
+        ours, theirs = _comparable(self.rewarded, other.rewarded)
+        found, compared = len(np.intersect1d(ours, theirs)), min(len(ours), len(theirs))
+        if self.requests and other.requests:
+            return self._overlap_of_samples(other, found, compared)
+        # A log that was tallied in format 1 has no sample.
+        sample = np.append(self.sample, other.sample) & _VALUES
+        earned = _frequencies(sample)[sample % 2 == 1]
+        least = (1 + earned.mean()) / 2 if len(earned) else _AGREEING
+        is_shown = self.has_ids and other.has_ids and found >= max(least * compared, _FEWEST)
+        return found / compared if is_shown else 0.0
+
+    def _overlap_of_samples(self, other: "Fingerprint", found: int, compared: int) -> float:
+        """`found` of `compared` rewarded requests are in both."""
+        ours, theirs = _comparable(self.sample, other.sample)
+        keys = ours & ~_VALUES, theirs & ~_VALUES
+        _, left, right = np.intersect1d(*keys, return_indices=True)
+        share = len(left) / max(min(len(ours), len(theirs)), 1)
+        # Keys that recur within a log recur between logs too, and about as often.
+        repeats = sum(len(each) - len(np.unique(each)) for each in keys)
+        if share < _MATERIAL or len(left) < 10 * repeats:
+            return 0.0
+        agree, earned = ours[left] == theirs[right], (ours[left] | theirs[right]) % 2 == 1
+        # Requests that earned nothing may be alike each day, so the rewarded must agree as well.
+        expected = share * compared
+        if agree.mean() < _AGREEING or 2 * agree[earned].sum() < earned.sum():
+            return 0.0
+        if 4 * (found + 1) < expected:
+            return 0.0
+        by_values = _evidence(agree, _frequencies(np.append(ours, theirs) & _VALUES)[left])
+        rate = max((each.rewards + 1) / (each.requests + 1) for each in (self, other))
+        by_rewards = _evidence(np.arange(max(found, round(expected))) < found, rate)
+        return share if max(by_values, by_rewards) > _DECISIVE else 0.0
 
 
-def overlaps(prints: Sequence[Fingerprint], owners: Sequence[int]) -> Iterator[tuple[int, int]]:
-    """Pairs with different owners, of which the first is the second or lies within it."""
-    seen: dict[int, int] = {}
-    heads: dict[int, list[int]] = defaultdict(list)
-    for place, each in enumerate(prints):
-        if (first := seen.setdefault(each.digest, place)) != place:
-            yield place, first
-        for head in each.sample[:_HEADS].tolist():
-            heads[head].append(place)
-    for outer, each in enumerate(prints):
-        shared = heads.keys() & each.sample.tolist()
-        for inner in sorted({place for head in shared for place in heads[head]}):
-            if owners[inner] != owners[outer] and prints[inner].is_within(each):
-                yield inner, outer
+def _evidence(agree: np.ndarray, chances: Floats | float) -> float:
+    """For the same requests, against different ones that agree with these chances."""
+    return float(np.log(_AGREEING * agree / chances + 1 - _AGREEING).sum())
+
+
+def _frequencies(values: Keys) -> Floats:
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray(counts[which] / max(len(values), 1))
+
+
+def _lowest(hashes: Keys) -> Keys:
+    return np.sort(hashes)[:_SAMPLED].copy()
+
+
+def _comparable(ours: Keys, theirs: Keys) -> tuple[Keys, Keys]:
+    """Two samples, as far as both are complete."""
+    end = min(each[-1] if len(each) == _SAMPLED else ~np.uint64(0) for each in (ours, theirs))
+    return ours[ours <= end], theirs[theirs <= end]
 
 
 @np.errstate(over="ignore", under="ignore")
-def _content(batch: Batch) -> Keys:
-    """Of each request's values. Numbers count at single precision, which any format keeps."""
-    roles, cells = batch.roles, np.zeros(batch.index.shape, np.uint64, order="F")
-    keys = {ORIGIN, ROW_KEY, roles.request and roles.request.key}
-    for name in sorted(name for name in batch.rows.columns if name not in keys):
+def _hashed(batch: Batch, skipped: set[str]) -> Keys:
+    """Each request's values. Numbers count at single precision, which any format keeps."""
+    item, cells = batch.roles.item, np.zeros(batch.index.shape, np.uint64, order="F")
+    for name in sorted(set(batch.rows.columns) - skipped):
         column = batch.rows.get_column(name)
         cells *= GOLDEN
         if column.dtype.is_float():
             singles = batch.arranged(column.to_numpy()).astype(np.float32) + np.float32(0)
             cells += np.where(np.isnan(singles), np.uint32(1), singles.view(np.uint32))
-        elif roles.item and name == roles.item.key:
-            cells += stable_hash(batch.cells(roles.item)).reshape(cells.shape)
+        elif item and name == item.key:
+            cells += stable_hash(batch.cells(item)).reshape(cells.shape)
         else:  # a user, a group or context, which is the same on all of a request's rows
             cells += stable_hash(column.gather(batch.index[:, 0]))[:, None]
     return np.asarray(mix(cells).sum(axis=1))

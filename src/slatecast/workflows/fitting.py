@@ -11,7 +11,7 @@ from slatecast import engines
 from slatecast.data.batch import Batch
 from slatecast.data.log import Log
 from slatecast.data.profile import Profile
-from slatecast.models.learner import Learner, Sample
+from slatecast.models.learner import KeptModel, Learner, Sample
 
 _SAMPLING = 0x5A3D  # keeps the choice of requests apart from other uses of the seed
 
@@ -30,18 +30,30 @@ class _Frames:
 
 
 def fit(
-    log: Log, learners: Sequence[Learner[Any]], seed: int, check: Callable[[Profile], object]
+    log: Log,
+    learners: Sequence[Learner[Any]],
+    seed: int,
+    check: Callable[[Profile], object],
+    kept: dict[str, KeptModel] | None = None,
 ) -> dict[Learner[Any], Any]:
-    """Fit them all from one pass. `check` raises if a batch, or the whole log, is of no use."""
-    every = [*dict.fromkeys(each for last in learners for each in (*last.rests_on, last))]
-    drawn, fitted = _draw(log, every, seed, check), dict[Learner[Any], Any]()
-    for learner, frames in zip(every, drawn.frames, strict=True):
+    """Fit them all from one pass. `check` raises if a batch, or the whole log, is of no use.
+
+    `kept` has a tally's models. Those that can be read are reused, and new fits are added to it.
+    """
+    earlier = {
+        each: (each.form.read(old.model), old.profile)
+        for each in learners
+        if kept and (old := kept.get(str(each))) and each.form and each.form.reads(old.model)
+    }
+    wanted = (each for last in learners if last not in earlier for each in (*last.rests_on, last))
+    new = [each for each in dict.fromkeys(wanted) if each not in earlier]
+    drawn = _draw(log, new, seed, check)
+    fitted = {each: each.reused(*old, drawn.profile) for each, old in earlier.items()}
+    for learner, frames in zip(new, drawn.frames, strict=True):
         fitted[learner] = learner.fit(Sample(frames, drawn.profile, seed, log.progress, fitted))
+        if kept is not None and learner.form:
+            kept[str(learner)] = KeptModel(learner.form.store(fitted[learner]), drawn.profile)
     return {learner: fitted[learner] for learner in learners}
-
-
-def profile_of(log: Log, check: Callable[[Profile], object]) -> Profile:
-    return _draw(log, [], 0, check).profile
 
 
 def _draw(

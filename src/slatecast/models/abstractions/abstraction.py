@@ -51,6 +51,14 @@ class Abstraction:
 
 
 @dataclass(frozen=True)
+class Ready:
+    abstraction: Abstraction
+    seed: int
+    #: The mean length of the log's slates.
+    length: float
+
+
+@dataclass(frozen=True)
 class Weights:
     """A policy on one batch."""
 

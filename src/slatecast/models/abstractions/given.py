@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Floats
+from slatecast.codec import Form
 from slatecast.data.batch import Batch
 from slatecast.models.abstractions import pool
 from slatecast.models.abstractions.parts import Function, Parts
@@ -40,6 +41,10 @@ class Given(Learner[Listing]):
     def __str__(self) -> str:
         return f"classes by {self.by}, {self.draws} draws"
 
+    @property
+    def form(self) -> Form[Listing]:
+        return Form("lips listing", 1, Listing)
+
     def extract(self, batch: Batch) -> pl.DataFrame:
         owners = np.repeat(np.arange(batch.size), batch.length)
         return self.features.frame(batch).with_columns(name=self.by.names(batch).gather(owners))
@@ -62,7 +67,7 @@ class Given(Learner[Listing]):
         logs = _exact(self.by, batch, policy) if isinstance(self.by, Parts) else None
         return np.full(batch.size, np.nan) if logs is None else logs
 
-    def sampled(
+    def sampled_weights(
         self, batch: Batch, logger: Distribution, policy: Distribution, seed: int
     ) -> Floats:
         """The weight of each logged slate's class, from a pool of slates."""

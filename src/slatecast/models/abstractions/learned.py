@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from slatecast.codec import Form
 from slatecast.data.batch import Batch
 from slatecast.data.profile import Profile
 from slatecast.data.roles import Level, Metric
@@ -22,7 +23,7 @@ from slatecast.models.folds import user_folds
 from slatecast.models.learner import Learner, Sample
 
 if TYPE_CHECKING:
-    from slatecast.models.abstractions.abstraction import Abstraction
+    from slatecast.models.abstractions.abstraction import Abstraction, Ready
 
 FEWEST_REQUESTS, MOST_REQUESTS = 20, 32_768
 #: The most numbers, over all sampled slates' inputs and classes, to hold at a time.
@@ -30,15 +31,7 @@ _NUMBERS = 20_000_000
 
 
 @dataclass(frozen=True)
-class Ready:
-    abstraction: "Abstraction"
-    seed: int
-    #: The mean length of the log's slates.
-    length: float
-
-
-@dataclass(frozen=True)
-class Learned(Learner[Ready]):
+class Learned(Learner["Ready"]):
     features: Features = field(repr=False)
     metrics: tuple[Metric, ...] = field(repr=False)
     betas: tuple[float, ...]
@@ -58,6 +51,12 @@ class Learned(Learner[Ready]):
         source = "loaded" if self.load else f"{self.schedule} at {self.betas}"
         return f"abstraction {source}, {self.draws} draws, file {self.typed!r}"
 
+    @property
+    def form(self) -> Form["Ready"]:
+        from slatecast.models.abstractions.abstraction import Ready
+
+        return Form("lips ready", 1, Ready)
+
     def extract(self, batch: Batch) -> pl.DataFrame:
         columns = {}
         for metric in self.metrics:
@@ -66,14 +65,16 @@ class Learned(Learner[Ready]):
                 columns[f"item {reward_column(metric)}"] = row_rewards(batch, metric)
         return self.features.frame(batch).with_columns(pl.DataFrame(columns))
 
-    def fit(self, sample: Sample) -> Ready:
+    def fit(self, sample: Sample) -> "Ready":
+        from slatecast.models.abstractions.abstraction import Ready
+
         abstraction = self.loaded or self._train(sample)
         return Ready(abstraction, sample.seed, sample.profile.items / sample.profile.requests)
 
-    def reused(self, fitted: Ready, first: Profile, now: Profile) -> Ready:
+    def reused(self, fitted: "Ready", first: Profile, now: Profile) -> "Ready":
         return replace(fitted, length=now.items / now.requests)
 
-    def batch_rows(self, fitted: Ready) -> int:
+    def batch_rows(self, fitted: "Ready") -> int:
         from slatecast.models.abstractions.networks import CLASSES
 
         width = len(fitted.abstraction.layout.groups) + CLASSES * len(self.betas)

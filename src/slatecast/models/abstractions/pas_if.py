@@ -7,21 +7,25 @@ is the logistic function of a·log w + b(x): b holds E_μ[ρ] at 0.2, and a is f
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from slatecast.arrays import Floats, Ints
+from slatecast.codec import Form
 from slatecast.data.batch import Batch
 from slatecast.data.roles import Metric
 from slatecast.models.abstractions import pool
-from slatecast.models.abstractions.learned import Learned, Ready, reward_column
+from slatecast.models.abstractions.learned import Learned, reward_column
 from slatecast.models.features import CLUSTER, first_requests, first_rows, training_frame
 from slatecast.models.folds import user_folds
 from slatecast.models.learner import Learner, Sample
 from slatecast.policies.distribution import Distribution
 from slatecast.policies.policy import Policy
+
+if TYPE_CHECKING:
+    from slatecast.models.abstractions.abstraction import Ready
 
 TARGET_SHARE = 0.2
 _SLOPES = 2.0 ** np.linspace(-2, 1, 7)
@@ -73,6 +77,10 @@ class Selection(Learner[int]):
     metric: Metric
     rows = 0
 
+    @property
+    def form(self) -> Form[int]:
+        return Form("choice", 1, int)
+
     def __str__(self) -> str:
         learned, policy = self.imitation.alternatives.of, self.imitation.policy
         return f"beta of {learned} for {policy.spec} and {self.metric.name}"
@@ -115,7 +123,7 @@ def split_errors(weights: Floats, rewards: Floats, rho: Floats, seed: int) -> Fl
     return np.asarray(((estimates - truth[:, None]) ** 2).sum(axis=0))
 
 
-def choose(ready: Ready, frame: pl.DataFrame, rho: Floats, of: Learned, metric: Metric) -> int:
+def choose(ready: "Ready", frame: pl.DataFrame, rho: Floats, of: Learned, metric: Metric) -> int:
     """The index of the best β."""
     from slatecast.models.abstractions.abstraction import FOLDS
     from slatecast.models.abstractions.layout import cells

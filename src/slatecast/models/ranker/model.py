@@ -1,8 +1,9 @@
 """A trained scoring policy, and its file: arrays and a JSON description."""
 
+import operator
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +11,17 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from slatecast.archive import Archive
 from slatecast.arrays import Floats, Ints, Keys
 from slatecast.data.keys import stable_hash
 from slatecast.data.names import fold
 from slatecast.data.parsing import parse_ids, parse_labels, parse_numbers
 from slatecast.errors import InputError
-from slatecast.models.archive import Archive, require
-from slatecast.models.encoding import Vocabulary
 from slatecast.models.features import SLOT
 from slatecast.models.folds import FOLDS
-from slatecast.models.ranker.basis import PLACED, Basis, Side
+from slatecast.models.ranker.basis import PLACED, Basis
 
 FILE = "model.npz"
-_ARCHIVE = Archive("a model", "Train it again with `slatecast learn`.", format=1)
-_ARRAYS = "coefficients", "requests", "folds"
 _CHUNK_CELLS = 2_000_000
 
 
@@ -84,30 +82,12 @@ class Model:
         return scores
 
     def save(self, path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> None:
-        arrays = {name: getattr(self, name) for name in _ARRAYS}
-        _ARCHIVE.save(path, {"names": self.names, "basis": asdict(self.basis)}, arrays, inputs)
+        ARCHIVE.save(self, path, inputs)
 
-    @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Model":
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> "Model":
         """From the folder that `learn` wrote, or from its model.npz."""
-        return _ARCHIVE.load(Path(path, FILE) if Path(path).is_dir() else path, cls._from)
-
-    @classmethod
-    def _from(cls, described: Any, arrays: Mapping[str, Any]) -> "Model":
-        w, requests, folds = (arrays[name] for name in _ARRAYS)
-        item, context = (
-            Side(Vocabulary(**side["vocabulary"]), side["lines"], side["pairs"])
-            for side in map(described["basis"].get, ("item", "context"))
-        )
-        basis = Basis(item, context, described["basis"]["centre"])
-        model = cls(basis, described["names"], w, requests, folds)
-        require(
-            w.shape == (FOLDS, len(item.groups), len(basis.centre)) == (FOLDS, *basis.shape)
-            and np.isfinite(w).all()
-            and 0 < len(requests) == len(folds)
-            and {"request", *model.columns} <= set(model.names)
-        )
-        return model
+        return ARCHIVE.load(Path(path, FILE) if Path(path).is_dir() else path)
 
     def _read(self, given: dict[str, pl.Series], column: str, numeric: bool) -> pl.Series:
         name = self.names[column]
@@ -128,3 +108,17 @@ class Model:
 
     def __repr__(self) -> str:
         return f"Model({', '.join(self.names[column] for column in self.columns)})"
+
+
+def _is_whole(model: Model) -> bool:
+    basis, w = model.basis, model.coefficients
+    return bool(
+        w.shape == (FOLDS, len(basis.item.groups), len(basis.centre)) == (FOLDS, *basis.shape)
+        and np.isfinite(w).all()
+        and 0 < len(model.requests) == len(model.folds)
+        and {"request", *model.columns} <= set(model.names)
+    )
+
+
+#: Format 1 had the same fields, with each array as a member of its name.
+ARCHIVE = Archive("model", Model, "Train it again with `slatecast learn`.", operator.or_, _is_whole)

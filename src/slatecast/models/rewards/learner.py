@@ -1,10 +1,11 @@
 """Reward models before they are fitted, by what users give as `model=` or `predictions=`."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from slatecast.codec import Form, Stored, convert
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field, Kind
 from slatecast.data.inputs import Inputs
@@ -47,6 +48,12 @@ class _SlateLearner(Learner[Fitted]):
     metric: Metric
     rows: int
 
+    @property
+    def form(self) -> Form[Fitted]:
+        from slatecast.models.rewards.model import SlateModel
+
+        return Form("reward model", 1, SlateModel | None)
+
     def extract(self, batch: Batch) -> pl.DataFrame:
         rewards = pl.Series(REWARD, row_rewards(batch, self.metric))
         return self.features.frame(batch).with_columns(rewards, *self.features.bests(batch))
@@ -84,6 +91,9 @@ class RegressionLearner(_SlateLearner["SlateModel | None"]):
         self, fitted: "SlateModel | None", first: Profile, now: Profile
     ) -> "SlateModel | None":
         return fitted and fitted.for_log(now, _LIKELY_LOGS * max(first.requests, now.requests))
+
+    def remnant(self, stored: Stored) -> Any:
+        return stored.data and convert(stored.data, ModelSummary)
 
     def concluding(
         self, fitted: ModelSummary | None, first: Profile, total: Profile

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from scipy import sparse
 
 from slatecast.arrays import Floats, Ints, Mask
@@ -74,16 +75,14 @@ class PlainColumns:
         return sparse.csr_matrix((x.data, *sparse.safely_cast_index_arrays(x)), x.shape)
 
 
-@dataclass(frozen=True)
-class Constant:
+class Constant(Struct, frozen=True, tag="constant"):
     value: float
 
     def __call__(self, slates: EncodedSlates) -> Floats:
         return np.full(len(slates.owners), self.value)
 
 
-@dataclass(frozen=True)
-class Trees:
+class Trees(Struct, frozen=True, tag="trees", dict=True):
     """What they add to the regression's index."""
 
     columns: PlainColumns
@@ -125,8 +124,7 @@ def fit_trees(
     return trees if gains.mean() > gains.std() / np.sqrt(len(gains)) else Constant(0.0)
 
 
-@dataclass(frozen=True)
-class Perceptron:
+class Perceptron(Struct, frozen=True, tag="perceptron"):
     columns: PlainColumns
     #: Both for the hidden layer, and then for the output.
     weights: list[Floats]
@@ -174,8 +172,7 @@ class PerceptronFitter:
         return Perceptron(self._columns, weights, biases, np.array(bounds))
 
 
-@dataclass(frozen=True)
-class UserFit:
+class UserFit(Struct, frozen=True, tag="user"):
     """A clone of the user's object, fitted to rewards in their own unit. It cannot be saved."""
 
     columns: PlainColumns
