@@ -120,6 +120,16 @@ def test_a_tally_keeps_its_baseline(log, tmp_path, baseline):
         assert result.decision.summary == whole.decision.summary
 
 
+def test_a_tally_begun_without_the_baseline_adds_up_and_says_so(log, tmp_path, monkeypatch):
+    tally = tmp_path / "tally.npz"
+    with monkeypatch.context() as patch:  # as release 0.2.0 saved it
+        patch.setattr("slatecast.workflows.evaluation.resolve_baselines", lambda *_: {})
+        evaluate(log.head(15_000), "new=top(best)", save_tally=tally)
+    added = evaluate(log.tail(15_000), "new=top(best)", add_to=tally)
+    assert added.estimates[0].value == pytest.approx(evaluate(log, "top(best)").estimates[0].value)
+    assert (added.baseline, [each.code for each in added.warnings]) == ([], ["no-baseline"])
+
+
 def test_the_terminal_and_the_page_show_the_baseline(log, cli, tmp_path):
     log.write_parquet(tmp_path / "log.parquet")
     CANDIDATES.write_parquet(tmp_path / "items.parquet")

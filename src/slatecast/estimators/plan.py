@@ -15,7 +15,7 @@ from slatecast.estimators.ips import for_one_slot
 from slatecast.estimators.needs import Need, Setting
 from slatecast.estimators.registry import build
 from slatecast.estimators.rewards import logged
-from slatecast.estimators.terms import ITEMS, ONE, SHOWN, TALLIED, Term, View, by_slot
+from slatecast.estimators.terms import ITEMS, ONE, SHOWN, Term, View, by_slot
 from slatecast.estimators.weights import BEYOND
 from slatecast.models.learner import Learner
 from slatecast.policies.baselines import Baseline
@@ -171,8 +171,6 @@ class Plan:
             name: common + [BEYOND] * (Gives.FULL in self.logger.gives & policy.gives)
             for name, policy in self.evaluated.items()
         }
-        for question in self.baseline_questions:
-            terms[question.policy].append(TALLIED)
         for question in (*self.questions, *self.baseline_questions):
             for option in question.allowed(profile):
                 terms[question.policy] += option.all_terms

@@ -106,8 +106,6 @@ def moments(outcome: Term, controls: Term) -> Term:
 
 
 ONE = Term("1", lambda view: np.ones(view.batch.size), personal=False)
-#: As `ONE`, in a policy's own sums. It shows whether all of a tally's logs had that policy.
-TALLIED = replace(ONE, name="tallied", personal=True)
 ITEMS = Term(
     "items", lambda view: np.full(view.batch.size, 1.0 * view.batch.length), personal=False
 )

@@ -19,13 +19,14 @@ from slatecast.models.learner import KeptModel
 from slatecast.options import EvaluateOptions, several
 from slatecast.policies.baselines import resolve_baselines
 from slatecast.policies.resolve import resolve_logger, resolve_policies
-from slatecast.workflows.concluding import Read, conclude
 from slatecast.workflows.fingerprint import Fingerprint
 from slatecast.workflows.fitting import fit
 from slatecast.workflows.loggers import is_estimated, meaning_in
 from slatecast.workflows.opening import check_whole
 from slatecast.workflows.result import Result
-from slatecast.workflows.thinning import tally_thinned
+from slatecast.workflows.summary.caveats import Read
+from slatecast.workflows.summary.conclusion import conclude
+from slatecast.workflows.thinned_tally import tally_thinned
 
 if TYPE_CHECKING:
     from slatecast.models.estimated_logger import EstimatedLogger

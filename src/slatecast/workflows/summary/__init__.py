@@ -1,1 +1,1 @@
-"""From a tally to a result."""
+"""The parts of a result, worked out from a tally. `conclusion` puts them together."""

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from slatecast.estimators.plan import Plan
-from slatecast.estimators.terms import TALLIED
 from slatecast.inference.decision import verdict_quantile
 from slatecast.inference.diagnostics import obstacle
 from slatecast.inference.estimates import Answer, answer
@@ -29,7 +28,6 @@ def evidence(
     baselines = [
         answer(question, select(plan, question, jackknife), jackknife, leading[0].scale)
         for question in plan.baseline_questions
-        if _is_tallied(question.policy, jackknife)
     ]
     known = {
         each.policy: CandidateEvidence(each, obstacle(each, jackknife.requests))
@@ -59,8 +57,3 @@ def untallied_baselines(plan: Plan, candidates: Sequence[CandidateEvidence]) -> 
                 "takes no part, and the lift may come only from exploring less. Start a new tally."
             )
             yield Caveat("no-baseline", each.policy, each.answer.question.spec, message)
-
-
-def _is_tallied(baseline: str, jackknife: Jackknife) -> bool:
-    """Whether its sums cover every request."""
-    return jackknife.has(TALLIED, baseline) and bool(jackknife.whole(TALLIED, baseline) > 1 - 1e-9)

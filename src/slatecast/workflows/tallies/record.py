@@ -14,9 +14,10 @@ from slatecast.estimators.forms import Estimator
 from slatecast.estimators.plan import Plan, Question
 from slatecast.inference.tally import Tally
 from slatecast.models.learner import KeptModel
-from slatecast.workflows.concluding import Read, conclude
 from slatecast.workflows.fingerprint import Fingerprint
 from slatecast.workflows.result import Result
+from slatecast.workflows.summary.caveats import Read
+from slatecast.workflows.summary.conclusion import conclude
 from slatecast.workflows.tallies.settings import Settings
 
 MOST_LOGS = 10_000

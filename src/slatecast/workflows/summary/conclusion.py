@@ -1,58 +1,27 @@
 """From a tally to a result."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from slatecast import __version__
-from slatecast.data.inputs import Inputs
 from slatecast.estimators.plan import Plan
 from slatecast.inference.comparisons import pairs
 from slatecast.inference.decision import decide, ranked, verdict_quantile
-from slatecast.inference.diagnostics import diagnose, diagnose_log
-from slatecast.inference.estimates import Answer, answer, production
+from slatecast.inference.estimates import answer, production
 from slatecast.inference.guardrails import Guardrail
 from slatecast.inference.health import Sizes
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import scales_of
 from slatecast.inference.selection import select
 from slatecast.inference.tally import Tally
-from slatecast.urls import redacted
-from slatecast.workflows.files import candidate_files, files_of
-from slatecast.workflows.result import Caveat, Estimate, MetricSummary, Result
+from slatecast.workflows.result import MetricSummary, Result
 from slatecast.workflows.summary import rows
 from slatecast.workflows.summary.breakdown import breakdown
 from slatecast.workflows.summary.candidates import evidence, untallied_baselines
+from slatecast.workflows.summary.caveats import Read, of_answers, of_reading
 from slatecast.workflows.summary.knob_paths import knob_paths
-
-_ESTIMATED = (
-    "Every estimate rests on propensities that were fitted to the log. They are wrong if "
-    "the logger used anything beyond the context and features given, and the intervals do "
-    "not allow for that. Out of fold, the fit's log loss is {log_loss:.3f} (a uniform "
-    "guess: {uniform_log_loss:.3f}), and its calibration error {calibration_error:.1%}."
-)
-_REUSED = " One fit serves all these logs, so they are also wrong if the logger changed meanwhile."
-
-
-@dataclass(frozen=True)
-class Read:
-    """What a result says of the tables that one run read."""
-
-    log: list[str]
-    candidates: list[str]
-    left_out: int
-    #: Each is a code and a message.
-    notes: list[tuple[str, str]]
-
-    @classmethod
-    def of(cls, inputs: Inputs) -> "Read":
-        """Call this once they have been read."""
-        log = [*map(redacted, files_of(inputs.table))]
-        offered = [*map(redacted, candidate_files(inputs))]
-        notes = [(code, redacted(message)) for code, message in inputs.notes()]
-        return cls(log, offered, inputs.table.left_out, notes)
 
 
 @np.errstate(all="ignore")  # what cannot be computed becomes null, with a warning
@@ -101,8 +70,8 @@ def conclude(
             rows.difference(*pair, quantile) for pair in pairs([each.answer for each in ranking])
         ],
         warnings=[
-            *_notes(reads, estimated),
-            *_caveats(answers, estimates, jackknife),
+            *of_reading(reads, estimated),
+            *of_answers(answers, estimates, jackknife),
             *untallied_baselines(plan, candidates),
             *collapses,
         ],
@@ -127,27 +96,3 @@ def conclude(
         seed=seed,
         version=__version__,
     )
-
-
-def _notes(reads: Sequence[Read], estimated: dict[str, float] | None) -> Iterator[Caveat]:
-    """Where several logs have notes of one code, the last log's stand for all."""
-    if estimated:
-        message = _ESTIMATED.format(**estimated) + _REUSED * (len(reads) > 1)
-        yield Caveat("estimated-logger", None, None, message)
-    for code in dict.fromkeys(code for read in reads for code, _ in read.notes):
-        *others, last = (read for read in reads if code in dict(read.notes))
-        more = f" The same goes for {len(others):,} more of the tallied logs." * bool(others)
-        yield from (Caveat(code, None, None, said + more) for of, said in last.notes if of == code)
-
-
-def _caveats(
-    answers: Sequence[Answer], estimates: Sequence[Estimate], jackknife: Jackknife
-) -> list[Caveat]:
-    """Each finding once for a policy, however many estimators and metrics share it."""
-    caveats: dict[tuple[str, str], Caveat] = {}
-    for each, estimate in zip(answers, estimates, strict=True):
-        for finding in diagnose(each, estimate.tail_weight, jackknife.requests):
-            caveat = Caveat(finding.code, each.policy, each.question.spec, finding.message)
-            caveats.setdefault((each.policy, finding.message), caveat)
-    overall = [Caveat(f.code, None, None, f.message) for f in diagnose_log(jackknife)]
-    return [*overall, *caveats.values()]
