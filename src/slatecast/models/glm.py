@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
@@ -72,7 +73,7 @@ class Glm:
         residuals, curvature = self._expansion(posterior)
         return cross_step(posterior, curvature, self._sizes * residuals, folds, count)
 
-    @property
+    @cached_property
     def _sizes(self) -> Floats:
         return self.counts * (np.ones(len(self.y)) if self.weights is None else self.weights)
 

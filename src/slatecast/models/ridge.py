@@ -123,7 +123,8 @@ class Precision:
 
     def _roughly(self, values: Floats) -> Floats:
         solved = (values.T / (self.curvature.diagonal + self.penalties)).T
-        solved[self._core] = self.solve_core(values[self._core])
+        if len(self._core):
+            solved[self._core] = self.solve_core(values[self._core])
         return solved
 
     def _times(self, values: Floats) -> Floats:
@@ -202,7 +203,7 @@ def newton_step(
             squares, count = misfit[0] - step @ (gradient + penalties * reached), misfit[1]
             noise = max(float(squares / max(count - freedom.sum(), count / 10)), _LEAST_NOISE)
     assert step is not None
-    if damped:
-        step /= max(float(np.quantile(np.abs(design.forward(step)), 0.99)) / _STRIDE, 1.0)
+    if damped and (moves := np.abs(design.forward(step))).max() > _STRIDE:
+        step /= max(float(np.quantile(moves, 0.99)) / _STRIDE, 1.0)
     moved = replace(last, coefficients=last.coefficients + step, priors=priors, noise=noise)
     return replace(moved, variances=variances, freedom=freedom)

@@ -85,22 +85,24 @@ class Bilinear(Design):
         return np.asarray(self._cells @ by_item.ravel(), dtype=np.float64)
 
     def backward(self, values: Floats) -> Floats:
-        return self._sums(self._items, self._cells, values)
+        return self._sums(*self._transposed, values)
 
     def diagonal(self, weights: Floats) -> Floats:
-        return self._sums(*self._squares, weights)
+        return self._sums(*self._squared, weights)
 
     @cached_property
-    def _squares(self) -> tuple[Any, Any]:
-        items, cells = (
-            sparse.csr_array((m.data**2, m.indices, m.indptr), m.shape)
-            for m in (self._items, self._cells)
-        )
-        return items, cells
+    def _transposed(self) -> list[Any]:
+        return [self._items.T, self._cells.T]
+
+    @cached_property
+    def _squared(self) -> list[Any]:
+        return [
+            sparse.csc_array((m.data**2, m.indices, m.indptr), m.shape) for m in self._transposed
+        ]
 
     def _sums(self, items: Any, cells: Any, values: Floats) -> Floats:
-        by_item = (cells.T @ values.astype(np.float32)).reshape(-1, self._width)
-        return np.asarray(items.T @ by_item, dtype=np.float64).ravel()
+        by_item = (cells @ values.astype(np.float32)).reshape(-1, self._width)
+        return np.asarray(items @ by_item, dtype=np.float64).ravel()
 
 
 def regress(rows: Rows, cap: float | None) -> RankerFit:
