@@ -26,6 +26,8 @@ MOST_ITEMS = 250
 _LEVELS = 30
 #: The features' prior variance. They are few, and a logger may follow them closely.
 _FREELY = 100.0
+#: The other priors start small, as the evidence raises a variance sooner than it lowers one.
+_FAINTLY = 0.05
 #: The most steps, and the gain in log likelihood for each slot that is worth another.
 _STEPS, _GAIN = 20, 3e-4
 
@@ -98,8 +100,11 @@ class _Options:
 
     def held_out(self, coefficients: Floats) -> Floats:
         """`coefficients` are by [column, fold]."""
-        folds = self.folds[self.lists.owner]
-        return held_out(list(coefficients.T), folds, lambda own, rows: self.scores(own)[rows])
+        slopes, effects = np.split(coefficients, self.widths[:1])
+        tables = effects.T.reshape(coefficients.shape[1], -1, self.width)
+        by_item = held_out(list(tables), self.folds, lambda own, rows: self.context[rows] @ own)
+        own = np.take_along_axis(self.features @ slopes, self.folds[self.lists.owner, None], axis=1)
+        return np.asarray(own[:, 0] + by_item.ravel()[self.cells])
 
     def by_item(self, values: Floats) -> Floats:
         table = np.bincount(self.cells, values, len(self.context) * self.width)
@@ -152,7 +157,7 @@ def _cross_fit(options: _Options) -> Floats:
     design = _Centred(options, np.zeros(sum(options.widths)))
     start, loss = Posterior.before(design, design.chances), np.inf
     fixed = np.arange(len(start.priors)) == 0
-    posterior = replace(start, priors=np.where(fixed, _FREELY, start.priors), fixed=fixed)
+    posterior = replace(start, priors=np.where(fixed, _FREELY, _FAINTLY * start.priors), fixed=fixed)
     for _ in range(_STEPS):
         curvature = Curvature.of(design, design.chances)
         last, loss = loss, -np.log(design.chances[options.shown] + 1e-300).mean()
