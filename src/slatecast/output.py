@@ -104,10 +104,6 @@ def check_outputs(outputs: Sequence[Output], inputs: Iterable[str] = ()) -> None
             pass
 
 
-def check_writable(path: File, inputs: Iterable[str], kind: FileKind = UNNAMED) -> None:
-    check_outputs([(path, kind)], inputs)
-
-
 def pipe(text: str) -> None:
     """Write an output to standard output, which may fail as a file may."""
     with _blaming("-"):

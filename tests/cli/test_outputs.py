@@ -21,6 +21,7 @@ WRITERS = {
     "result": ([*EVALUATE, "--json"], "out.json"),
     "report": ([*EVALUATE, "--report"], "out.html"),
     "validation": (["validate", "values.csv", "--online", "values.csv", "--json"], "v.json"),
+    "tally": ([*EVALUATE, "--save-tally"], "days.npz"),
     "weights": (["weights", "log.parquet", *READ, "-o"], "weighted.csv"),
     "parquet weights": (["weights", "log.parquet", *READ, "-o"], "weighted.parquet"),
     "json weights": (["weights", "log.parquet", *READ, "-o"], "weighted.json"),
@@ -74,6 +75,14 @@ def test_an_output_replaces_its_own_kind_alone_and_keeps_its_permissions(cli):
     assert files() == before
 
 
+def test_a_merge_keeps_other_files(cli):
+    assert cli(*EVALUATE, "--save-tally", "days.npz").status == 0
+    before = files()
+    for flag in ("--json", "--report", "--save-tally"):
+        assert "exists and is not" in cli("merge", "days.npz", flag, "job.toml").err
+    assert files() == before
+
+
 def test_a_glob_after_a_flag_costs_no_log(cli):
     before = files()
     run = cli("evaluate", "--report", "later.parquet", *EVALUATE[1:])
@@ -96,13 +105,17 @@ def test_learn_and_score_keep_other_files(cli):
     Path("model/result.json").write_text("my notes")
     before = files()
     assert "exists and is not" in cli(*LEARN, "-o", "model").err
+    assert "not a saved tally" in cli(*EVALUATE, "--save-tally", "model/model.npz").err
+    with pytest.raises(sc.InputError, match="exists and is not"):
+        sc.Model.load("model").save("job.toml")
     assert files() == before
 
 
 def test_outputs_are_checked_before_the_log_is_read(cli):
     run = cli(*EVALUATE, "--reward", "no_such_column", "--report", "missing/out.html")
     assert "'missing/out.html' cannot be written" in run.err
-    assert "a file of its own" in cli(*EVALUATE, "--json", "out", "--report", "./out").err
+    for flag in ("--report", "--save-tally"):
+        assert "a file of its own" in cli(*EVALUATE, "--json", "out", flag, "./out").err
 
 
 def test_a_run_that_fails_on_its_report_adds_nothing(cli, monkeypatch):

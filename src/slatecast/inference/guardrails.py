@@ -9,9 +9,9 @@ from typing import Literal
 from slatecast.data.names import fold
 from slatecast.errors import InputError, listed
 from slatecast.inference.estimates import Answer
+from slatecast.options import Guardrails
 from slatecast.specs import number, parse
 
-Guardrails = str | Sequence[str] | Mapping[str, str]
 State = Literal["holds", "unclear", "broken"]
 
 # A metric may be an expression with its own equals signs, so the rule is found from the end.

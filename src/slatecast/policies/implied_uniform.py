@@ -111,13 +111,15 @@ def _counted(inputs: Inputs, ranked: bool) -> dict[int, Floats]:
             slots = runs.rows[slot.key].to_numpy().clip(max=_LAST_SLOT).astype(np.int64)
         cells = (inverse.view(np.int64) >> 52) - 1_023 + slots * _DOUBLINGS
         size = (slots.max() + 1) * _DOUBLINGS
-        powers = np.array([np.bincount(cells, each, size) for each in (None, inverse, inverse**2)])
+        powers = np.array(
+            [np.bincount(cells, each, size) for each in (None, inverse, inverse**2)], float
+        )
         by_slot = powers.reshape(3, -1, _DOUBLINGS).swapaxes(0, 1)
         found = {place: each for place, each in enumerate(by_slot) if each.any()}
         if item:
             hashes = runs.rows[item.key].cast(str).hash().to_numpy().view(np.int64)
             cells = (hashes if ranked else hashes + slots) & (_CELLS - 1)
-            found[_SHOWINGS] = np.bincount(cells, minlength=_CELLS)
+            found[_SHOWINGS] = np.bincount(cells, minlength=_CELLS).astype(float)
         return found
 
     fields = [propensity, *filter(None, [slot, item])]

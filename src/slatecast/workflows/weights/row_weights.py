@@ -100,7 +100,7 @@ def _read(
         _check(on, weight, profile := Profile.of(batch))
         with np.errstate(all="ignore"):
             view = view_of(batch)
-            tally = plan and Tally.of(plan, batch, view)
+            tally = Tally.of(plan, batch, view) if plan else None
             if filled:
                 filled.put_batch(batch, view[weight])
             return _Totals(profile, float(view[EXPLORED].sum()), tally)
