@@ -12,7 +12,7 @@ import slatecast as sc
 from slatecast.data.keys import stable_hash
 from slatecast.models.abstractions import training
 from slatecast.models.abstractions.abstraction import FOLDS
-from slatecast.models.abstractions.saved import ARCHIVE
+from slatecast.models.abstractions.abstraction_file import ARCHIVE
 from slatecast.models.folds import user_folds
 
 OLD, NEW = np.array([[0.6, 0.2, -0.2, -0.6], [-0.8, -0.3, 0.3, 0.8]])

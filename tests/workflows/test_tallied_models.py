@@ -10,7 +10,7 @@ from logs import figures
 from sklearn.linear_model import Ridge
 
 import slatecast as sc
-from slatecast.estimators.structured import Corrected
+from slatecast.estimators.corrected_model import Corrected
 from slatecast.models.estimated_logger import EstimatedLogger
 from slatecast.models.learner import Learner
 from slatecast.simulate import shop

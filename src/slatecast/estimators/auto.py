@@ -9,13 +9,13 @@ import numpy as np
 from slatecast.arrays import Floats
 from slatecast.data.roles import Level
 from slatecast.errors import InputError
+from slatecast.estimators.corrected_model import Corrected
 from slatecast.estimators.forms import Choice, Estimator, Reading, Rule, baselined, normalised
 from slatecast.estimators.ips import snips
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.registry import estimator
 from slatecast.estimators.rewards import logged
-from slatecast.estimators.shrinking import effective, mattering, toward
-from slatecast.estimators.structured import Corrected
+from slatecast.estimators.shrinkage import effective, mattering, toward
 from slatecast.estimators.terms import Term, by_slot, derive
 from slatecast.estimators.weights import (
     CONTROLS,

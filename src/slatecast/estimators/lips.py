@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from slatecast.estimators.assumptions import CLASSES
+from slatecast.estimators.dr import model_terms, steady_weight
 from slatecast.estimators.forms import (
     Choice,
     Estimator,
@@ -15,8 +16,7 @@ from slatecast.estimators.forms import (
     normalised,
     weighted,
 )
-from slatecast.estimators.latent import Latent, Weight, latent_weights
-from slatecast.estimators.modelled import model_terms, steady_weight
+from slatecast.estimators.latent_weights import Latent, Weight, latent_weights
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.registry import estimator
 from slatecast.estimators.rewards import logged

@@ -20,10 +20,10 @@ from slatecast.options import EvaluateOptions, several
 from slatecast.policies.baselines import resolve_baselines
 from slatecast.policies.resolve import resolve_logger, resolve_policies
 from slatecast.workflows.fingerprint import Fingerprint
-from slatecast.workflows.fitting import fit
 from slatecast.workflows.loggers import is_estimated, meaning_in
 from slatecast.workflows.opening import check_whole
 from slatecast.workflows.result import Result
+from slatecast.workflows.sampling_pass import fit
 from slatecast.workflows.summary.caveats import Read
 from slatecast.workflows.summary.conclusion import conclude
 from slatecast.workflows.thinned_tally import tally_thinned

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from slatecast.models.abstractions.layout import Slates
+from slatecast.models.abstractions.inputs import SlateInputs
 from slatecast.models.abstractions.networks import Networks, loss
 
 
@@ -15,7 +15,7 @@ def forward(network, inputs):
 def test_the_objective_is_the_published_one():
     """On a slate of a known item, an unknown one with a feature, and an empty slot."""
     x, features, reward, beta = np.array([0.5, -1.0]), np.array([0.3, -0.7, 0.0]), 0.8, 3.0
-    slates = Slates(x[None], np.array([[2, 0, -1]]), features[None, :, None])
+    slates = SlateInputs(x[None], np.array([[2, 0, -1]]), features[None, :, None])
     total = features.sum(keepdims=True) / 3**0.5
     inputs = [x, [0, 0, 1, 1, 0, 0, 0, 0, 0], features, total, x * total]
     networks = Networks.random(np.random.default_rng(0), 1, slates, sum(map(len, inputs)))

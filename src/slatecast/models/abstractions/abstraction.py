@@ -10,7 +10,7 @@ import numpy as np
 from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
 from slatecast.models.abstractions import pool
-from slatecast.models.abstractions.layout import Layout, Singles, Slates
+from slatecast.models.abstractions.inputs import InputLayout, Singles, SlateInputs
 from slatecast.models.abstractions.networks import Network, class_rewards, classify
 from slatecast.models.features import Features
 from slatecast.models.folds import user_folds
@@ -32,7 +32,7 @@ class Trained:
     #: By [β][class].
     typical: list[list[str]]
 
-    def classes(self, slates: Slates, folds: Ints) -> Singles:
+    def classes(self, slates: SlateInputs, folds: Ints) -> Singles:
         """p(z|x,s) by [slate, β, class]."""
         return _by_fold(classify, self.encoders, slates, folds, 1_024)
 
@@ -44,7 +44,7 @@ class Trained:
 
 @dataclass(frozen=True, eq=False)
 class Abstraction:
-    layout: Layout
+    layout: InputLayout
     betas: tuple[float, ...]
     #: By the reward's name.
     trained: dict[str, Trained]
@@ -77,7 +77,7 @@ class Classified:
 
     def __init__(
         self,
-        layout: Layout,
+        layout: InputLayout,
         trained: Trained,
         features: Features,
         batch: Batch,

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from slatecast.models.abstractions.layout import Slates, crossed
+from slatecast.models.abstractions.inputs import SlateInputs, crossed
 
 CLASSES = HIDDEN = 100
 #: Of the squared error in the objective, for rewards with a standard deviation of 1.
@@ -48,7 +48,9 @@ class Networks(NamedTuple):
     prior: Network
 
     @classmethod
-    def random(cls, rng: np.random.Generator, folds: int, like: Slates, inputs: int) -> "Networks":
+    def random(
+        cls, rng: np.random.Generator, folds: int, like: SlateInputs, inputs: int
+    ) -> "Networks":
         context, features = like.context.shape[1], like.features.shape[2]
         sizes = (
             (inputs, CLASSES),
@@ -59,8 +61,8 @@ class Networks(NamedTuple):
         return cls(*(Network.random(rng, folds, *size) for size in sizes))
 
 
-def flatten(slates: Slates, network: Network) -> Array:
-    """An encoder's inputs, in the order of `Layout.groups`."""
+def flatten(slates: SlateInputs, network: Network) -> Array:
+    """An encoder's inputs, in the order of `InputLayout.groups`."""
     (count, depth, features), context = slates.features.shape, slates.context.shape[1]
     products = crossed(context, features)
     choices = (len(network.first) - context - features - products) // depth - features
@@ -76,11 +78,13 @@ def flatten(slates: Slates, network: Network) -> Array:
     return jnp.concatenate(inputs, axis=1)
 
 
-def read(encoder: Network, slates: Slates) -> Array:
+def read(encoder: Network, slates: SlateInputs) -> Array:
     return encoder(flatten(slates, encoder))
 
 
-def loss(networks: Networks, slates: Slates, rewards: Array, lots: Array, beta: Array) -> Array:
+def loss(
+    networks: Networks, slates: SlateInputs, rewards: Array, lots: Array, beta: Array
+) -> Array:
     """The objective, negated. `lots` are uniform, and draw each slate's class."""
     logs = jax.nn.log_softmax(read(networks.encoder, slates))
     chances = jnp.exp(logs)
@@ -104,7 +108,7 @@ def loss(networks: Networks, slates: Slates, rewards: Array, lots: Array, beta: 
 
 
 @jax.jit
-def classify(encoders: Network, slates: Slates) -> Array:
+def classify(encoders: Network, slates: SlateInputs) -> Array:
     """p(z|x,s) by [slate, β, class]."""
     each = [Network(*(part[beta] for part in encoders)) for beta in range(len(encoders.first))]
     chances = jnp.stack([jax.nn.softmax(read(encoder, slates)) for encoder in each], axis=1)

@@ -17,7 +17,7 @@ from slatecast.codec import Form
 from slatecast.data.batch import Batch
 from slatecast.data.roles import Metric
 from slatecast.models.abstractions import pool
-from slatecast.models.abstractions.learned import Learned, reward_column
+from slatecast.models.abstractions.learner import AbstractionLearner, reward_column
 from slatecast.models.features import CLUSTER, first_requests, first_rows, training_frame
 from slatecast.models.folds import user_folds
 from slatecast.models.learner import Learner, Sample
@@ -36,7 +36,7 @@ _SPLITS, _DRAWS, _REQUESTS, _ROWS, _CHUNK = 50, 32, 4_096, 40_000, 512
 class Alternatives(Learner[pl.DataFrame]):
     """A training frame whose item columns hold the logged item, and then the logger's draws."""
 
-    of: Learned
+    of: AbstractionLearner
     logger: Policy = field(compare=False, repr=False)
     rows = _ROWS
 
@@ -123,10 +123,12 @@ def split_errors(weights: Floats, rewards: Floats, rho: Floats, seed: int) -> Fl
     return np.asarray(((estimates - truth[:, None]) ** 2).sum(axis=0))
 
 
-def choose(ready: "Ready", frame: pl.DataFrame, rho: Floats, of: Learned, metric: Metric) -> int:
+def choose(
+    ready: "Ready", frame: pl.DataFrame, rho: Floats, of: AbstractionLearner, metric: Metric
+) -> int:
     """The index of the best β."""
     from slatecast.models.abstractions.abstraction import FOLDS
-    from slatecast.models.abstractions.layout import cells
+    from slatecast.models.abstractions.inputs import cells
 
     layout, trained = ready.abstraction.layout, ready.abstraction.trained[metric.name]
     requests, each = first_rows(frame), _DRAWS + 1

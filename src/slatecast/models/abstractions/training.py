@@ -16,7 +16,7 @@ import optax  # type: ignore[import-untyped]
 from jax import Array
 
 from slatecast.arrays import Floats, Ints
-from slatecast.models.abstractions.layout import Slates
+from slatecast.models.abstractions.inputs import SlateInputs
 from slatecast.models.abstractions.networks import (
     CLASSES,
     REWARD_WEIGHT,
@@ -59,19 +59,19 @@ Report = Callable[[int, int], object]
 
 @dataclass(frozen=True)
 class Examples:
-    slates: Slates
+    slates: SlateInputs
     #: By [request, part]: the slots' rewards where known, else the slate's. Their sum is standard.
     rewards: Floats
     #: For each fold, the requests that its networks may see.
     seen: Sequence[Ints]
-    #: As in `Layout`.
+    #: As in `InputLayout`.
     groups: Ints
 
     @cached_property
-    def on_device(self) -> tuple[Slates, Array]:
+    def on_device(self) -> tuple[SlateInputs, Array]:
         """Padded to a power of two, so that logs of about one size share compiled code."""
         rows = np.arange(1 << (len(self.rewards) - 1).bit_length()) % len(self.rewards)
-        held: tuple[Slates, Array] = jax.device_put(
+        held: tuple[SlateInputs, Array] = jax.device_put(
             (self.slates.take(rows), self.rewards[rows].astype(np.float32))
         )
         return held

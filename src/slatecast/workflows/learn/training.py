@@ -38,10 +38,10 @@ from slatecast.options import TrainOptions
 from slatecast.policies.policy import Gives, Policy
 from slatecast.policies.resolve import resolve_policies
 from slatecast.specs import one_of
-from slatecast.workflows.fitting import fit
 from slatecast.workflows.learn.policy_gradient import MOST_OFFERED, Climb, sharpness
 from slatecast.workflows.loggers import is_estimated, training_logger
 from slatecast.workflows.opening import check_whole, open_inputs
+from slatecast.workflows.sampling_pass import fit
 
 #: The methods that are a regression, and those that go on to climb an estimate.
 _FITS, _CLIMBS = ("regression", "unweighted"), ("ncis", "pi", "dr")

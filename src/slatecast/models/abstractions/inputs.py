@@ -24,7 +24,7 @@ _LEVELS = 32
 _NUMBER_SCALE = 0.3
 
 
-class Slates(NamedTuple):
+class SlateInputs(NamedTuple):
     """NumPy arrays, or JAX's inside the networks."""
 
     #: [slate, input].
@@ -34,19 +34,19 @@ class Slates(NamedTuple):
     #: [slate, slot, input].
     features: Any
 
-    def take(self, rows: Any) -> "Slates":
-        return Slates(*(part[rows] for part in self))
+    def take(self, rows: Any) -> "SlateInputs":
+        return SlateInputs(*(part[rows] for part in self))
 
 
 @dataclass(frozen=True)
-class Layout:
+class InputLayout:
     context: Vocabulary
     features: Vocabulary
     #: For each slot, the items that it shows most.
     ids: list[list[str]]
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, features: Features) -> "Layout":
+    def of(cls, frame: pl.DataFrame, features: Features) -> "InputLayout":
         slots = frame.select(PLACE, "item").filter(pl.col(PLACE) < DEEPEST).partition_by(PLACE)
         most = MOST_IDS // len(slots)
         layout = cls(
@@ -109,13 +109,13 @@ class Items:
     #: With a last row of zeros, for no item.
     features: Singles
 
-    def slates(self, context: Singles, items: Ints) -> Slates:
+    def slates(self, context: Singles, items: Ints) -> SlateInputs:
         """`items` are by [slate, slot], with -1 for none."""
         depth = len(self.table)
         spare = max(depth - items.shape[1], 0)
         items = np.pad(items[:, :depth], ((0, 0), (0, spare)), constant_values=-1)
         ids = np.where(items < 0, -1, self.table[np.arange(depth), self.codes[items]])
-        return Slates(context, ids, self.features.take(items, axis=0))
+        return SlateInputs(context, ids, self.features.take(items, axis=0))
 
 
 def cells(frame: pl.DataFrame) -> Ints:

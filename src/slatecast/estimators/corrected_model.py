@@ -14,7 +14,7 @@ from slatecast.data.roles import Level
 from slatecast.estimators.forms import Estimator, Reading, count, normalised
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.rewards import Reward, logged
-from slatecast.estimators.shrinking import effective, shrink, toward
+from slatecast.estimators.shrinkage import effective, shrink, toward
 from slatecast.estimators.terms import ITEMS, ONE, Layout, Term, View, by_slot, derive
 from slatecast.estimators.weights import PREFIX, SLATE, SLOT
 from slatecast.models.features import Features

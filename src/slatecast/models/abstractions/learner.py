@@ -31,7 +31,7 @@ _NUMBERS = 20_000_000
 
 
 @dataclass(frozen=True)
-class Learned(Learner["Ready"]):
+class AbstractionLearner(Learner["Ready"]):
     features: Features = field(repr=False)
     metrics: tuple[Metric, ...] = field(repr=False)
     betas: tuple[float, ...]
@@ -85,8 +85,8 @@ class Learned(Learner["Ready"]):
 
         from slatecast.models.abstractions import training
         from slatecast.models.abstractions.abstraction import FOLDS, Abstraction, Trained
-        from slatecast.models.abstractions.layout import Layout, cells
-        from slatecast.models.abstractions.typical import typical_items
+        from slatecast.models.abstractions.inputs import InputLayout, cells
+        from slatecast.models.abstractions.typical_items import typical_items
 
         frame = first_requests(training_frame(sample.frames), MOST_REQUESTS)
         requests = first_rows(frame)
@@ -98,7 +98,7 @@ class Learned(Learner["Ready"]):
                 f"of their requests: this log leaves {min(map(len, seen))}.\n"
                 "Use a larger log, or give the classes, as in lips(by=histogram(COLUMN))."
             )
-        layout = Layout.of(frame, self.features)
+        layout = InputLayout.of(frame, self.features)
         rows = cells(frame)
         slates = layout.items(frame).slates(layout.requests(requests), rows)
         report = sample.reporter("Learning the abstraction")
@@ -125,5 +125,5 @@ class Learned(Learner["Ready"]):
 
 
 def reward_column(metric: Metric) -> str:
-    """Of what `Learned` extracts: the slate's reward, on each of its rows."""
+    """Of what `AbstractionLearner` extracts: the slate's reward, on each of its rows."""
     return f"reward:{metric.name}"

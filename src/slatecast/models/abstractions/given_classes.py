@@ -10,7 +10,7 @@ from slatecast.codec import Form
 from slatecast.data.batch import Batch
 from slatecast.models.abstractions import pool
 from slatecast.models.abstractions.parts import Function, Parts
-from slatecast.models.abstractions.typical import typical_items
+from slatecast.models.abstractions.typical_items import typical_items
 from slatecast.models.encoding import commonest, places_among
 from slatecast.models.features import Features, first_rows, training_frame
 from slatecast.models.learner import Learner, Sample
@@ -22,7 +22,7 @@ _CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
-class Listing:
+class ClassListing:
     """The commonest classes, for the result to show."""
 
     names: list[str]
@@ -31,7 +31,7 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Given(Learner[Listing]):
+class GivenClasses(Learner[ClassListing]):
     by: Parts | Function
     #: The item's id alone, to name typical items.
     features: Features
@@ -42,23 +42,23 @@ class Given(Learner[Listing]):
         return f"classes by {self.by}, {self.draws} draws"
 
     @property
-    def form(self) -> Form[Listing]:
-        return Form("lips listing", 1, Listing)
+    def form(self) -> Form[ClassListing]:
+        return Form("lips listing", 1, ClassListing)
 
     def extract(self, batch: Batch) -> pl.DataFrame:
         owners = np.repeat(np.arange(batch.size), batch.length)
         return self.features.frame(batch).with_columns(name=self.by.names(batch).gather(owners))
 
-    def fit(self, sample: Sample) -> Listing:
+    def fit(self, sample: Sample) -> ClassListing:
         frame = training_frame(sample.frames)
         names = first_rows(frame)["name"]
         listed = commonest(names, _LISTED)
-        return Listing(listed, typical_items(frame, _members(names, listed)), sample.seed)
+        return ClassListing(listed, typical_items(frame, _members(names, listed)), sample.seed)
 
-    def batch_rows(self, fitted: Listing) -> int:
+    def batch_rows(self, fitted: ClassListing) -> int:
         return _CELLS // self.draws
 
-    def members(self, batch: Batch, fitted: Listing) -> Floats:
+    def members(self, batch: Batch, fitted: ClassListing) -> Floats:
         """Whether each logged slate is in each listed class."""
         return _members(self.by.names(batch), fitted.names)
 

@@ -15,8 +15,8 @@ from slatecast.estimators.needs import Need, Setting
 from slatecast.estimators.rewards import Reward, logged
 from slatecast.estimators.terms import Layout, Term, View
 from slatecast.models.abstractions import parts, pas_if
-from slatecast.models.abstractions.given import Given
-from slatecast.models.abstractions.learned import Learned
+from slatecast.models.abstractions.given_classes import GivenClasses
+from slatecast.models.abstractions.learner import AbstractionLearner
 from slatecast.models.features import Features
 from slatecast.models.reusing import Reusing
 from slatecast.policies.distribution import Distribution
@@ -70,10 +70,10 @@ def latent_weights(on: Setting, by: object, draws: object, **learning: object) -
     if unused := [name for name, value in learning.items() if value is not None]:
         raise InputError(f"lips(by=…) learns nothing, so it takes no {unused[0]}. Leave one out.")
     ids = Features((), (offered.item,))
-    return _given(on, Given(parts.read(on.inputs, by), ids, draws))
+    return _given(on, GivenClasses(parts.read(on.inputs, by), ids, draws))
 
 
-def _given(on: Setting, given: Given) -> Latent:
+def _given(on: Setting, given: GivenClasses) -> Latent:
     def weight(view: View) -> Floats:
         logger, policy = _full(view.logger), _full(view.policy)
         below = view.once((given, "logger"), lambda: given.exact(view.batch, logger))
@@ -155,7 +155,7 @@ def _learned(on: Setting, draws: int, select: object, **options: object) -> Late
 
 def _learner(
     on: Setting, draws: int, beta: object, schedule: object, save: object, load: object
-) -> Learned:
+) -> AbstractionLearner:
     inputs = on.inputs
     features, metrics = Features.of(inputs), inputs.roles.metrics
     given = BETAS if beta is None else parts.several(beta, "beta")
@@ -167,10 +167,10 @@ def _learner(
     read = tuple(source.name for table in tables for source in table.sources)
     settings = features, metrics, tuple(betas), training, draws, _path(save), read
     if save is load is None:
-        return Learned(*settings)
-    from slatecast.models.abstractions import saved
+        return AbstractionLearner(*settings)
+    from slatecast.models.abstractions import abstraction_file
 
-    learner = saved.FileLearner(*settings, typed=str(load or save))
+    learner = abstraction_file.FileLearner(*settings, typed=str(load or save))
     if (path := _path(load)) is None:
         return learner
     if not (beta is schedule is save is None):
@@ -179,8 +179,8 @@ def _learner(
     if isinstance(inputs, Reusing) and (kept := inputs.models.get(str(learner))):
         betas = learner.form.read(kept.model).abstraction.betas  # the file may be gone
         return replace(learner, betas=betas)
-    loaded = saved.load(path, features, metrics)
-    return replace(learner, betas=loaded.betas, loaded=loaded, rows=saved.CHECKED_ROWS)
+    loaded = abstraction_file.load(path, features, metrics)
+    return replace(learner, betas=loaded.betas, loaded=loaded, rows=abstraction_file.CHECKED_ROWS)
 
 
 def _classes(

@@ -11,7 +11,7 @@ from slatecast.codec import Pools
 from slatecast.data.roles import Level, Metric
 from slatecast.errors import InputError, listed
 from slatecast.models.abstractions.abstraction import FOLDS, Abstraction, Ready
-from slatecast.models.abstractions.learned import Learned, reward_column
+from slatecast.models.abstractions.learner import AbstractionLearner, reward_column
 from slatecast.models.abstractions.networks import CLASSES, Network
 from slatecast.models.features import Features, first_rows
 from slatecast.models.learner import Sample
@@ -44,7 +44,7 @@ class SavedAbstraction(Abstraction):
 
 
 @dataclass(frozen=True)
-class FileLearner(Learned):
+class FileLearner(AbstractionLearner):
     """Saves what it learns, or checks what it loaded against the log."""
 
     def fit(self, sample: Sample) -> Ready:
