@@ -41,12 +41,21 @@ def rankings(requests=300):
     return pl.DataFrame(rows, names, orient="row"), offered
 
 
-@pytest.mark.parametrize("estimator", ["ips", "slot-ips", "pi", "dm"])
+@pytest.mark.parametrize("estimator", ["ips", "slot-ips", "pi", "dm", "dr", "auto"])
 def test_a_table_by_query_is_like_its_copy_for_each_request(estimator):
     log, offered = rankings()
     copied = log.select("request", "query").unique().join(offered, on="query").drop("query")
-    found = evaluate(log.sample(fraction=1, shuffle=True, seed=0), offered, estimator)
-    assert figures(found) == pytest.approx(figures(evaluate(log, copied, estimator)), abs=1e-6)
+    log = log.with_columns(x=pl.col("request") % 5).sample(fraction=1, shuffle=True, seed=0)
+    found, expected = (evaluate(log, each, estimator, context="x") for each in (offered, copied))
+    assert figures(found)[:, :8] == pytest.approx(figures(expected)[:, :8], abs=1e-6)
+
+
+def test_learning_scores_each_request_s_own_candidates(tmp_path):
+    log, offered = rankings()
+    sc.learn(log, offered, tmp_path, logger="uniform")
+    expected = log.select("request", "query").unique().join(offered, on="query")
+    scored = pl.read_parquet(tmp_path / "candidates.parquet").drop("learned")
+    assert scored.sort("request", "item").equals(expected.sort("request", "item"))
 
 
 def test_a_blank_query_has_candidates_too():

@@ -187,7 +187,7 @@ def test_rows_that_are_left_out_need_not_be_valid():
         ("old > 0", "differs within this request"),
         ("reward > 0", "holds a reward"),
         ("propensity > 0.2", "holds a probability"),
-        ("new > 0.2", "holds a probability"),
+        ("new > 0.2", "differs within this request"),
         ("item = 1", "holds the item"),
         ("market = 'DE'", "true for none"),
         ("market = de", "no column 'de'"),
@@ -224,7 +224,7 @@ def test_a_slate_reward_on_the_rows_of_events_counts_once(options, rows):
 @pytest.mark.parametrize("dtype", [pl.Int8, pl.Boolean])
 def test_zeros_are_counted_as_events_only_on_request(dtype):
     events = LOG.select("request", "slot", "market", click=pl.col("reward").cast(dtype))
-    with pytest.raises(sc.InputError, match="a 0 in 'click'"):
+    with pytest.raises(sc.InputError, match="whatever 'click' says"):
         evaluate(LOG, rewards=events)
     assert evaluate(LOG, "ips", rewards=events, reward="1").logged.value == LOG.height / 40
     same(evaluate(LOG, SPECS, rewards=events.filter(click=1)))

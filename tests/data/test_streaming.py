@@ -1,6 +1,7 @@
 """Tables that are too large to hold give the same answers, through bounded parts."""
 
 import tempfile
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -12,8 +13,8 @@ from polars.testing import assert_frame_equal
 
 import slatecast as sc
 from slatecast.codec import pack, unpack
-from slatecast.data import events, shapes
-from slatecast.data.grouping import ordering, runs, spill, stream
+from slatecast.data import events
+from slatecast.data.grouping import join, ordering, row_values, runs, spill, stream
 from slatecast.data.grouping.runs import Runs, Scattered, Seen
 from slatecast.data.grouping.spill import Dealt
 from slatecast.options import LogOptions
@@ -36,8 +37,8 @@ def shrink(monkeypatch):
         monkeypatch.setattr(events, "HELD_EVENTS", 0)
         monkeypatch.setattr(ordering, "HELD_CELLS", 2_000)
         monkeypatch.setattr(ordering, "MOST_SLOTS", 5)
-        for module in (events, shapes):
-            monkeypatch.setattr(module, "WINDOW_ROWS", 50)
+        monkeypatch.setattr(join, "HELD_CELLS", 2_000)
+        monkeypatch.setattr(row_values, "WINDOW_ROWS", 50)
 
     return shrink
 
@@ -106,8 +107,8 @@ def test_values_come_back_exactly_though_stored_in_fewer_bytes(shrink):
     ]
     stored = spill.Spill()
     for rows in blocks:
-        stored.write(rows)
-    assert_frame_equal(pl.concat(stored.read()), pl.concat(blocks), check_exact=True)
+        stored.write(rows, np.zeros(len(rows), int))
+    assert_frame_equal(pl.concat(stored.read(0)), pl.concat(blocks), check_exact=True)
 
 
 def test_a_small_table_stays_off_the_disk_though_it_was_thought_large(files):
@@ -230,18 +231,18 @@ def test_a_log_that_changes_its_order_gets_no_rewards_of_other_rows(shrink):
     shrink()
     inputs = open_inputs(LogOptions(LOG.drop("reward"), rewards=EVENTS))
     events = inputs.table.joined
-    keys = pl.concat(inputs.table.chunks(events.keys)).drop("origin").reverse()
+    (cells,) = inputs.table.cells(events.keys)
     with pytest.raises(sc.InputError, match="in another order"):
-        events.join(keys, pl.int_range(len(LOG), eager=True))
+        events.join(replace(cells, raw={name: each.reverse() for name, each in cells.raw.items()}))
 
 
 def test_matches_are_gathered_from_other_processes():
     table = open_inputs(LogOptions(LOG.drop("reward"), rewards=EVENTS)).table
     events = table.joined
-    rows = pl.concat(table.chunks(events.keys))
+    (cells,) = table.cells(events.keys)
     parts = []
-    for some in rows.iter_slices(200):
-        events.join(some, some["origin"])
+    for some in range(3):
+        events.join(cells.filter(cells.origins % 3 == some))
         parts.append(unpack(pack(events.take_matches())))
     with pytest.raises(sc.InputError, match="match no logged"):
         events.check()

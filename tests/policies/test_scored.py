@@ -151,7 +151,7 @@ OFFERED = for_each_request(LOG, ITEMS)
         ({"candidates": ITEMS.head(3)}, "item is missing.*item=3"),
         ({"candidates": pl.concat([ITEMS, ITEMS.tail(1)])}, "the same item"),
         ({"candidates": pl.concat([OFFERED, OFFERED.head(1)])}, "the same request and item"),
-        ({"candidates": ITEMS.with_columns(score=math.nan)}, "'score': the score is blank or NaN"),
+        ({"candidates": ITEMS.with_columns(score=math.nan)}, "'score': the score is NaN"),
         ({"candidates": None}, "--candidates"),
         ({"policy": "p / 2"}, "sum to 0.5, not 1"),
         ({"policy": "softmax(scroe)"}, "Did you mean 'score'"),

@@ -4,10 +4,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import slatecast as sc
-from slatecast.data.grouping import spill
+from slatecast.data.grouping import join, row_values, spill
 from slatecast.simulate import shop
 from slatecast.simulate.training_worlds import home_page, shelves
-from slatecast.workflows.learn import scoring
 
 OPTIONS = {"propensities": "independent", "context": "x_*", "estimators": "slot-ips"}
 FEATURES = ["category", "price"]
@@ -170,8 +169,8 @@ def test_scores_are_the_same_where_contexts_are_too_many_to_hold(
     log = world.log.sample(fraction=1, shuffle=True, seed=0).cast({"request": ids})
     offered = world.candidates.unique("item").drop("request") if shared else world.candidates
     sc.score(learned.model, offered, tmp_path / "held.parquet", requests=log)
-    monkeypatch.setattr(scoring, "HELD_CELLS", 0)
-    monkeypatch.setattr(scoring, "WINDOW_ROWS", 700)
+    monkeypatch.setattr(join, "HELD_CELLS", 0)
+    monkeypatch.setattr(row_values, "WINDOW_ROWS", 700)
     monkeypatch.setattr(spill, "PART_CELLS", 5_000)
     sc.score(learned.model, offered, tmp_path / "dealt.parquet", requests=log)
     held, dealt = (pl.read_parquet(tmp_path / f"{name}.parquet") for name in ("held", "dealt"))

@@ -64,7 +64,7 @@ def test_json_lines_keep_their_types_and_late_keys(tmp_path):
 
 
 def test_rows_keep_their_weight_in_any_order_and_split(tmp_path, monkeypatch):
-    monkeypatch.setattr("slatecast.data.column._WINDOW_BITS", 8)
+    monkeypatch.setattr("slatecast.data.grouping.row_values.WINDOW_ROWS", 2**8)
     log = shop(requests=500).log.with_row_index("row").filter(pl.col("row") % 16 != 3)
     log = log.with_columns(nested=pl.struct("item"), kind=pl.col("x_budget").cast(pl.Categorical))
     expected = sc.weights(log, **INDEPENDENT)

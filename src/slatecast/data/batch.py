@@ -10,16 +10,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from slatecast.arrays import Floats, Ints, Keys, Mask
+from slatecast.data.columns.parsing import is_placeholder
 from slatecast.data.columns.table import ORIGIN, Table
 from slatecast.data.fields import Field
 from slatecast.data.grouping.runs import Runs
+from slatecast.data.grouping.stream import MOST_SLOTS as MOST_SLOTS
+from slatecast.data.grouping.stream import ROW_KEY as ROW_KEY
 from slatecast.data.keys import stable_hash, uniforms
 from slatecast.data.lists import Candidates
 from slatecast.data.roles import Level, Metric, Roles
-
-#: The column that stands in for a request's id where each row stands alone.
-ROW_KEY = "row key"
-MOST_SLOTS = 1_000
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,8 @@ class Batch:
     #: products over a slate's slots several times faster.
     index: Ints
     candidates: Candidates | None = None
+    #: The log's number for the top slot. It is known beside candidates, or if the job asked.
+    first_slot: int | None = None
     _numbers: dict[str, Floats] = field(default_factory=dict, init=False)
 
     @property
@@ -100,6 +101,12 @@ class Batch:
             return np.ones_like(self.index)
         return self.numbers(self.roles.slot).astype(np.int64)
 
+    @property
+    def places(self) -> Ints:
+        """Slots, from 0."""
+        assert self.first_slot is not None
+        return self.slots - self.first_slot
+
     @cached_property
     def keys(self) -> Keys:
         """A hash of each request."""
@@ -113,9 +120,9 @@ class Batch:
         if self.roles.user is None:
             return self.keys
         users = self.per_request(self.roles.user)
-        if users.null_count():
-            return np.where(users.is_null().to_numpy(), self.keys, stable_hash(users))
-        return stable_hash(users)
+        is_whole = users.dtype == pl.Int64 and not users.null_count()
+        nobody = users.to_numpy() == -1 if is_whole else _is_nobody(users).to_numpy()
+        return np.where(nobody, self.keys, stable_hash(users))
 
     @cached_property
     def queries(self) -> Keys:
@@ -149,7 +156,14 @@ class Batch:
             self.table.reject(self.origin(where), of, problem, remedy)
 
 
-def cut(table: Table, roles: Roles, runs: Runs, most_rows: int) -> Iterator[tuple[Batch, Ints]]:
+def _is_nobody(users: pl.Series) -> pl.Series:
+    text = users.cast(pl.String)
+    return is_placeholder(text, "-1", "unknown", "anonymous", "guest", "(not set)")
+
+
+def cut(
+    table: Table, roles: Roles, runs: Runs, most_rows: int, first_slot: int | None
+) -> Iterator[tuple[Batch, Ints]]:
     """Requests as batches of one length each, with the numbers of their runs."""
     sizes = runs.sizes
     for length in np.flatnonzero(np.bincount(sizes)).tolist():
@@ -157,7 +171,7 @@ def cut(table: Table, roles: Roles, runs: Runs, most_rows: int) -> Iterator[tupl
         pieces = min(len(chosen), -(-len(chosen) * length // most_rows))
         for some in np.array_split(chosen, pieces):
             index = runs.at(runs.offsets[some] + np.arange(length)[:, None]).T
-            yield _in_slot_order(Batch(table, roles, runs.rows, index)), some
+            yield _in_slot_order(Batch(table, roles, runs.rows, index, first_slot=first_slot)), some
 
 
 def _in_slot_order(batch: Batch) -> Batch:

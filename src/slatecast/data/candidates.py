@@ -10,14 +10,14 @@ from slatecast.arrays import Ints
 from slatecast.data.batch import Batch
 from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field
+from slatecast.data.grouping.join import Index
+from slatecast.data.grouping.ordering import MISSING
 from slatecast.data.grouping.runs import Runs
+from slatecast.data.grouping.stream import MOST_CANDIDATES
 from slatecast.data.keys import stable_hash
 from slatecast.data.lists import Candidates, Lists
 from slatecast.data.roles import Roles, find_beside, require
 from slatecast.errors import InputError
-
-MOST_CANDIDATES = 5_000_000
-MISSING = "The candidates table needs every item that each logged request could have shown."
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class CandidateTable:
         slot = find_beside(table, "slot", roles.slot)
         item = require(table, "item", find_beside(table, "item", roles.item))
         query = find_beside(table, "query", roles.query) if by_query and not request else None
-        if query and request is None and roles.query is None:
+        if query and roles.query is None:
             log.missing(
                 f"no query column, but {table.name} is keyed by {query.text!r}. Name it with "
                 "--query, or give every request all the candidates with --query none."
@@ -113,13 +113,13 @@ class Lookup:
             "Keep one row for each candidate.",
         )
 
-    def attach(self, batch: Batch, first_slot: int) -> Batch:
-        """The batch with its candidates. Its requests are the chosen runs, in order."""
+    def attach(self, batch: Batch, owners: Ints | None = None) -> Batch:
+        """The batch with its candidates. `owners` has each request's place in `chosen`."""
         item, shape = batch.roles.item, batch.index.shape
         assert item is not None
         pairs = np.zeros(shape, dtype=np.int64)
-        if not self._spec.is_shared:
-            pairs += np.arange(batch.size)[:, None]
+        if owners is not None:
+            pairs += owners[:, None]
         codes = self._codes(batch.cells(item)).reshape(shape)
         known = codes >= 0
         if self._spec.slot:
@@ -136,8 +136,7 @@ class Lookup:
             MISSING,
         )
         source = np.searchsorted(self.lists.offsets, shown, side="right") - 1
-        places = batch.slots - first_slot
-        candidates = Candidates(self.lists, source, shown, places, self._spec.ranking)
+        candidates = Candidates(self.lists, source, shown, batch.places, self._spec.ranking)
         return replace(batch, candidates=candidates)
 
     def _codes(self, items: pl.Series) -> Ints:
@@ -158,23 +157,23 @@ class Catalogues:
     def __init__(self, spec: CandidateTable, rows: pl.DataFrame) -> None:
         assert spec.query is not None
         self._spec, key = spec, spec.query.key
-        self._runs = Runs.gathered(rows.with_columns(_as_text(rows[key])), key)
-        queries = self._runs.ids(key)
-        self._order = queries.arg_sort().cast(pl.Int64).to_numpy()
-        self._queries = queries.gather(self._order)
+        self._runs = Runs.gathered(rows.with_columns(as_query(rows[key])), key)
+        self._index = Index(self._runs.ids(key))
         self.widest = int(self._runs.sizes.max())
 
-    def lookup(self, batch: Batch) -> Lookup:
+    def attach(self, batch: Batch) -> Batch:
+        """The batch with a list, or one for each slot, for each of its queries."""
         query = batch.roles.query
         assert query is not None
-        asked = _as_text(batch.per_request(query))
-        places = self._queries.search_sorted(asked).to_numpy().clip(max=len(self._queries) - 1)
-        absent = (self._queries.gather(places) != asked).to_numpy()
-        batch.reject(absent, query, f"this query is missing from {self._spec.table.name}", MISSING)
-        return Lookup(self._spec, self._runs, self._order[places])
+        runs = self._index.find(as_query(batch.per_request(query)))
+        batch.reject(
+            runs < 0, query, f"this query is missing from {self._spec.table.name}", MISSING
+        )
+        distinct, owners = np.unique(runs, return_inverse=True)
+        return Lookup(self._spec, self._runs, distinct).attach(batch, owners)
 
 
-def _as_text(queries: pl.Series) -> pl.Series:
+def as_query(queries: pl.Series) -> pl.Series:
     """A blank query is one like any other: a page that is browsed has it."""
     return queries.cast(pl.String).fill_null("")
 

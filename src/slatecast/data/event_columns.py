@@ -1,13 +1,12 @@
 """Which columns of a table of events join it to the log, and which are its rewards."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from slatecast.data.columns.table import Table
-from slatecast.data.fields import Field, Kind
+from slatecast.data.event_flags import refuse_flags
+from slatecast.data.fields import Field, Kind, columns_of
+from slatecast.data.names import fold
 from slatecast.data.roles import (
     Level,
     Metric,
@@ -17,7 +16,8 @@ from slatecast.data.roles import (
     find_beside,
     find_metrics,
 )
-from slatecast.errors import InputError, listed
+from slatecast.errors import InputError
+from slatecast.options import LogOptions, several
 
 
 @dataclass(frozen=True)
@@ -32,20 +32,18 @@ class EventColumns:
     per_slate: bool
     #: Whether a slate earns 1 if its events' sum is positive, and otherwise 0.
     any_only: bool
+    #: Whether the events of one key count once, by their highest reward.
+    once: bool
 
 
 def find_event_columns(
-    table: Table,
-    log: Table,
-    roles: Roles,
-    rewards: Sequence[str],
-    slate_rewards: Sequence[str],
-    combine: Level,
-    bounds: tuple[float, float] | None,
+    table: Table, log: Table, roles: Roles, options: LogOptions
 ) -> tuple[EventColumns, tuple[Metric, ...]]:
     """As `find_metrics`. A reward whose columns the log alone has is read from the log."""
-    request = _request(table, log, roles.request)
-    ours, theirs = _keys(table, log, replace(roles, request=request))
+    rewards, slate_rewards = several(options.reward), several(options.slate_reward)
+    combine, named = Level(options.combine or "sum"), _named(options)
+    request = _request(table, log, roles.request, "request" in named)
+    ours, theirs = _keys(table, log, replace(roles, request=request), named)
     if not (rewards or slate_rewards):
         rewards, slate_rewards = _default_rewards(table, theirs)
     by_item = len(ours) > 1
@@ -74,26 +72,53 @@ def find_event_columns(
     if not fields:
         raise InputError(f"No reward is read from {table.name}.\nName one of its columns.")
     any_only = per_slate and combine is Level.ANY
-    found = EventColumns(ours, theirs, fields, repeated, per_slate, any_only)
-    return found, (replace(metrics[0], bounds=bounds), *metrics[1:])
+    found = EventColumns(
+        ours, theirs, fields, repeated, per_slate, any_only, options.repeats == "once"
+    )
+    return found, (replace(metrics[0], bounds=options.reward_range), *metrics[1:])
 
 
-def _keys(table: Table, log: Table, roles: Roles) -> tuple[list[Field], list[Field]]:
+def _named(options: LogOptions) -> dict[str, str]:
+    """The events' columns that the user has named, by role."""
+    named = {}
+    for text in several(options.rewards_column):
+        role, _, column = text.partition("=")
+        if fold(role) not in ("request", "slot", "item") or not column or fold(role) in named:
+            raise InputError(
+                f"--rewards-column takes request, slot or item, each once, not {text!r}.\n"
+                "Name the column of the rewards table, as in --rewards-column item=sku."
+            )
+        named[fold(role)] = column.strip()
+    return named
+
+
+def _keys(
+    table: Table, log: Table, roles: Roles, named: dict[str, str]
+) -> tuple[list[Field], list[Field]]:
     """Those that both tables have, as the log has them and as the events do."""
     ours = {"request": roles.request, "slot": roles.slot, "item": roles.item}
-    theirs = {role: find_beside(table, role, field) for role, field in ours.items()}
+    theirs = {
+        role: find(table, role, named[role], "--rewards-column")
+        if role in named
+        else find_beside(table, role, field, f"--rewards-column {role}=")
+        for role, field in ours.items()
+    }
     if not (ours["request"] and theirs["request"]):
+        flag = "--rewards-column request=COLUMN" if roles.request else "--request"
         (table if roles.request else log).missing(
-            "no request column, by which --rewards are joined. Name it with --request."
+            f"no request column, by which --rewards are joined. Name it with {flag}."
         )
     in_log, in_events = [], []
     for role, own in ours.items():
         if own and (other := theirs[role]):
             whole = own.whole and other.whole
             in_log.append(replace(own, whole=whole))
-            in_events.append(replace(other, whole=whole))
-    if len(in_log) == 1 and (unused := theirs["item"] or theirs["slot"]):
-        log.missing(f"no column to join {unused.text!r} of {table.name} to.")
+            in_events.append(replace(other, whole=whole, optional=True))
+    for role, other in theirs.items():
+        if other and not ours[role] and (len(in_log) == 1 or role in named):
+            log.missing(
+                f"no column to join {other.text!r} of {table.name} to. Name it with --{role}."
+            )
     return in_log, in_events
 
 
@@ -103,36 +128,19 @@ def _default_rewards(table: Table, keys: Sequence[Field]) -> tuple[list[str], li
         return rewards, []
     if slate_rewards := default_names(table, "slate-reward"):
         return [], slate_rewards
-    taken = {column for key in keys for column in key.columns}
-    others = [name for key, name in table.columns.items() if key and key not in taken]
-    if found := [name for name in others if _may_say_no_event(table, name)]:
-        raise InputError(
-            f"{table.name} has no reward column, so each row would count as an event, "
-            f"even with a 0 in {listed(found)}.\nName the reward, as in "
-            f"--reward {shlex.quote(found[0])}, or count every row with --reward 1."
-        )
+    taken = columns_of(keys)
+    refuse_flags(table, [name for name in table.columns if name and name not in taken])
     return [], []
 
 
-def _request(events: Table, log: Table, request: Field | None) -> Field | None:
+def _request(events: Table, log: Table, request: Field | None, is_named: bool) -> Field | None:
     """The log's key. If the events lack the request's column, they name a default one."""
     if request is None:
         return find(log, "request")
+    if is_named:
+        return request
     names = default_names(log, "request")
     names = [name for name in names if name in events] or names
     if all(c in events for c in request.columns) or len(names) != 1 or (*names,) == request.columns:
         return request
     return find(log, "request", names[0])
-
-
-def _may_say_no_event(table: Table, column: str) -> bool:
-    """Whether it holds zeros, and either they are most of it or the rest are ones."""
-    zeros = ones = filled = 0
-    try:
-        for rows in table.chunks([table.field(column, Kind.MEASURE, "--reward")]):
-            values = rows.to_series().to_numpy()
-            zeros, ones = zeros + (values == 0).sum(), ones + (values == 1).sum()
-            filled += (~np.isnan(values)).sum()
-    except InputError:  # it is not numbers
-        return False
-    return bool(zeros and (zeros + ones == filled or 2 * zeros > filled))

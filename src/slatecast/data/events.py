@@ -1,20 +1,19 @@
 """Rewards in a table of their own: events, joined to the log by key."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from copy import copy
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import cast
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from slatecast.arrays import Ints, Keys
+from slatecast.arrays import Ints
+from slatecast.data.columns.cells import Cells
 from slatecast.data.columns.table import ORIGIN, Table
 from slatecast.data.event_columns import EventColumns
 from slatecast.data.fields import Field, Kind
-from slatecast.data.grouping.spill import WINDOW_ROWS, Dealt, RowValues
+from slatecast.data.grouping.join import Index, in_parts
+from slatecast.data.grouping.row_values import RowValues
 from slatecast.errors import InputError
 
 #: So many events, with none in the log's slot 0, are taken to count slots from 1.
@@ -35,61 +34,51 @@ class Matches:
     slots: list[float]
 
 
-@dataclass(frozen=True)
-class _Hashing:
-    """Takes the place of `Events` in a log, and gives the hash of each row's keys as its field."""
-
-    keys: list[Field]
-    fields: dict[str, Field]
-    hashes: Callable[[pl.DataFrame], Keys]
-
-    def join(self, keys: pl.DataFrame, origins: pl.Series) -> dict[str, Keys]:
-        return dict.fromkeys(self.fields, self.hashes(keys))
-
-
 class Events:
-    """Each key's rewards, summed. It fills the log's `Table.joined`."""
+    """Each key's rewards. Matches are noted as the log is read, which spares a pass over it."""
 
     def __init__(self, table: Table, log: Table, columns: EventColumns) -> None:
         self.table, self._log, self._columns = table, log, columns
         self.keys, self.fields = columns.ours, columns.fields
         #: The lowest and highest slots that were seen in each table.
         self._slots: dict[str, set[float]] = {"events": set(), "log": set()}
+        #: How many events there are, and how many of those that are not held matched nothing.
+        self._total = self._passed = 0
         #: The rewards by the log's rows, where the events are too many to hold.
         self._ahead: RowValues | None = None
-        #: How many events there are, and how many that are no longer held matched nothing.
-        self._total = self._passed = 0
-        self._read()
-
-    def _read(self) -> None:
-        def keyed(rows: pl.DataFrame) -> pl.DataFrame:
-            ids = self._hashes(rows, self._columns.theirs, "events")
-            return pl.DataFrame({_ID: ids}).with_columns(
-                rows.get_column(ORIGIN),
-                pl.lit(1, pl.Int64).alias(_COUNT),
-                *(rows.get_column(own.key).alias(key) for key, own in self.fields.items()),
-            )
-
-        chunks = map(keyed, self.table.chunks([*self._columns.theirs, *self.fields.values()]))
-        height = self.table.height
-        if self._log.cluster and height > _MOST_SHIPPED:
+        if log.cluster and table.height > _MOST_SHIPPED:
             raise InputError(
-                f"{self.table.name} has {height:,} rows, and Spark's tasks each get a copy of at "
+                f"{table.name} has {table.height:,} rows, and Spark's tasks each get a copy of at "
                 f"most {_MOST_SHIPPED:,}.\nJoin the rewards to the log in Spark first."
             )
-        if self._log.cluster or height <= HELD_EVENTS:
-            self._hold(self._summed(pl.concat(chunks)))
+        if log.cluster or log.sources[0].traced or table.height <= HELD_EVENTS:
+            self._hold(self._summed(pl.concat(self._keyed())))
         else:
-            self._join_ahead(chunks)
+            schema = {_ID: pl.UInt64, ORIGIN: pl.Int64, **dict.fromkeys(self.fields, pl.Float64)}
+            self._ahead = RowValues(pl.Schema(schema), self._rewarded())
+
+    def _keyed(self) -> Iterator[pl.DataFrame]:
+        theirs = self._columns.theirs
+        for rows in self.table.chunks([*theirs, *self.fields.values()]):
+            keyed = rows.fill_nan(None).drop_nulls([key.key for key in theirs])
+            self._total += rows.height
+            self._passed += rows.height - keyed.height
+            yield keyed.select(
+                self._hashes([keyed[key.key] for key in theirs], theirs, "events"),
+                ORIGIN,
+                pl.repeat(1, keyed.height, dtype=pl.Int64).alias(_COUNT),
+                *(keyed[own.key].alias(key) for key, own in self.fields.items()),
+            )
 
     def _summed(self, rows: pl.DataFrame) -> pl.DataFrame:
         """A row for each key, in order. Such rows can be summed again."""
         rows = rows.sort(_ID, *self.fields)  # in one order, so sums round alike
         ids, origins = rows[_ID].to_numpy(), rows[ORIGIN].to_numpy()
         repeated = self._columns.repeated
-        starts = np.flatnonzero(np.r_[True, ids[1:] != ids[:-1]])
+        once = self.fields if self._columns.once else repeated
+        starts = np.flatnonzero(np.r_[len(ids) > 0, ids[1:] != ids[:-1]])
         sums = {
-            key: (np.fmax if key in repeated else np.add).reduceat(rows[key].to_numpy(), starts)
+            key: (np.fmax if key in once else np.add).reduceat(rows[key].to_numpy(), starts)
             for key in (_COUNT, *self.fields)
         }
         for key in repeated:
@@ -104,48 +93,32 @@ class Events:
         return pl.DataFrame({_ID: ids[starts], ORIGIN: origins[starts], **sums})
 
     def _hold(self, summed: pl.DataFrame) -> None:
-        """Make these the keys that are matched."""
-        self._ids, self._counts = summed[_ID].to_numpy(), summed[_COUNT].to_numpy()
-        self._total += int(self._counts.sum())
-        self._sums = {key: np.nan_to_num(summed[key].to_numpy()) for key in self.fields}
+        """Make these the keys that are matched. A last sum of 0 is for a row without events."""
+        self._index, self._counts = Index(summed[_ID]), summed[_COUNT].to_numpy()
+        self._sums = {key: np.r_[np.nan_to_num(summed[key].to_numpy()), 0] for key in self.fields}
         if self._columns.any_only:
             self._sums = {key: (sums > 0) * 1.0 for key, sums in self._sums.items()}
         vars(self).pop("_owners", None)
 
-    def _join_ahead(self, events: Iterator[pl.DataFrame]) -> None:
-        """Join too many events to hold a part at a time, and keep the rewards by the log's rows."""
-        marks: list[int] = []
-
-        def logged() -> Iterator[pl.DataFrame]:
-            # The keys as `join` gets them: unchecked, as a condition may leave their rows out.
-            log, field = copy(self._log), replace(self.keys[0], text=_ID, is_expression=True)
-            hashes = partial(self._hashes, keys=self.keys, side="log")
-            log.joined = cast(Events, _Hashing(self.keys, {field.key: field}, hashes))
-            done = 0
-            for rows in log.chunks([field]):
-                marks.extend(rows[ORIGIN][-done % WINDOW_ROWS :: WINDOW_ROWS])
-                done += rows.height
-                yield rows.rename({field.key: _ID})
-
-        def matched(dealt: Dealt) -> Iterator[pl.DataFrame]:
-            for theirs, ours in dealt:
-                if parts := [*map(self._summed, theirs)]:
-                    self._hold(self._summed(pl.concat(parts)) if parts[1:] else parts[0])
-                    for rows in ours:
-                        found = self._matched(rows[_ID].to_numpy(), rows[ORIGIN])
-                        rewarded = pl.any_horizontal(pl.exclude(_ID, ORIGIN) != 0)
-                        yield rows.with_columns(**found).filter(rewarded)
-                    self._passed += self._unclaimed
-            self._counts, self._owners = self._counts[:0], self._owners[:0]
-
-        with closing(Dealt([events, logged()], [_ID, _ID], sieve=True)) as dealt:
-            schema = {_ID: pl.UInt64, ORIGIN: pl.Int64, **dict.fromkeys(self.fields, pl.Float64)}
-            self._ahead = RowValues(matched(dealt), pl.Schema(schema), ORIGIN, marks)
+    def _rewarded(self) -> Iterator[pl.DataFrame]:
+        """The log's rows that have a reward, found a part at a time."""
+        logged = (
+            pl.DataFrame({_ID: self._logged(cells), ORIGIN: cells.origins})
+            for cells in self._log.cells(self.keys)
+        )
+        for theirs, ours in in_parts(self._keyed(), logged, _ID, cells=None):
+            if parts := [*map(self._summed, theirs)]:
+                self._hold(self._summed(pl.concat(parts)) if parts[1:] else parts[0])
+                for rows in ours:
+                    rows = rows.with_columns(**self._matched(rows[_ID], rows[ORIGIN]))
+                    yield rows.filter(pl.any_horizontal(pl.exclude(_ID, ORIGIN) != 0))
+                self._passed += self._unclaimed
+        self._counts = self._owners = np.zeros(0, np.int64)
 
     @cached_property
     def _owners(self) -> Ints:
         """The origin of the log's row that each key was matched to."""
-        return np.full(len(self._ids), -1)
+        return np.full(len(self._counts), -1)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_owners"}
@@ -167,30 +140,23 @@ class Events:
         self._slots["log"].update(matches.slots)
         self._claim(matches.places, matches.origins)
 
-    def join(self, keys: pl.DataFrame, origins: pl.Series) -> dict[str, pl.Series]:
-        """The rewards of the log's rows that have these keys. No event means 0."""
+    def join(self, cells: Cells) -> dict[str, pl.Series]:
+        """The rewards of these rows of the log. No event means 0."""
         if self._ahead is None:
-            return self._matched(self._hashes(keys, self.keys, "log"), origins)
-        ours = origins.to_numpy()
-        found = self._ahead.between(ours[0], ours[-1])
-        places, rewards = np.searchsorted(ours, found[ORIGIN].to_numpy()), {}
-        if (keys[places].hash_rows() != found[_ID]).any():
+            return self._matched(self._logged(cells), cells.origins)
+        found = self._ahead.at(cells.origins.to_numpy())
+        rewarded = found[_ID].is_not_null()
+        if (self._logged(cells.filter(rewarded)) != found[_ID].filter(rewarded)).any():
             raise InputError(
                 f"{self._log.name} gave its rows in another order when it was read again.\n"
                 "Sort it, or write it to a file first."
             )
-        for key in self.fields:
-            rewards[key] = np.zeros(len(ours))
-            rewards[key][places] = found[key].to_numpy()
-        return {key: pl.Series(values) for key, values in rewards.items()}
+        return {key: found[key].fill_null(0) for key in self.fields}
 
-    def _matched(self, ids: Keys, origins: pl.Series) -> dict[str, pl.Series]:
-        places = np.searchsorted(self._ids, ids).clip(max=len(self._ids) - 1)
-        found = self._ids[places] == ids
+    def _matched(self, ids: pl.Series, origins: pl.Series) -> dict[str, pl.Series]:
+        found = (places := self._index.find(ids)) >= 0
         self._claim(places[found], origins.to_numpy()[found])
-        return {
-            key: pl.Series(np.where(found, sums[places], 0)) for key, sums in self._sums.items()
-        }
+        return {key: pl.Series(sums[places]) for key, sums in self._sums.items()}
 
     def _claim(self, hit: Ints, rows: Ints) -> None:
         self._owners[hit] = np.where(self._owners[hit] < 0, rows, self._owners[hit])
@@ -212,7 +178,7 @@ class Events:
                 raise InputError(
                     f"{self.table.name} counts slots from {min(events):g}, but {self._log.name} "
                     f"from {min(log):g}.\n"
-                    "Number them alike, or drop the events' slot column and join by item."
+                    "Number them alike, or join by item alone, with --rewards-column slot=none."
                 )
         if self._lost == self._total:
             raise InputError(
@@ -221,10 +187,8 @@ class Events:
 
     def notes(self) -> dict[str, str]:
         """Call this once the log has been read."""
-        lost = self._lost
-        return (
-            {"unmatched-rewards": f"{lost:,} {self._unmatched}, and are left out."} if lost else {}
-        )
+        said = f"{self._lost:,} {self._unmatched}, and are left out."
+        return {"unmatched-rewards": said} if self._lost else {}
 
     @property
     def _lost(self) -> int:
@@ -242,7 +206,12 @@ class Events:
     def _named(self) -> str:
         return " and ".join(field.text for field in self.keys)
 
-    def _hashes(self, rows: pl.DataFrame, keys: Sequence[Field], side: str) -> Keys:
-        for slots in (rows.get_column(key.key).to_numpy() for key in keys if key.kind is Kind.SLOT):
-            self._slots[side] |= {float(slots.min()), float(slots.max())}
-        return pl.DataFrame([rows.get_column(key.key) for key in keys]).hash_rows().to_numpy()
+    def _logged(self, cells: Cells) -> pl.Series:
+        return self._hashes([cells.values(key) for key in self.keys], self.keys, "log")
+
+    def _hashes(self, values: Sequence[pl.Series], keys: Sequence[Field], side: str) -> pl.Series:
+        for key, slots in zip(keys, values, strict=True):
+            if key.kind is Kind.SLOT and len(slots):
+                self._slots[side] |= {float(slots.to_numpy().min()), float(slots.to_numpy().max())}
+        named = {key.key: each for key, each in zip(keys, values, strict=True)}
+        return pl.DataFrame(named).hash_rows().alias(_ID)

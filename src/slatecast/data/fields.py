@@ -1,8 +1,10 @@
 """What a job reads from a table, and the values that each kind of field may hold."""
 
+import re
+import shlex
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 import numpy as np
@@ -12,7 +14,7 @@ from slatecast.arrays import Floats, Mask
 
 #: Probabilities computed in float32 can pass 1 by a rounding error.
 _ONE = 1 + 1e-6
-_LARGEST = 1e100  # squares and their sums stay finite
+LARGEST = 1e100  # squares and their sums stay finite
 _LAST_SLOT = 1_000_000
 
 
@@ -26,6 +28,7 @@ class Kind(StrEnum):
     MEASURE = "measure"
     PROPENSITY = "propensity"
     PROBABILITY = "probability"
+    #: A blank is -inf, and that means never to be shown.
     SCORE = "score"
     NUMBER = "number"
     #: 1 where true, 0 where false, and blank where unknown.
@@ -43,6 +46,8 @@ class Field:
     is_expression: bool = False
     #: Ids that are whole numbers in every source are kept as such, which is faster.
     whole: bool = False
+    #: Whether a value may be blank whatever its kind. So is -inf, by which scores are masked.
+    optional: bool = field(default=False, compare=False)
 
     @property
     def key(self) -> str:
@@ -52,6 +57,10 @@ class Field:
     @property
     def is_numeric(self) -> bool:
         return self.kind not in (Kind.ID, Kind.LABEL)
+
+
+def columns_of(fields: Iterable[Field | None]) -> set[str]:
+    return {column for each in fields if each for column in each.columns}
 
 
 @dataclass(frozen=True)
@@ -65,7 +74,7 @@ _Rule = tuple[Callable[[Floats], Mask], str, str]
 _LOGS = "If these are log-probabilities, give the expression 'exp({column})'."
 _PERCENT = "If these are percentages, give the expression '{column} / 100'."
 _FINITE: _Rule = (
-    lambda v: np.abs(v) > _LARGEST,
+    lambda v: np.abs(v) > LARGEST,
     "the {kind} is infinite, or beyond 1e100",
     "Correct it in the export.",
 )
@@ -97,7 +106,14 @@ _RULES: dict[Kind, list[_Rule]] = {
         ),
     ],
     Kind.PROBABILITY: [_FILLED, _NEGATIVE, _ABOVE_ONE],
-    Kind.SCORE: [_FILLED, _FINITE],
+    Kind.SCORE: [
+        (
+            np.isnan,
+            "the score is NaN",
+            "If that means never, give the score as '{column} + 0', where NaN is a blank.",
+        ),
+        (lambda v: v > LARGEST, _FINITE[1], _FINITE[2]),
+    ],
     Kind.NUMBER: [_FILLED, _FINITE],
     Kind.CONDITION: [
         (
@@ -111,18 +127,22 @@ _RULES: dict[Kind, list[_Rule]] = {
 
 def faults(field: Field, values: pl.Series) -> Iterator[Fault]:
     """The ways in which `values` break the rules of their kind."""
-    if field.kind is Kind.ID and values.null_count():
+    if field.kind is Kind.ID and values.null_count() and not field.optional:
         yield Fault(values.is_null().to_numpy(), "the id is blank", _FILLED[2])
     if not field.is_numeric or values.is_empty():
         return
     numbers = values.to_numpy()
+    if field.optional and field.kind is Kind.SLOT:
+        numbers = np.where(np.isnan(numbers), 0, numbers)
     # Most rules bound a range, so the extremes settle them. A NaN spreads to both.
     extremes = np.array([numbers.min(), numbers.max()])
     fractions = field.kind is Kind.SLOT and (numbers != np.floor(numbers)).any()
     bounded = not fractions and not np.isnan(extremes[0])
-    column = field.text if field.is_expression or field.text.isidentifier() else f'"{field.text}"'
+    column = field.text if field.text.isidentifier() else f'"{field.text}"'
+    column = f"({field.text})" if field.is_expression else column
     for breaks, problem, remedy in _RULES[field.kind]:
         if breaks(extremes if bounded else numbers).any():
-            yield Fault(
-                breaks(numbers), problem.format(kind=field.kind), remedy.format(column=column)
+            quoted = re.sub(
+                r"'(.*{column}.*)'", lambda m: shlex.quote(m[1].format(column=column)), remedy
             )
+            yield Fault(breaks(numbers), problem.format(kind=field.kind), quoted)

@@ -2,43 +2,56 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 from slatecast.data.candidates import CandidateTable
 from slatecast.data.columns.table import Table
-from slatecast.data.fields import Field, Kind
-from slatecast.data.grouping.stream import Progress
+from slatecast.data.fields import Field, Kind, columns_of
 from slatecast.data.log import Log
 from slatecast.data.names import DEFAULTS, PLURALS, fold
+from slatecast.data.outcomes import find_outcomes
 from slatecast.data.roles import Roles, is_none
-from slatecast.data.selection import select
+from slatecast.data.selection import selected
 from slatecast.data.unused_keys import refuse_unused_keys
 from slatecast.errors import InputError
+from slatecast.options import Progress
 
 
 @dataclass
 class Inputs:
-    """Resolves names to fields and remembers them, so that `open` reads just those."""
+    """A job states here which columns it needs, and `open` reads just those."""
 
     table: Table
     roles: Roles
     candidates: CandidateTable | None = None
     context_patterns: Sequence[str] = ()
     feature_patterns: Sequence[str] = ()
-    #: The condition that requests must meet.
-    where: Field | None = None
     #: How many requests each stands for, in a log that was thinned unevenly.
     weight: Field | None = None
-    #: Whether each request gets its own copy of candidates that others have too.
+    #: Set by a policy whose scores depend on the request, though the candidates may not.
     unshare: bool = False
     #: Whether the user has said what the query is, or that there is none.
     query_named: bool = False
+    #: Set by a job that reads `Batch.places` and may have no candidates.
+    places: bool = False
+    #: What models read, once one has asked. Given from the start, they are an earlier log's: so it
+    #: does not matter what else a glob matches in this one, or what its values look like.
+    context: list[Field] | None = None
+    features: list[Field] | None = None
+    #: The columns that were kept out of the default features, each with the reason.
+    _outcomes: dict[str, str] = field(default_factory=dict)
     _logged: list[Field] = field(default_factory=list)
     _constants: list[Field] = field(default_factory=list)
     _offered: list[Field] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        self.unshare |= bool(self.candidates and self.candidates.query)
+    def where(self, condition: Field) -> "Inputs":
+        """With only the requests that meet the condition."""
+        self._check_known_before(condition, "The columns of --where")
+        return replace(self, table=selected(self.table, condition, self.roles.request))
+
+    @property
+    def shares_candidates(self) -> bool:
+        """Whether one set of lists serves all requests."""
+        return bool(self.candidates and self.candidates.is_shared and not self.unshare)
 
     def logged(self, text: str, kind: Kind, flag: str) -> Field:
         """A field of the log, for each shown item."""
@@ -47,7 +60,8 @@ class Inputs:
 
     def offered(self, text: str, kind: Kind, flag: str) -> Field:
         """A field of the candidates table."""
-        self._offered.append(found := self.need_candidates(flag).table.field(text, kind, flag))
+        found = self.need_candidates(flag).table.field(text, kind, flag)
+        self._offered.append(found := replace(found, optional=kind is Kind.MEASURE))
         return found
 
     def group(self, column: str, flag: str) -> Field:
@@ -66,42 +80,54 @@ class Inputs:
             )
         return self.candidates
 
-    @cached_property
-    def context(self) -> list[Field]:
-        """Features of a request."""
-        names = _expand(self.table, self.context_patterns, "--context")
-        found = [self.table.feature(name, "--context") for name in names]
-        self._constants += found
-        return found
+    def read_context(self) -> list[Field]:
+        """Have the job read the features of a request."""
+        if self.context is None:
+            names = _expand(self.table, self.context_patterns, "--context")
+            self.context = [self.table.feature(name, "--context") for name in names]
+        flag = "--context, which the tally's models read"
+        self.context = [self.table.field(each.text, each.kind, flag) for each in self.context]
+        self._constants += self.context
+        return self.context
 
-    @cached_property
-    def features(self) -> list[Field]:
-        """Features of a candidate: by default, every column that is not a key or an outcome."""
+    def read_features(self) -> list[Field]:
+        """Have the job read the features of a candidate."""
         spec = self.need_candidates("A model")
-        outcomes = {*DEFAULTS["reward"], *PLURALS["reward"], *DEFAULTS["slate-reward"]}
-        outcomes.update(column for m in self.roles.metrics for column in m.field.columns)
-        others = {column for key in spec.keys for column in key.columns} | {"", *DEFAULTS["user"]}
+        known = self._chosen_features(spec) if self.features is None else self.features
+        flag = "--features, which the tally's models read"
+        self.features = [self.offered(each.text, each.kind, flag) for each in known]
+        return self.features
+
+    def _chosen_features(self, spec: CandidateTable) -> list[Field]:
+        """By default, every column that is not a key or an outcome."""
         if any(map(is_none, self.feature_patterns)):
             return []
-        names = _expand(spec.table, self.feature_patterns, "--features")
-        if leaked := [name for name in names if fold(name) in outcomes]:
-            raise InputError(f"--features: {leaked[0]!r} is a reward, so it cannot predict one.")
-        names = names or [
-            name
-            for key, name in sorted(spec.table.columns.items())
-            if key not in outcomes | others and spec.table.is_flat(key)
-        ]
-        found = [spec.table.feature(name, "--features") for name in names]
-        self._offered += found
-        return found
+        table = spec.table
+        rewards = {*DEFAULTS["reward"], *PLURALS["reward"], *DEFAULTS["slate-reward"]}
+        rewards |= columns_of(metric.field for metric in self.roles.metrics)
+        if names := _expand(table, self.feature_patterns, "--features"):
+            if leaked := [name for name in names if fold(name) in rewards]:
+                raise InputError(
+                    f"--features: {leaked[0]!r} is a reward, so it cannot predict one."
+                )
+            return [table.feature(name, "--features") for name in names]
+        free = table.columns.keys() - columns_of(spec.keys) - {"", *DEFAULTS["user"]}
+        names = [table.columns[key] for key in sorted(free - rewards) if table.is_flat(key)]
+        found = [table.feature(name, "--features") for name in names]
+        # A policy's scores were known before the slate was chosen.
+        unknown = [each for each in found if each.columns[0] not in columns_of(self._offered)]
+        self._outcomes = {table.columns[key]: "it is a reward" for key in sorted(free & rewards)}
+        self._outcomes |= find_outcomes(self.table, self.roles, spec, unknown)
+        return [each for each in found if each.text not in self._outcomes]
 
     def open(self, progress: Progress | None = None) -> Log:
         _expand(self.table, self.context_patterns, "--context")
         for constant in self._constants:
             self._check_known_before(constant, "Groups and context")
-        self.select()
+        if self.table.condition:  # by now it is known which columns are policies
+            self._check_known_before(self.table.condition, "The columns of --where")
         if self.candidates and not (self.candidates.request or self.query_named):
-            features = vars(self).get("features", []) * (not self.feature_patterns)
+            features = [] if self.feature_patterns else self.features or []
             used = [field for field in self._offered if field not in features]
             refuse_unused_keys(self.table, self.roles, self.candidates, used)
         if self.weight and self.weight not in self._logged:
@@ -115,21 +141,23 @@ class Inputs:
             self._logged,
             list(dict.fromkeys(self._constants)),
             self.candidates,
-            self._offered,
+            list(dict.fromkeys(self._offered)),
             self.unshare,
+            self.places,
             progress,
         )
 
     def notes(self) -> list[tuple[str, str]]:
         """What the result should say of how the tables were read, by code. Call this last."""
-        return self.table.notes() + (self.candidates.table.notes() if self.candidates else [])
+        offered = self.candidates.table.notes() if self.candidates else []
+        return self.table.notes() + offered + self.outcome_notes()
 
-    def select(self) -> None:
-        """Apply `where` to the table. It is checked against all the fields asked for so far."""
-        if self.where:
-            self._check_known_before(self.where, "The columns of --where")
-        if self.where and not self.table.condition:
-            select(self.table, self.where, self.roles.request)
+    def outcome_notes(self) -> list[tuple[str, str]]:
+        remedy = "If it was known before the slate was chosen, list it with --features."
+        return [
+            ("outcome-column", f"The candidates' {name!r} is not a feature, as {why}. {remedy}")
+            for name, why in self._outcomes.items()
+        ]
 
     def _check_known_before(self, constant: Field, what: str) -> None:
         for column in constant.columns:
@@ -156,7 +184,7 @@ class Inputs:
         holds += [each.outcomes[column] for each in self.table.sources if column in each.outcomes]
         if (spec := self.candidates) and column in spec.table:
             # A table keyed by request may repeat the request's own features.
-            shares = constant is self.where or constant in self.__dict__.get("context", ())
+            shares = constant.kind is Kind.CONDITION or constant in (self.context or ())
             repeats = not spec.is_shared and shares
             is_key = any(key and column in key.columns for key in (spec.slot, spec.query))
             holds += [] if repeats or is_key else ["an item feature"]

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from slatecast.data.batch import Batch, cut
-from slatecast.data.candidates import MOST_CANDIDATES, CandidateTable, Catalogues, Lookup
+from slatecast.data.candidates import CandidateTable, Catalogues, Lookup
 from slatecast.data.checks import check
 from slatecast.data.chunks import coalesce
 from slatecast.data.columns.table import Table
@@ -16,8 +16,9 @@ from slatecast.data.fields import Field
 from slatecast.data.grouping.ordering import Group, Ordering
 from slatecast.data.grouping.passes import count
 from slatecast.data.grouping.runs import Runs
-from slatecast.data.grouping.stream import Progress, Stream
+from slatecast.data.grouping.stream import MOST_CANDIDATES, Stream
 from slatecast.data.roles import Roles
+from slatecast.options import Progress
 
 #: The most candidates in a batch whose requests each get a copy of the shared ones.
 _UNSHARED = 3_000_000
@@ -35,6 +36,8 @@ class Log:
     candidate_fields: Sequence[Field] = ()
     #: Whether each request needs its own copy of candidates that all requests share.
     unshare: bool = False
+    #: Whether batches need `places`. With candidates they always have them.
+    places: bool = False
     progress: Progress | None = None
 
     @cached_property
@@ -58,34 +61,32 @@ class Log:
 
     def settle(self) -> None:
         """Find now what batches need to know of the whole log, so that it travels with them."""
-        if self.candidates:
-            _ = self._first_slot, self.candidates.request or self._held
+        _ = self._first_slot, self._held
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"progress": None, "ordering": None}
 
     def batches(self, group: Group, most_rows: int) -> Iterator[Batch]:
         """A group's requests, in batches of at most so many rows. This can run on any thread."""
-        offered = group.offered
-        held = self._held if self.candidates and offered is None else None
-        unshare = self.unshare and isinstance(held, Lookup)
-        if held and (unshare or isinstance(held, Catalogues)):
+        spec, held = self.candidates, self._held
+        if held and (self.unshare or isinstance(held, Catalogues)):
             most_rows = min(most_rows, _UNSHARED // held.widest + 1)
-        for batch, numbers in cut(self.table, self.roles, group.runs, most_rows):
+        for batch, numbers in cut(self.table, self.roles, group.runs, most_rows, self._first_slot):
             check(batch, self.constants)
-            if self.candidates:
-                own = offered and Lookup(self.candidates, offered[0], offered[1][numbers])
-                lookup = held.lookup(batch) if isinstance(held, Catalogues) else own or held
-                assert lookup is not None
-                batch = lookup.attach(batch, self._first_slot)
-            if unshare and batch.candidates:
-                batch = replace(batch, candidates=batch.candidates.unshared())
+            if spec and group.offered:
+                runs, chosen = group.offered
+                batch = Lookup(spec, runs, chosen[numbers]).attach(batch, np.arange(batch.size))
+            elif held:
+                batch = held.attach(batch)
+                if self.unshare and batch.candidates:
+                    batch = replace(batch, candidates=batch.candidates.unshared())
             yield batch
 
     @cached_property
-    def _held(self) -> Lookup | Catalogues:
-        spec = self.candidates
-        assert spec is not None
+    def _held(self) -> Lookup | Catalogues | None:
+        """Candidates that are not keyed by request."""
+        if (spec := self.candidates) is None or spec.request:
+            return None
         chunks = spec.table.chunks([*spec.keys, *self.candidate_fields])
         if spec.query:
             return Catalogues(spec, pl.concat(chunks, rechunk=True))
@@ -94,8 +95,10 @@ class Log:
         return Lookup(spec, whole, np.zeros(1, dtype=np.int64))
 
     @cached_property
-    def _first_slot(self) -> int:
+    def _first_slot(self) -> int | None:
         slot = self.roles.slot
+        if not (self.candidates or self.places):
+            return None
         if slot is None:
             return 1
         zeros = count(self.table, [slot], lambda runs: {0: runs.rows[slot.key].eq(0).sum()})

@@ -77,7 +77,7 @@ def default_names(table: Table, role: str) -> list[str]:
     return singular or [name for name in PLURALS.get(role, ()) if name in table.lists]
 
 
-def find(table: Table, role: str, given: str | None = None) -> Field | None:
+def find(table: Table, role: str, given: str | None = None, flag: str = "") -> Field | None:
     """The field for a role: the one given, else the table's column of a default name."""
     if is_none(given):
         return None
@@ -87,15 +87,15 @@ def find(table: Table, role: str, given: str | None = None) -> Field | None:
     if len(names) > 1:
         raise InputError(
             f"{table.name}: the columns {listed(names)} could each be the {role}.\n"
-            f"Choose one, as in --{role} {names[0]}."
+            f"Choose one, as in {flag or f'--{role} '}{names[0]}."
         )
-    return table.field(names[0], _KINDS[role], f"--{role}") if names else None
+    return table.field(names[0], _KINDS[role], flag or f"--{role}") if names else None
 
 
-def find_beside(table: Table, role: str, logged: Field | None) -> Field | None:
+def find_beside(table: Table, role: str, logged: Field | None, flag: str = "") -> Field | None:
     """A key of another table: by its name in the log, or else by a default one."""
     named = logged and logged.columns and all(column in table for column in logged.columns)
-    return find(table, role, logged.text if logged and named else None)
+    return find(table, role, logged.text if logged and named else None, flag)
 
 
 def require(table: Table, role: str, field: Field | None) -> Field:

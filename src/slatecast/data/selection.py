@@ -1,5 +1,7 @@
 """Keeping the requests that meet a condition."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from slatecast.data.columns.table import ORIGIN, Table
@@ -14,8 +16,8 @@ _REMEDY = (
 )
 
 
-def select(table: Table, condition: Field, request: Field | None) -> None:
-    """Limit the table to the rows that meet the condition, which must not cut a slate."""
+def selected(table: Table, condition: Field, request: Field | None) -> Table:
+    """The rows that meet the condition, which must not cut a slate."""
     read = [table.field(name, Kind.LABEL, "--where") for name in condition.columns]
     columns = read if request else []
 
@@ -36,5 +38,5 @@ def select(table: Table, condition: Field, request: Field | None) -> None:
             f"--where {condition.text!r} is true for none of the {counts['all']:,} rows of "
             f"{table.name}.\nText goes in single quotes, and its letter case matters."
         )
-    table.condition, table.height = condition, counts["kept"]
-    table.left_out = counts["all"] - counts["kept"]
+    left_out = counts["all"] - counts["kept"]
+    return replace(table, condition=condition, counted=counts["kept"], left_out=left_out)

@@ -12,8 +12,11 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Ints, Keys
+from slatecast.data.columns.parsing import is_value
+from slatecast.data.columns.table import ORIGIN
+from slatecast.data.grouping.row_values import RowValues
 from slatecast.data.grouping.runs import Copies, offsets_of, spans
-from slatecast.data.grouping.spill import WINDOW_ROWS, Dealt, RowValues
+from slatecast.data.grouping.spill import Dealt
 from slatecast.data.keys import content_hash, mix, stable_hash
 from slatecast.data.names import fold
 from slatecast.data.readers.source import TRACE, Source
@@ -29,11 +32,17 @@ _ONE_EACH = "Give one for each item. For a list of chosen ids, use 'array_contai
 
 
 def spread_lists(
-    sources: Sequence[Source], anchor: str, slot: bool, request: bool, whole: Collection[str] = ()
+    sources: Sequence[Source],
+    anchor: str,
+    slot: bool,
+    request: bool,
+    whole: Collection[str] = (),
+    padding: str | None = None,
 ) -> list[Source]:
     """Every list runs beside the `anchor` column's, but those named in `whole`.
 
-    `slot` and `request` ask for columns of those names: the place in the list, and an id.
+    `slot` and `request` ask for columns of those names: the place in the list, and an id. An
+    item that is the `padding` takes no place.
     """
     listed = [source for source in sources if anchor in source.lists]
     ids = iter(_ids(listed) if request else [None] * len(listed))
@@ -41,8 +50,8 @@ def spread_lists(
 
     def spread(source: Source, ids: _Ids | None) -> Source:
         return replace(
-            _spread(source, anchor, slot, ids, whole),
-            lenient=lambda: _spread(source, anchor, slot, ids, {*whole, *ragged()}),
+            _spread(source, anchor, slot, ids, whole, padding),
+            lenient=lambda: _spread(source, anchor, slot, ids, {*whole, *ragged()}, padding),
         )
 
     return [spread(source, next(ids)) if anchor in source.lists else source for source in sources]
@@ -69,7 +78,12 @@ def _ragged(source: Source, anchor: str) -> Iterator[str]:
 
 
 def _spread(
-    source: Source, anchor: str, slot: bool, ids: _Ids | None, whole: Collection[str]
+    source: Source,
+    anchor: str,
+    slot: bool,
+    ids: _Ids | None,
+    whole: Collection[str],
+    padding: str | None,
 ) -> Source:
     added = ["request"] * (ids is not None) + ["slot"] * slot
     names = [*added, *source.names]
@@ -95,7 +109,7 @@ def _spread(
 
         def column(name: str) -> pl.Series:
             if name == "slot" and slot:
-                return pl.Series(name, spans(np.ones_like(sizes), sizes))
+                return pl.Series(name, _slots(wide.get_column(source.names[lead]), sizes, padding))
             if name == "request" and ids is not None:
                 return ids(start, wide.height).gather(owners)
             if name not in lists:
@@ -146,8 +160,16 @@ def _spread(
         stream=stream,
         locate=locate,
         seekable=False,
+        made_up=added[:1] if ids else (),
         count=_once(lambda: sum(int(each.sum()) for each in sizes())),
     )
+
+
+def _slots(items: pl.Series, sizes: Ints, padding: str | None) -> Ints:
+    if padding is None:
+        return spans(np.ones_like(sizes), sizes)
+    above = offsets_of((~is_value(items.explode(), padding)).cast(pl.Int64).to_numpy())
+    return above[1:] - above[offsets_of(sizes)[:-1]].repeat(sizes)
 
 
 def _sizes(lists: pl.Series) -> Ints:
@@ -168,7 +190,7 @@ def _ids(sources: Sequence[Source]) -> list[_Ids]:
                         hashes = pl.DataFrame({c.name: _hash(c).view(np.int64) for c in wide})
                         rows = ends[-1] + np.arange(wide.height)
                         ends[-1] += wide.height
-                        yield pl.DataFrame({"row": rows, "request": content_hash(hashes)})
+                        yield pl.DataFrame({ORIGIN: rows, "request": content_hash(hashes)})
 
     def numbered(chunks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         copies = Copies(sys.maxsize)
@@ -178,11 +200,10 @@ def _ids(sources: Sequence[Source]) -> list[_Ids]:
 
     with closing(Dealt([hashed()], ["request"])) as dealt:
         chunks = (rows for (part,) in dealt for rows in numbered(part))
-        schema = pl.Schema({"row": pl.Int64, "request": pl.Int64})
-        ids = RowValues(chunks, schema, "row", range(0, ends[-1] + 1, WINDOW_ROWS))
+        ids = RowValues(pl.Schema({ORIGIN: pl.Int64, "request": pl.Int64}), chunks)
 
     def of(first: int, start: int, height: int) -> pl.Series:
-        return ids.between(first + start, first + start + height - 1)["request"]
+        return ids.at(first + start + np.arange(height))["request"]
 
     return [partial(of, first) for first in ends[:-1]]
 

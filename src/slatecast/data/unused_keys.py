@@ -8,7 +8,7 @@ import polars as pl
 
 from slatecast.data.candidates import CandidateTable
 from slatecast.data.columns.table import Table
-from slatecast.data.fields import Field, Kind
+from slatecast.data.fields import Field, Kind, columns_of
 from slatecast.data.grouping.passes import count
 from slatecast.data.grouping.runs import Runs
 from slatecast.data.roles import Roles
@@ -21,7 +21,7 @@ def refuse_unused_keys(
     """A column of both tables may be a key if it splits the candidates, but never a slate."""
     taken = [*used, *spec.keys, *(field for field in roles.fields if field is not roles.user)]
     free = (log.columns.keys() & spec.table.columns.keys()) - {""}
-    free -= {column for field in taken for column in field.columns}
+    free -= columns_of(taken)
     names = [name for name in sorted(free) if log.is_flat(name) and spec.table.is_flat(name)]
     splitting = [log.field(name, Kind.LABEL, "--query") for name in names if _splits(spec, name)]
 

@@ -51,8 +51,7 @@ class Pairing:
     @property
     def shares_candidates(self) -> bool:
         """Whether all requests have the same lists and scores, so that work on them is shared."""
-        offered = self.inputs.candidates
-        return offered is not None and offered.request is None and not self.inputs.unshare
+        return self.inputs.shares_candidates
 
     @property
     def has_item_rewards(self) -> bool:

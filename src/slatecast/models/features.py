@@ -35,9 +35,11 @@ class Features:
     def of(cls, inputs: Inputs) -> "Features":
         """Call this before `inputs.open`, so that these fields are read."""
         if inputs.candidates:
-            return cls(tuple(inputs.context), (inputs.candidates.item, *inputs.features))
+            return cls(
+                tuple(inputs.read_context()), (inputs.candidates.item, *inputs.read_features())
+            )
         item = require(inputs.table, "item", inputs.roles.item)
-        return cls(tuple(inputs.context), (inputs.logged(item.text, Kind.ID, "--item"),))
+        return cls(tuple(inputs.read_context()), (inputs.logged(item.text, Kind.ID, "--item"),))
 
     @property
     def context_columns(self) -> list[str]:

@@ -11,7 +11,7 @@ from slatecast.arrays import Floats
 from slatecast.codec import Form, Stored
 from slatecast.data.batch import Batch
 from slatecast.data.profile import Profile
-from slatecast.data.stream import Progress
+from slatecast.options import Progress
 from slatecast.policies.distribution import Distribution
 
 Fitted = TypeVar("Fitted")

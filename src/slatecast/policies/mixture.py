@@ -74,7 +74,6 @@ def held_to_own(mixed: Policy, checked: Mapping[str, Policy], by: Field) -> Poli
 
 def served(inputs: Inputs, by: Field, names: Sequence[str]) -> list[int]:
     """How many requests each name has in the column `by`."""
-    inputs.select()
     table = inputs.table
 
     def requests(runs: Runs) -> dict[str, int]:

@@ -133,8 +133,9 @@ class _SpecReader:
                 "Give a column's name, or wrap a scoring function in sc.softmax or sc.top."
             )
         spec = given if isinstance(given, Spec) else parse(given)
+        offered = self.inputs.candidates
         is_column = isinstance(given, str) and (
-            given in self.inputs.table or self.is_offered(given)
+            given in self.inputs.table or (offered and given in offered.table)
         )
         if is_column or spec is None or spec.name not in builders:
             return self.probability(str(given))
@@ -181,9 +182,9 @@ class _SpecReader:
         inputs = self.inputs
         offered = inputs.need_candidates(f"{name}(…)")
         if callable(source):
-            inputs.unshare |= bool(inputs.context)
-            columns = [*offered.keys, *inputs.features]
-            scores = scored.from_function(source, columns, inputs.context)
+            inputs.unshare |= bool(inputs.read_context())
+            columns = [*offered.keys, *inputs.read_features()]
+            scores = scored.from_function(source, columns, inputs.read_context())
         else:
             scores = scored.from_column(inputs.offered(str(source), Kind.SCORE, self.flag))
         return replace(scored.scored(name, scores, rule, offered.ranking), score=source)

@@ -9,15 +9,16 @@ from numpy.typing import ArrayLike
 from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
-from slatecast.data.lists import Candidates
+from slatecast.data.lists import Candidates, Lists
 from slatecast.errors import InputError
-from slatecast.policies.distribution import Distribution, Independent, Ranking, depth_for
+from slatecast.policies.distribution import NEVER, Distribution, Independent, Ranking, depth_for
 from slatecast.policies.policy import Chances, Gives, Policy
 from slatecast.policies.rules import ScoreRule
 
 #: A score for each of a batch's candidates.
 Scores = Callable[[Batch, Candidates], Floats]
 
+_LAST = "To put them last instead, give a score such as greatest(COLUMN, -1e9)."
 _SUM_TOLERANCE = 0.005  # allows for probabilities exported with a few decimals
 
 
@@ -50,7 +51,17 @@ def scored(
             _check_ranking(batch, candidates)
         depth = depth_for(lists, candidates.places) if ranking else 1
         key = (on, depth)
-        logits = lists.once(key, lambda: rule.logits(scores(batch, candidates), lists, depth))
+        logits, allowed = lists.once(
+            key, lambda: _logits(scores(batch, candidates), rule, lists, depth)
+        )
+        if allowed is not None:
+            batch.reject(
+                (candidates.places if ranking else 0) >= allowed[candidates.source],
+                None,
+                f"{spec}(…) has no candidate left for this slot, as a score of -inf or a blank "
+                "means never",
+                _LAST,
+            )
         kind = Ranking if ranking else Independent
         distribution = kind(lists, candidates.source, candidates.places, logits, rule.epsilon, key)
         return Drawn(distribution, candidates.shown)
@@ -59,6 +70,20 @@ def scored(
     gives |= set() if ranking else {Gives.INDEPENDENT}
     gives |= {Gives.UNIFORM} if uniform else set()
     return Policy(spec, frozenset(gives), on, "a ranking" if ranking else "independent slots")
+
+
+def _logits(
+    scores: Floats, rule: ScoreRule, lists: Lists, depth: int
+) -> tuple[Floats, Floats | None]:
+    """If any score is -inf, also how many candidates of each list may be shown."""
+    never = scores == -np.inf
+    if not never.any():
+        return rule.logits(scores, lists, depth), None
+    if rule.epsilon:
+        problem = "a score of -inf or a blank means never, but epsilon draws from all candidates"
+        lists.reject(never, None, problem, f"Remove such rows. {_LAST}")
+    logits = rule.logits(np.where(never, scores[~never].min(initial=0), scores), lists, depth)
+    return np.where(never, 2 * logits.min(initial=0) - 2 * NEVER, logits), lists.sums(1.0 - never)
 
 
 def equal(items: int | None = None) -> Scores:
@@ -119,8 +144,8 @@ def from_function(
                 f"A scoring function got {len(lists.order)} rows and returned "
                 f"{values.dtype} of shape {values.shape}. It must return one score for each row."
             )
-        problem = "the scoring function gave this candidate a NaN or infinite score"
-        lists.reject(~np.isfinite(values), None, problem, "Return a finite score for every row.")
+        problem = "the scoring function gave this candidate a score of NaN or +inf"
+        lists.reject(~(values < np.inf), None, problem, "Return a number, or -inf for never.")
         return values.astype(np.float64)
 
     return scores

@@ -22,9 +22,11 @@ from slatecast.data.roles import (
     Roles,
     default_names,
     find,
+    find_beside,
     find_metrics,
     find_request,
     is_none,
+    require,
 )
 from slatecast.data.shapes import spread_lists
 from slatecast.engines.spark.reading import is_frame, spark_sources
@@ -43,20 +45,30 @@ def open_inputs(options: LogOptions, needs_reward: bool = True) -> Inputs:
     spark = _session(options.engine, [log, candidates, rewards])
     table = _spread(options, _table(options, log, "the log", spark, options.format))
     offered = None if candidates is None else _candidates(options, candidates, spark)
-    if spark:
-        from slatecast.engines.spark.cluster import attach
-
-        attach(spark, [table, *filter(None, [offered])])
     roles = _roles(options, table, offered)
-    events = None if rewards is None else _table(options, rewards, "the rewards table", spark)
-    metrics = _metrics(options, table, events, roles, needs_reward)
+    if options.padding is not None:
+        table = replace(table, padding=(require(table, "item", roles.item), str(options.padding)))
+        if offered and (item := find_beside(offered, "item", roles.item)):
+            offered = replace(offered, padding=(item, str(options.padding)))
+    if spark:
+        from slatecast.engines.spark.cluster import attached
+
+        table, *others = attached(spark, [table, *filter(None, [offered])])
+        offered = others[0] if others else None
+    if rewards is None:
+        metrics = _metrics(options, table, needs_reward)
+    else:
+        events = _table(options, rewards, "the rewards table", spark)
+        columns, metrics = find_event_columns(events, table, roles, options)
+        table = replace(table, joined=Events(events, table, columns))
     roles = replace(roles, metrics=_deciding_first(options, metrics))
     spec = None
     if offered:
         spec, roles = CandidateTable.beside(offered, table, roles, not is_none(options.query))
     context, features = several(options.context), several(options.features)
-    where, named = _where(options, table), options.query is not None
-    return Inputs(table, roles, spec, context, features, where, _weight(table), query_named=named)
+    named = options.query is not None
+    inputs = Inputs(table, roles, spec, context, features, _weight(table), query_named=named)
+    return inputs if options.where is None else inputs.where(_condition(options.where, table))
 
 
 def _request(options: LogOptions) -> str | None:
@@ -86,18 +98,15 @@ def _roles(options: LogOptions, table: Table, offered: Table | None) -> Roles:
     )
 
 
-def _metrics(
-    options: LogOptions, table: Table, events: Table | None, roles: Roles, needs_reward: bool
-) -> tuple[Metric, ...]:
-    """It joins any events to the table."""
-    rewards, slate_rewards = several(options.reward), several(options.slate_reward)
-    combine = Level.ANY if options.combine == "any" else Level.SUM
-    if events:
-        columns, metrics = find_event_columns(
-            events, table, roles, rewards, slate_rewards, combine, options.reward_range
+def _metrics(options: LogOptions, table: Table, needs_reward: bool) -> tuple[Metric, ...]:
+    """Of a log that holds its own rewards."""
+    if options.rewards_column or options.repeats != "sum":
+        raise InputError(
+            "--rewards-column and --repeats describe a table of events.\n"
+            "Give it with --rewards FILE, or leave them out."
         )
-        table.joined = Events(events, table, columns)
-        return metrics
+    rewards, slate_rewards = several(options.reward), several(options.slate_reward)
+    combine = Level(options.combine or "sum")
     has_default = default_names(table, "reward") or default_names(table, "slate-reward")
     if not (needs_reward or rewards or slate_rewards or has_default):
         return ()
@@ -120,15 +129,8 @@ def _deciding_first(options: LogOptions, metrics: tuple[Metric, ...]) -> tuple[M
 def _table(
     options: LogOptions, data: Data, label: str, spark: Any, file_format: str | None = None
 ) -> Table:
-    named = (
-        options.request,
-        options.slot,
-        options.item,
-        options.propensity,
-        options.reward,
-        options.slate_reward,
-    )
-    texts = [text for given in named for text in several(given)]
+    roles = "request", "slot", "item", "user", "query", "propensity", "reward", "slate_reward"
+    texts = [text for role in roles for text in several(getattr(options, role))]
     names = texts + re.findall(r"[^\W\d]\w*", " ".join(texts))
     sources = spark_sources(data, label, file_format, spark)
     return Table(sources or open_sources(data, label, file_format, names))
@@ -153,7 +155,9 @@ def _spread(options: LogOptions, table: Table) -> Table:
             f"{table.name} has lists but no request column, and Spark's rows have no order by "
             "which to number them.\nAdd a column of ids, or name one with --request."
         )
-    return Table(spread_lists(table.sources, anchor, slot, unnamed, searched), lists_spread=True)
+    padding = None if options.padding is None else str(options.padding)
+    spread = spread_lists(table.sources, anchor, slot, unnamed, searched, padding)
+    return Table(spread, lists_spread=True)
 
 
 def _list(table: Table, role: str, given: str | None) -> str | None:
@@ -162,15 +166,13 @@ def _list(table: Table, role: str, given: str | None) -> str | None:
     return next((name for name in names if name in table.lists and not is_none(given)), None)
 
 
-def _where(options: LogOptions, table: Table) -> Field | None:
-    if options.where is None:
-        return None
-    if options.where not in table and parse_sql(options.where) is None:
+def _condition(where: str, table: Table) -> Field:
+    if not (where in table or where.isidentifier() or parse_sql(where)):
         raise InputError(
-            f"--where {options.where!r} is not a SQL condition.\n"
+            f"--where {where!r} is not a SQL condition.\n"
             "Write one like \"market = 'de' AND day >= '2024-01-31'\"."
         )
-    return table.field(options.where, Kind.CONDITION, "--where")
+    return table.field(where, Kind.CONDITION, "--where")
 
 
 def check_whole(options: LogOptions, inputs: Inputs, profile: Profile) -> None:

@@ -10,10 +10,14 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from polars.io.plugins import register_io_source
 
-from slatecast.data.column import Column
-from slatecast.data.columns.table import COPY_MARK, ROW_BITS, Table
+from slatecast.arrays import Floats, Ints
+from slatecast.data.batch import Batch
+from slatecast.data.columns.table import COPY_MARK, ORIGIN, ROW_BITS, Table
+from slatecast.data.fields import columns_of
+from slatecast.data.grouping.row_values import RowValues
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
 from slatecast.data.readers.formats import WRITABLE, open_sources
@@ -22,16 +26,50 @@ from slatecast.errors import InputError, listed
 from slatecast.output import FileKind
 
 _Finish = Callable[[pl.Series], pl.Series]
+_VALUE = "value"
 
 #: Text that would not survive as a float: 007, +1, or an integer of 16 digits.
 _NOT_A_QUANTITY = r"^(\+|-?0\d|-?\d{16,}$)"
+
+
+class Column:
+    """A new column for a table. Any thread may put its values, in any order."""
+
+    def __init__(self, name: str, table: Table, dtype: type[np.generic] = np.float64) -> None:
+        check_new(name, table)
+        self.name, self.table = name, table
+        self.dtype = pl.Series(np.empty(0, dtype)).dtype
+        self.values = RowValues(pl.Schema({ORIGIN: pl.Int64, _VALUE: self.dtype}))
+
+    def put(self, origins: Ints, values: NDArray[Any]) -> None:
+        self.values.put(pl.DataFrame({ORIGIN: origins, _VALUE: values}, self.values.schema))
+
+    def put_batch(self, batch: Batch, values: NDArray[Any]) -> None:
+        """Values by [request, slot], or by [request] for all of its rows."""
+        self.put(*batch.by_row(values))
+
+    def sums(self, cap: float) -> Floats:
+        """Of the capped values, and of their squares."""
+        capped = (np.minimum(rows[_VALUE].to_numpy(), cap) for rows in self.values)
+        return np.asarray(np.sum([(each.sum(), each @ each) for each in capped], axis=0))
+
+    def close(self) -> None:
+        self.values.close()
+
+
+def check_new(name: str, table: Table) -> None:
+    if not name.strip() or name in table:
+        raise InputError(
+            f"{table.name} has a column {name!r} already, or that is no name.\n"
+            "Name the new one with --column NAME."
+        )
 
 
 def id_columns(inputs: Inputs) -> set[str]:
     roles = inputs.roles
     ids = [roles.request, roles.item, roles.user]
     ids += [inputs.candidates.request, inputs.candidates.item] if inputs.candidates else []
-    return {column for field in ids if field for column in field.columns}
+    return columns_of(ids)
 
 
 def added(column: Column, ids: Collection[str] | None, finish: _Finish) -> pl.LazyFrame:
@@ -43,14 +81,13 @@ def added(column: Column, ids: Collection[str] | None, finish: _Finish) -> pl.La
         for number, source in enumerate(sources):
             origin = number << ROW_BITS
             for rows in source.chunks(range(len(source.columns))):
-                values = column.between(origin, origin + rows.height)
+                values = column.values.at(origin + np.arange(rows.height))[_VALUE]
                 origin += rows.height
                 rows = _conformed(rows, schema).with_columns(finish(values).alias(name))
-                # Only a blank line of a text file has no value.
+                # A row has no value if it is padding, or a blank line of a text file.
                 yield rows.drop_nulls(name) if values.null_count() else rows
 
-    dtype = pl.Series(np.empty(0, column.dtype)).dtype
-    return register_io_source(chunks, schema={**schema, name: dtype})
+    return register_io_source(chunks, schema={**schema, name: column.dtype})
 
 
 def whole(table: Table, ids: Collection[str] | None) -> tuple[list[Source], pl.LazyFrame]:

@@ -1,7 +1,7 @@
 """A chunk's cells, as the values of fields."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NoReturn
@@ -9,17 +9,29 @@ from typing import NoReturn
 import numpy as np
 import polars as pl
 
-from slatecast.data.columns.expressions import evaluate_sql
-from slatecast.data.columns.parsing import parse_ids, parse_labels, parse_numbers, rounded_ids
-from slatecast.data.columns.types import TEXT, TIME, parse_times
-from slatecast.data.fields import Field, Kind, faults
+from slatecast.data.columns.casts import casts, constant
+from slatecast.data.columns.column_types import TEXT, TIME, ColumnType
+from slatecast.data.columns.expressions import Operand, Step, Use, parse_sql
+from slatecast.data.columns.parsing import (
+    parse_ids,
+    parse_labels,
+    parse_numbers,
+    parse_times,
+    rounded_ids,
+)
+from slatecast.data.fields import LARGEST, Field, Kind, faults
 from slatecast.data.names import fold
 from slatecast.data.readers.source import Source
+from slatecast.errors import InputError, printable
 
 _NOT_A_NUMBER = "Write numbers plainly, like 1234.5, and remove rows of totals or units."
 _IN_DOUBT = (
     "A point or a comma in it may mark decimals or thousands. Write numbers without thousands "
     "separators, and with one decimal mark throughout the file."
+)
+_NOT_A_DATE = (
+    "Write dates as 2024-01-31 09:30:00, or say how they are written, as in "
+    "strptime(COLUMN, '%d/%m/%Y'). For other values, use CAST(COLUMN AS DOUBLE) or AS TEXT."
 )
 
 
@@ -29,8 +41,8 @@ class Cells:
     raw: Mapping[str, pl.Series]
     origins: pl.Series
     source: Source
-    #: For an expression, the type of each column in it.
-    types: Callable[[str], Mapping[str, pl.DataType]]
+    #: What a column holds in the whole table.
+    type_of: Callable[[str], ColumnType]
     reject: Callable[[int, Field, str, str], NoReturn]
 
     def filter(self, kept: pl.Series) -> "Cells":
@@ -40,6 +52,12 @@ class Cells:
     def checked(self, field: Field) -> pl.Series:
         """Its values, if they keep the rules of their kind."""
         values = self.values(field)
+        if field.kind is Kind.SCORE and values.has_nulls():
+            values = values.fill_null(-np.inf)
+        if field.is_numeric and (field.kind is Kind.SCORE or field.optional):
+            numbers = values.to_numpy()
+            if (masked := numbers < -LARGEST).any():
+                values = pl.Series(np.where(masked, np.nan if field.optional else -np.inf, numbers))
         for fault in faults(field, values):
             self.reject(
                 self.origins[int(np.argmax(fault.rows))], field, fault.problem, fault.remedy
@@ -48,19 +66,48 @@ class Cells:
 
     def values(self, field: Field) -> pl.Series:
         if field.is_expression:
-            types = self.types(field.text).items()
-            inputs = {
-                name: self._typed(field, self.raw[fold(name)], dtype) for name, dtype in types
-            }
-            return self._numbers(field, evaluate_sql(field.text, inputs, self.origins.len()))
+            return self._numbers(field, self._evaluated(field))
         columns = [self.raw[column] for column in field.columns]
         if field.is_numeric:
             return self._numbers(field, columns[0])
         if field.whole:
             return columns[0].cast(pl.Int64)
         if field.kind is Kind.LABEL and len(columns) == 1 and not columns[0].dtype.is_decimal():
-            return self._typed(field, columns[0], TEXT)
+            return self._cast(field, columns[0], TEXT)
         return reduce(lambda a, b: a + "\x1f" + b, (self._ids(field, each) for each in columns))
+
+    def _evaluated(self, field: Field) -> pl.Series:
+        expression, height = parse_sql(field.text), self.origins.len()
+        assert expression is not None
+        results: dict[int, pl.Series] = {}
+        parsed: dict[tuple[str, pl.DataType], pl.Series] = {}
+
+        def held(operand: Operand) -> ColumnType:
+            if operand.column:
+                return self.type_of(fold(operand.text))
+            is_result = operand.step is not None
+            values = results[operand.step or 0] if is_result else pl.Series([operand.constant])
+            return ColumnType.of(values.dtype)
+
+        def cast(operand: Operand, dtype: pl.DataType, group: Sequence[Operand]) -> pl.Series:
+            if operand.step is not None:
+                result = results.pop(operand.step)
+                return result if result.dtype == dtype else self._cast(field, result, dtype)
+            if not operand.column:
+                return constant(operand, dtype, group).new_from_index(0, height)
+            if (key := (fold(operand.text), dtype)) not in parsed:
+                parsed[key] = self._cast(field, self.raw[key[0]], dtype)
+            return parsed[key]
+
+        def operands(use: Use, group: Sequence[Operand]) -> list[pl.Series]:
+            dtypes = casts(use, [(each, held(each)) for each in group])
+            pairs = zip(group, dtypes, strict=True)
+            return [cast(each, dtype, group).alias(each.name) for each, dtype in pairs]
+
+        for number, step in enumerate(expression.steps):
+            columns = [each for use, group in step.operands for each in operands(use, group)]
+            results[number] = _run(step, pl.DataFrame(columns or None, height=height), field.text)
+        return results[len(expression.steps) - 1]
 
     def _numbers(self, field: Field, values: pl.Series) -> pl.Series:
         parsed, unparsed = parse_numbers(self._flat(field, values), self.source.decimal_comma)
@@ -76,13 +123,12 @@ class Cells:
         self._refuse(field, rounded, "the id has lost its last digits", remedy)
         return parse_ids(values, padded=self.source.text)
 
-    def _typed(self, field: Field, values: pl.Series, dtype: pl.DataType) -> pl.Series:
+    def _cast(self, field: Field, values: pl.Series, dtype: pl.DataType) -> pl.Series:
         if dtype == TEXT:
             return parse_labels(self._flat(field, values), padded=self.source.text)
         if dtype == TIME:
             times, unparsed = parse_times(self._flat(field, values))
-            remedy = "Write dates as 2024-01-31 09:30:00."
-            self._refuse(field, unparsed, "the value is not a date", remedy)
+            self._refuse(field, unparsed, "the value is not a date", _NOT_A_DATE)
             return times
         if dtype.is_nested():
             return values
@@ -92,7 +138,7 @@ class Cells:
             if whole.null_count() > values.null_count():
                 whole = whole.fill_null(self._numbers(field, values).fill_nan(None).cast(dtype))
             return whole
-        if values.dtype == pl.Float32 and re.search("[<=>]", field.text):
+        if values.dtype == pl.Float32 and re.search(r"(?i)[<=>]|\b(between|in)\b", field.text):
             values = values.cast(pl.String)  # so that its 0.7 is the 0.7 in the expression
         return self._numbers(field, values).fill_nan(None).cast(dtype)
 
@@ -105,3 +151,20 @@ class Cells:
     def _refuse(self, field: Field, rows: pl.Series, problem: str, remedy: str) -> None:
         if rows.any():
             self.reject(self.origins.filter(rows)[0], field, problem, remedy)
+
+
+def _run(step: Step, operands: pl.DataFrame, text: str) -> pl.Series:
+    """NaN becomes a blank, so that it passes no comparison and `coalesce` replaces it."""
+    try:
+        if not step.operation.meta.is_row_separable(schema=operands.schema):
+            raise InputError(
+                f"The expression {text!r} looks across rows.\n"
+                "An expression sees one row at a time: add its result to the table as a column."
+            )
+        result = operands.with_columns(result=step.operation).get_column("result")
+    except pl.exceptions.PolarsError as error:
+        cause = printable(str(error).partition("\n")[0])
+        for operand in (each for _, group in step.operands for each in group):
+            cause = re.sub(rf"\b{operand.name}\b", operand.text.replace("\\", ""), cause)
+        raise InputError(f"The expression {text!r} fails: {cause}.") from None
+    return result.fill_nan(None) if result.dtype.is_float() and result.is_nan().any() else result

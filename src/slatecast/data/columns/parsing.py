@@ -1,9 +1,16 @@
-"""Numbers, labels and ids, from the ways in which people write them."""
+"""Numbers, labels, ids and times, from the ways in which people write them."""
 
 import polars as pl
 
 #: R, databases and Hive write these three for a blank.
 _WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0", "na": None, "null": None, "\\n": None}
+#: What other programs write where they have no value.
+_PLACEHOLDERS = ["na", "n/a", "#n/a", "<na>", "nan", "null", "(null)", "<null>", "\\n", "none"]
+_PLACEHOLDERS += ["(none)", "nil", "undefined", "-", "?"]
+#: A letter is a truth only beside its opposite. Beside `m`, `f` is something else.
+_LETTERS = ({"t": "1", "f": "0"}, {"y": "1", "n": "0"})
+TIME = pl.Datetime("us")
+_TIMES = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%d")
 
 
 def parse_numbers(raw: pl.Series, decimal_comma: bool = False) -> tuple[pl.Series, pl.Series]:
@@ -26,6 +33,8 @@ def parse_numbers(raw: pl.Series, decimal_comma: bool = False) -> tuple[pl.Serie
     numbers = text.cast(pl.Float64, strict=False)
     if numbers.null_count() > text.null_count():
         text = parse_labels(text).str.to_lowercase().replace(_WORDS).str.replace("^−", "-")
+        for pair in _LETTERS:
+            text = text.replace(pair) if text.is_in([*pair]).all() else text
         grouped = text.str.contains(r"^[-+]?\d{1,3}(,\d{3})+\.\d+$").fill_null(False)
         text = text.str.replace_all(",", "", literal=True).zip_with(grouped, text)
         numbers = text.str.replace(r"(\d)\s*%$", "${1}e-2").cast(pl.Float64, strict=False)
@@ -52,6 +61,17 @@ def parse_ids(raw: pl.Series, padded: bool) -> pl.Series:
     return text.str.replace(r"^(-?\d+)\.0+$", "${1}") if fractions else text
 
 
+def is_placeholder(labels: pl.Series, *more: str) -> pl.Series:
+    """Which are blank, or a word for a blank."""
+    return labels.str.to_lowercase().is_in([*_PLACEHOLDERS, *more]).fill_null(True)
+
+
+def is_value(raw: pl.Series, text: str) -> pl.Series:
+    """Which ids are the one that a user typed. An empty text or `null` stands for a blank too."""
+    ids, typed = parse_ids(raw, padded=True), parse_ids(pl.Series([text]), padded=True)
+    return ids.eq_missing(typed) | (ids.is_null() & is_placeholder(typed)[0])
+
+
 def rounded_ids(raw: pl.Series) -> pl.Series:
     """Which ids have been through a float that is too short for them."""
     if raw.dtype.is_float():
@@ -59,6 +79,24 @@ def rounded_ids(raw: pl.Series) -> pl.Series:
     if raw.dtype == pl.String and _may_have(raw, "+"):
         return raw.str.contains(r"^\d\.\d+[eE]\+\d\d$")
     return pl.Series([], dtype=pl.Boolean)
+
+
+def parse_times(raw: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """Values as times in UTC, and which of them are neither blank nor written year first."""
+    if raw.dtype in (pl.Date, pl.Datetime):
+        zoned = getattr(raw.dtype, "time_zone", None)
+        naive = raw.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if zoned else raw
+        return naive.cast(TIME), pl.Series([], dtype=pl.Boolean)
+    text = parse_labels(raw).str.replace(r"(\d)T", "${1} ").str.replace(" UTC$", "Z")
+    dated = pl.when(pl.first().str.contains(r"^\d{4}[-/]")).then(pl.first())
+    dated = dated.str.replace_all("/", "-", literal=True)
+    plain = (dated.str.to_datetime(form, time_unit="us", strict=False) for form in _TIMES)
+    zoned = (
+        dated.str.to_datetime(form + "%#z", time_unit="us", strict=False).dt.replace_time_zone(None)
+        for form in _TIMES[:2]
+    )
+    times = text.to_frame().select(pl.coalesce(*plain, *zoned)).to_series()
+    return times, times.is_null() & text.is_not_null()
 
 
 def _may_have(text: pl.Series, marks: str) -> bool:

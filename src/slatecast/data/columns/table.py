@@ -1,26 +1,24 @@
 """One table from one or more sources, read as checked chunks."""
 
+import dataclasses
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar
 
 import polars as pl
 
 from slatecast.data.columns.cells import Cells
-from slatecast.data.columns.expressions import dated, equated, fitting, has_time, parse_sql
-from slatecast.data.columns.types import NUMBER, TEXT, TIME, common, is_padded, kinds
+from slatecast.data.columns.column_types import ColumnType, types_in
+from slatecast.data.columns.expressions import parse_sql
+from slatecast.data.columns.parsing import is_value
 from slatecast.data.fields import Field, Kind
 from slatecast.data.names import DEFAULTS, fold
 from slatecast.data.readers.source import TRACE, Source
 from slatecast.errors import InputError, listed, nearest
-
-if TYPE_CHECKING:
-    from slatecast.data.events import Events
-    from slatecast.data.grouping.passes import Cluster
 
 T = TypeVar("T")
 
@@ -39,33 +37,62 @@ class Share:
     rows: range | None = None
 
 
-class Table:
-    def __init__(self, sources: Sequence[Source], lists_spread: bool = False) -> None:
-        self.sources = sources
-        self.name = sources[0].name
-        #: Folded names, and how the table spells them. A column need not be in every source.
-        self.columns: dict[str, str] = {}
-        for name in (name for source in sources for name in source.names):
-            self.columns.setdefault(fold(name), name.strip())
-        self.lists = frozenset[str]().union(*(source.lists for source in sources))
-        #: Whether its rows come from lists, so that its other columns describe a request.
-        self.lists_spread = lists_spread
-        #: Only rows that meet it are read, and so many do not.
-        self.condition: Field | None = None
-        self.left_out = 0
-        #: Rewards that come from another table.
-        self.joined: Events | None = None
-        #: Where passes over it run, if not in this process.
-        self.cluster: Cluster | None = None
-        self._types: dict[str, pl.DataType] = {}
-        self._readings: dict[str, dict[str, pl.DataType]] = {}
+class Joined(Protocol):
+    """Fields that another table supplies."""
 
-    def __contains__(self, name: str) -> bool:
-        return fold(name) in self.columns
+    table: "Table"
+    #: Those of this table by which it does.
+    keys: list[Field]
+    #: The other table's own, by the key that each has here.
+    fields: dict[str, Field]
+
+    def join(self, cells: Cells) -> Mapping[str, pl.Series]: ...
+
+    def check(self) -> None: ...
+
+    def notes(self) -> dict[str, str]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    sources: Sequence[Source]
+    #: Whether its rows come from lists, so that its other columns describe a request.
+    lists_spread: bool = False
+    #: The item, and the id that marks a row as no row.
+    padding: tuple[Field, str] | None = None
+    joined: Joined | None = None
+    #: Only rows that meet it are read, and so many do not.
+    condition: Field | None = None
+    left_out: int = 0
+    #: Its rows, where a pass has counted them.
+    counted: int | None = None
+    #: The `passes.Cluster` on which passes over it run, if not in this process.
+    cluster: Any = None
+    _types: dict[str, ColumnType] = dataclasses.field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.sources[0].name
+
+    @cached_property
+    def columns(self) -> dict[str, str]:
+        """Folded names, and how the table spells them. A column need not be in every source."""
+        found: dict[str, str] = {}
+        for name in (name for source in self.sources for name in source.names):
+            found.setdefault(fold(name), name.strip())
+        return found
+
+    @cached_property
+    def lists(self) -> frozenset[str]:
+        return frozenset[str]().union(*(source.lists for source in self.sources))
 
     @cached_property
     def height(self) -> int:
-        return sum(source.height for source in self.sources)
+        """It may include padding."""
+        return sum(each.height for each in self.sources) if self.counted is None else self.counted
+
+    def __contains__(self, name: str) -> bool:
+        return fold(name) in self.columns
 
     def matching(self, pattern: str) -> list[str]:
         """The columns that a name or a glob stands for."""
@@ -76,7 +103,7 @@ class Table:
     def reads(self, text: str) -> tuple[str, ...]:
         """The folded names that a column or an expression refers to, present or not."""
         expression = None if text in self or text.endswith("*") else parse_sql(text)
-        names = [text] if expression is None else expression.meta.root_names()
+        names = [text] if expression is None else expression.columns
         return tuple(dict.fromkeys(map(fold, names)))
 
     def field(self, text: str, kind: Kind, flag: str) -> Field:
@@ -90,7 +117,7 @@ class Table:
                 typed = text if fold(text) == column else column
                 self.missing(f"no column {typed!r} for {flag}.{nearest(column, self.columns)}")
         expression = None if text in self else parse_sql(text)
-        if expression is not None and not expression.meta.is_column():
+        if expression is not None and not expression.is_column:
             if not field.is_numeric:
                 raise InputError(f"{flag} takes a column, not the expression {text!r}.")
             return replace(field, is_expression=True)
@@ -102,7 +129,7 @@ class Table:
 
     def feature(self, column: str, flag: str) -> Field:
         """A numeric field if all of the column is numbers, else a categorical one."""
-        dtype = self._type(fold(column))
+        dtype = self._type(fold(column)).dtype
         numeric = dtype.is_numeric() or dtype == pl.Boolean
         return self.field(column, Kind.MEASURE if numeric else Kind.LABEL, flag)
 
@@ -129,37 +156,46 @@ class Table:
 
     def settle(self, fields: Iterable[Field]) -> None:
         """Find now how these fields are typed, which takes all rows of a text file."""
-        for field in [*fields, *filter(None, [self.condition])]:
-            if field.is_expression and not (self.joined and field.key in self.joined.fields):
-                self._reading(field.text)
+        for each in [*fields, *filter(None, [self.condition])]:
+            if each.is_expression and not (self.joined and each.key in self.joined.fields):
+                for column in each.columns:
+                    self._type(column)
 
     def chunks(
         self, fields: Iterable[Field], shares: Sequence[Share] | None = None
     ) -> Iterator[pl.DataFrame]:
         """All rows or these shares, in order: a column for each field's key, and ORIGIN."""
-        unique = {field.key: field for field in fields}
-        events = self.joined if self.joined and unique.keys() & self.joined.fields else None
-        own = [field for key, field in unique.items() if not events or key not in events.fields]
-        read = [*own, *(events.keys if events else ()), *filter(None, [self.condition])]
-        columns = list(dict.fromkeys(column for field in read for column in field.columns))
-        texts = {c for f in read if f.is_expression or not f.is_numeric for c in f.columns}
+        unique = {each.key: each for each in fields}
+        joined = self.joined if self.joined and unique.keys() & self.joined.fields else None
+        own = [each for key, each in unique.items() if not joined or key not in joined.fields]
+        read = [*own, *(joined.keys if joined else ()), *filter(None, [self.condition])]
+        for cells in self.cells(read, shares):
+            # Before the condition: an event of a request that is left out has its match.
+            found = {**joined.join(cells)} if joined else {}
+            if self.condition:
+                kept = cells.values(self.condition).eq_missing(1)
+                cells, found = cells.filter(kept), {k: v.filter(kept) for k, v in found.items()}
+            if cells.origins.len():
+                found |= {each.key: cells.checked(each) for each in own}
+                yield pl.DataFrame({**{key: found[key] for key in unique}, ORIGIN: cells.origins})
+
+    def cells(
+        self, fields: Sequence[Field], shares: Sequence[Share] | None = None
+    ) -> Iterator[Cells]:
+        """What these fields read, unchecked, whether or not it meets the condition."""
+        fields = [*fields, *(self.padding or ())[:1]]
+        columns = list(dict.fromkeys(column for each in fields for column in each.columns))
+        texts = {c for f in fields if f.is_expression or not f.is_numeric for c in f.columns}
         empty = True
         for share in shares or map(Share, range(len(self.sources))):
-            source = self.sources[share.number]
             for origins, raw in self._raw_chunks(share, columns, texts):
-                empty, found = False, {}
-                cells = Cells(raw, origins, source, self._reading, self.reject)
-                if events:  # before the condition: an event of a request that is left out matches
-                    keys = pl.DataFrame({field.key: cells.values(field) for field in events.keys})
-                    found = events.join(keys, origins)
-                if self.condition:
-                    kept = cells.values(self.condition).eq_missing(1)
-                    cells, found = cells.filter(kept), {k: v.filter(kept) for k, v in found.items()}
+                cells = Cells(raw, origins, self.sources[share.number], self._type, self.reject)
+                if self.padding:
+                    item, filler = self.padding
+                    cells = cells.filter(~is_value(raw[item.columns[0]], filler))
                 if cells.origins.len():
-                    found |= {field.key: cells.checked(field) for field in own}
-                    yield pl.DataFrame(
-                        {**{key: found[key] for key in unique}, ORIGIN: cells.origins}
-                    )
+                    empty = False
+                    yield cells
         if empty and not shares:
             raise InputError(f"{self.name} is empty: it has a header but no rows.")
 
@@ -197,27 +233,6 @@ class Table:
                     series = [chunk.to_series(read.index(place)) for place in places]
                     yield origins, dict(zip(columns, series, strict=True))
 
-    def _reading(self, text: str) -> dict[str, pl.DataType]:
-        """The type of each column in an expression, by the name that it has there."""
-
-        def readings(name: str) -> list[pl.DataType]:
-            if dated(text, name):
-                return [TIME]
-            dtype, same = self._type(fold(name)), equated(text, name)
-            if dtype == TEXT:
-                return [TEXT, TIME, NUMBER] if has_time(text) else [TEXT, NUMBER]
-            if dtype == TIME or dtype.is_nested() or not same:
-                return [dtype]
-            # As ids, 007 and 7 differ.
-            return [TEXT, dtype] if self._is_padded(fold(name)) else [dtype, TEXT]
-
-        if text not in self._readings:
-            expression = parse_sql(text)
-            assert expression is not None
-            names = expression.meta.root_names()
-            self._readings[text] = fitting(text, {name: readings(name) for name in names})
-        return self._readings[text]
-
     def _place(self, source: Source, column: str) -> int:
         names = [fold(COPY_MARK.sub("", name)) for name in source.names]
         if column not in names:
@@ -238,14 +253,12 @@ class Table:
     def _dtypes(self, column: str) -> Iterator[pl.DataType]:
         return self._each(column, Source.dtype)
 
-    def _type(self, column: str) -> pl.DataType:
+    def _type(self, column: str) -> ColumnType:
         """What a column holds, in all of its sources."""
         if column not in self._types:
-            self._types[column] = common(set[pl.DataType]().union(*self._each(column, kinds)))
+            parts = self._each(column, types_in)
+            self._types[column] = ColumnType.common(each for part in parts for each in part)
         return self._types[column]
-
-    def _is_padded(self, column: str) -> bool:
-        return any(self._each(column, is_padded))
 
 
 def _contiguous(chunk: pl.DataFrame) -> Iterable[pl.DataFrame]:

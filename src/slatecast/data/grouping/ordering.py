@@ -10,19 +10,18 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Ints, Mask
-from slatecast.data.batch import MOST_SLOTS, ROW_KEY
-from slatecast.data.candidates import MISSING, MOST_CANDIDATES
 from slatecast.data.chunks import coalesce
 from slatecast.data.columns.table import ORIGIN
+from slatecast.data.grouping.join import HELD_CELLS, Index
 from slatecast.data.grouping.runs import Copies, Runs, Scattered, in_order
 from slatecast.data.grouping.spill import Dealt
-from slatecast.data.grouping.stream import Progress, Stream
+from slatecast.data.grouping.stream import MOST_CANDIDATES, MOST_SLOTS, ROW_KEY, Stream
 from slatecast.errors import InputError
+from slatecast.options import Progress
 
 T = TypeVar("T")
 
-#: Cells (rows × fields) in a log that is held whole while its candidates go by.
-HELD_CELLS = 16_000_000
+MISSING = "The candidates table needs every item that each logged request could have shown."
 _COUNTED = 65_536
 
 
@@ -148,9 +147,7 @@ class _Waiting:
     def __init__(self, logged: Runs, key: str, ends: bool = True) -> None:
         """Unless the log `ends` here, the last request may have more rows, and is not matched."""
         self._logged, self.ends = logged, ends
-        ids = logged.ids(key)[: len(logged) - (not ends)]
-        self._order = ids.arg_sort().cast(pl.Int64).to_numpy()
-        self._ids = ids.gather(self._order)
+        self._index = Index(logged.ids(key)[: len(logged) - (not ends)])
         self._found = np.zeros(len(logged), dtype=bool)
         #: The rows that still wait.
         self.height = logged.rows.height
@@ -171,13 +168,9 @@ class _Waiting:
 
     def match(self, offered: Runs, key: str, taken: Mask | None = None) -> Iterator[Group]:
         """The requests whose candidates these are. `taken` marks those that have been matched."""
-        if self._ids.is_empty():
-            return
-        theirs = offered.ids(key)
-        places = self._ids.search_sorted(theirs).to_numpy().clip(max=len(self._ids) - 1)
-        both = np.flatnonzero((self._ids.gather(places) == theirs).to_numpy())
-        if len(both):
-            runs = self._order[places[both]]
+        places = self._index.find(offered.ids(key))
+        if len(both := np.flatnonzero(places >= 0)):
+            runs = places[both]
             rows, offsets = self._logged.members(runs)
             if taken is not None:
                 if taken[both].any() or self._found[runs].any():

@@ -1,10 +1,12 @@
 """Small questions about a whole table, answered wherever its rows are."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Protocol, Self, TypeVar
+
+import polars as pl
 
 from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field
@@ -40,6 +42,15 @@ class _Counts:
         return self
 
 
+@dataclass
+class _Rows:
+    parts: list[pl.DataFrame]
+
+    def merge(self, other: "_Rows") -> "_Rows":
+        self.parts += other.parts
+        return self
+
+
 def total(parts: Iterable[M]) -> M:
     return reduce(lambda whole, part: whole.merge(part), parts)
 
@@ -56,11 +67,27 @@ def count(
     def work(group: Group) -> _Counts:
         return _Counts(of(group.runs))
 
-    if table.cluster and request:
-        return table.cluster.over_requests([stream], work).sums
-    if table.cluster:
-        return table.cluster.over_rows(stream, work).sums
+    cluster: Cluster | None = table.cluster
+    if cluster:
+        return (
+            cluster.over_requests([stream], work) if request else cluster.over_rows(stream, work)
+        ).sums
     if request is None:
         return total(work(each_row(rows)) for rows in table.chunks(fields)).sums
     with closing(Ordering([stream])) as ordering:
         return ordering.read(lambda groups: total(map(work, groups))).sums
+
+
+def filtered(
+    table: Table, fields: Sequence[Field], keep: Callable[[pl.DataFrame], pl.Series] | None
+) -> Iterator[pl.DataFrame]:
+    """The rows that `keep` marks, in this process. From a cluster they all come at once."""
+
+    def kept(rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.filter(keep(rows)) if keep else rows
+
+    cluster: Cluster | None = table.cluster
+    if cluster is None:
+        return map(kept, table.chunks(fields))
+    found = cluster.over_rows(Stream(table, fields, None), lambda g: _Rows([kept(g.runs.rows)]))
+    return iter(found.parts)

@@ -1,4 +1,4 @@
-"""Bringing each request's rows together, in bounded memory.
+"""Runs of rows that share a key.
 
 Most logs keep a request's rows next to each other, and can be read in one pass. `in_order`
 assumes so, and raises `Scattered` once it learns otherwise. `Dealt` takes rows in any order.
@@ -106,7 +106,7 @@ class Seen:
     def __init__(self) -> None:
         self._hashes: list[Keys] = [np.empty(0, np.uint64)]
         self._checked = self._count = 0
-        self._earlier = Spill(MOST_PARTS)
+        self._earlier = Spill()
 
     def add(self, ids: pl.Series) -> None:
         self._hashes.append(ids.hash().to_numpy())
@@ -118,11 +118,11 @@ class Seen:
             self._check_held()
 
     def check(self) -> None:
-        if not self._earlier.heights.any():
+        if not self._earlier.heights:
             self._check_held()
             return
         self._set_aside()
-        for part in np.flatnonzero(self._earlier.heights).tolist():
+        for part in self._earlier.heights:
             _distinct([rows.to_series().to_numpy() for rows in self._earlier.read(part)])
 
     def _check_held(self) -> None:

@@ -1,19 +1,19 @@
 """The checked rows that one pass reads of a table."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
-from slatecast.data.batch import ROW_KEY
 from slatecast.data.chunks import coalesce
 from slatecast.data.columns.table import ORIGIN, Table
 from slatecast.data.fields import Field
 from slatecast.data.keys import content_hash
 
-#: Told the stage of the work, and how much of how much is done.
-Progress = Callable[[str, int, int], None]
-
+#: The column that stands in for a request's id where each row stands alone.
+ROW_KEY = "row key"
+#: The most rows that one request may have in the log, and among the candidates.
+MOST_SLOTS, MOST_CANDIDATES = 1_000, 5_000_000
 CHUNK_ROWS = 65_536
 
 

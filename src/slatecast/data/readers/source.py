@@ -48,6 +48,8 @@ class Source:
     decimal_comma: bool = False
     #: More that can be selected: the fields of structs, and the keys of partition folders.
     inner: Sequence[str] = ()
+    #: Columns that the file does not have, which an error never shows.
+    made_up: Sequence[str] = ()
     #: The columns that hold lists, or did before they were spread over rows, by folded name.
     lists: frozenset[str] = frozenset()
     #: Reads the places in pieces, where `select` alone would not do.
@@ -112,6 +114,7 @@ class Source:
         """Raise an error that shows the row's first cells, and those `wanted`."""
         names, first = self.names, min(_SHOWN, len(self.columns))
         places = [place for place, name in enumerate(names) if place < first or name in wanted]
+        places = [place for place in places if names[place] not in self.made_up]
         cells = (
             f"{names[place].strip()}={'(blank)' if value is None else str(value)[:40]}"
             for place, value in zip(places, self._cells(places, row), strict=True)

@@ -11,6 +11,7 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame, SparkSession
 
 from slatecast.data.columns.table import Share, Table
+from slatecast.data.events import Events
 from slatecast.data.grouping.ordering import Group
 from slatecast.data.grouping.passes import M, count
 from slatecast.data.grouping.stream import Stream
@@ -60,7 +61,7 @@ class Spark:
             return self._parcels(job).mapInArrow(job.results, schema).localCheckpoint()
 
     def _run(self, job: Job) -> Done:
-        if events := job.streams[0].table.joined:
+        if isinstance(events := job.streams[0].table.joined, Events):
             events.reset_matches()
 
         def finish(parcels: Iterable[pa.RecordBatch]) -> Parcels:
@@ -86,7 +87,7 @@ class Spark:
             self._frames[said.frame].reject(said.origin, said.wanted, said.problem, said.remedy)
         if done.fault:
             raise InputError(str(done.fault[2]))
-        if events := job.streams[0].table.joined:
+        if isinstance(events := job.streams[0].table.joined, Events):
             for matches in done.matches:
                 events.absorb(matches)
         return done.result
@@ -115,13 +116,13 @@ class Spark:
         return self._session.range(0, len(shares), 1, len(shares)).mapInArrow(read, PARCELS)
 
 
-def attach(session: SparkSession, tables: Sequence[Table]) -> None:
-    """Have Spark run the passes over these tables."""
+def attached(session: SparkSession, tables: Sequence[Table]) -> Iterator[Table]:
+    """The same tables, with Spark to run the passes over them."""
     cluster = Spark(session, tables)
-    for table in tables:
-        table.cluster = cluster
-        if table.lists_spread:  # or the driver would read the lists to count their items
-            table.height = count(table, [], lambda runs: {"rows": len(runs)})["rows"]
+    for table in (replace(each, cluster=cluster) for each in tables):
+        # Otherwise the driver would read the lists to count their items.
+        counts = count(table, [], lambda runs: {"rows": len(runs)}) if table.lists_spread else {}
+        yield replace(table, counted=counts.get("rows"))
 
 
 def frame_of(table: Table) -> Frame | None:

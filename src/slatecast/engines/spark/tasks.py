@@ -21,7 +21,7 @@ from slatecast.codec import pack, unpack
 from slatecast.data import fields
 from slatecast.data.batch import MOST_SLOTS
 from slatecast.data.chunks import coalesce
-from slatecast.data.events import Matches
+from slatecast.data.events import Events, Matches
 from slatecast.data.grouping.ordering import Group, Ordering, each_row
 from slatecast.data.grouping.runs import Runs, Scattered, Seen
 from slatecast.data.grouping.stream import Stream
@@ -132,7 +132,7 @@ class Job:
                     yield from deal(Kind.IDS, _inner(keyed, stream.key, work, edges))
                     keyed = iter(edges)
                 yield from deal(Kind.LOG + side, keyed)
-        if events := stream.table.joined:
+        if isinstance(events := stream.table.joined, Events):
             done.matches.append(events.take_matches())
         yield _parcel(task % self.parts, Kind.DONE, next(places), done.packed())
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from slatecast.archive import Archive
 from slatecast.arrays import Floats, Ints, Keys
+from slatecast.data.columns.parsing import parse_ids, parse_labels, parse_numbers
 from slatecast.data.keys import stable_hash
 from slatecast.data.names import fold
-from slatecast.data.parsing import parse_ids, parse_labels, parse_numbers
 from slatecast.errors import InputError
 from slatecast.models.features import SLOT
 from slatecast.models.folds import FOLDS

@@ -197,7 +197,7 @@ def reward_learner(
         )
     else:
         name = f"{type(model).__name__} {id(model)}"
-    features, shared = Features.of(inputs), inputs.candidates.request is None and not inputs.unshare
+    features, shared = Features.of(inputs), inputs.shares_candidates
     if name == MLP and not inputs.feature_patterns:
         # As published. Given policies' scores, it extrapolates wildly to a candidate's slates.
         features = replace(features, item=features.item[:1])

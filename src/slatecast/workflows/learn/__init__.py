@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from slatecast.data.column import check_new
 from slatecast.data.readers.formats import Data as Data
-from slatecast.data.stream import Progress as Progress
 from slatecast.errors import InputError
 from slatecast.models.folds import FOLDS
 from slatecast.models.ranker.model import FILE, Model
 from slatecast.options import EvaluateOptions, LearnOptions, TrainOptions, keywords
+from slatecast.options import Progress as Progress
 from slatecast.output import FileKind, Output, check_outputs, local, make_folder, writing_all
 from slatecast.paths import paths_among
 from slatecast.scratch import private_folder, room
@@ -28,7 +27,7 @@ from slatecast.workflows.learn.training import trained
 from slatecast.workflows.loggers import meaning_in
 from slatecast.workflows.opening import open_inputs
 from slatecast.workflows.result import Caveat, Result
-from slatecast.workflows.rewriting import id_columns
+from slatecast.workflows.rewriting import check_new, id_columns
 
 CANDIDATES, LOG, RESULT = "candidates.parquet", "log.parquet", "result.json"
 
@@ -78,11 +77,13 @@ def learn(options: LearnOptions) -> Learned:
             inputs = open_inputs(options)
         assert inputs.candidates is not None
         # The score must not become a feature of the model with which `evaluate` checks it.
-        options = replace(options, features=[field.text for field in inputs.features] or "none")
+        features = [field.text for field in inputs.read_features()]
+        options = replace(options, features=features or "none")
         model = trained(options)
         model.save(drafts[FILE])
         known, scored = contexts(model, inputs.table, inputs.roles), drafts[CANDIDATES]
-        write_scores(model, inputs.candidates.table, known, column, scored, id_columns(inputs))
+        offered = inputs.candidates
+        write_scores(model, offered.table, offered.query, known, column, scored, id_columns(inputs))
         served = options.policy or Spec(
             "top", (column if column.isidentifier() else f'"{column}"',)
         )
@@ -90,7 +91,8 @@ def learn(options: LearnOptions) -> Learned:
         result = evaluated(EvaluateOptions.of(options, **changed))
         kept: dict[str, Any] = {"candidates": [str(folder / CANDIDATES)]}
         kept |= {"log": [str(folder / LOG)], "numbered": True} if numbered else {}
-        caveats = [*_caveats(model, column), *result.warnings]
+        outcomes = [Caveat(code, None, None, said) for code, said in inputs.outcome_notes()]
+        caveats = [*_caveats(model, column), *outcomes, *result.warnings]
         result = replace(result, inputs=result.inputs | kept, warnings=caveats)
         result = result.resting_on(*read, folder / FILE)
         result.save(drafts[RESULT])

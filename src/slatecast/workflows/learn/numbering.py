@@ -8,12 +8,11 @@ import numpy as np
 
 from slatecast import engines
 from slatecast.data.batch import Batch
-from slatecast.data.column import Column
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import DEFAULTS
 from slatecast.errors import InputError
 from slatecast.options import Progress
-from slatecast.workflows.rewriting import id_columns, write
+from slatecast.workflows.rewriting import Column, id_columns, write
 
 
 @contextmanager
@@ -39,7 +38,7 @@ def number_rows(inputs: Inputs, draft: Path, progress: Progress | None) -> str:
             ids.put_batch(batch, (batch.keys >> np.uint64(1)).astype(np.int64))
             return _Nothing()
 
-        inputs.context  # noqa: B018 (a row's key is a hash of the fields that are read)
+        inputs.read_context()  # a row's key is a hash of the fields that are read
         with closing(inputs.open(progress)) as opened:
             engines.run(opened, put, "Numbering rows")
         write(ids, draft, id_columns(inputs))

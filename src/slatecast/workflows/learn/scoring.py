@@ -1,7 +1,7 @@
 """A candidates table with a model's score for each row."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain, islice
@@ -10,16 +10,19 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from slatecast.arrays import Ints
 from slatecast.data.batch import Batch
-from slatecast.data.column import Column
+from slatecast.data.candidates import as_query
+from slatecast.data.columns.parsing import parse_labels
+from slatecast.data.columns.table import ORIGIN, ROW_BITS, Table
 from slatecast.data.fields import Field, Kind
-from slatecast.data.ordering import HELD_CELLS
-from slatecast.data.parsing import parse_labels
+from slatecast.data.grouping import Runs, offsets_of
+from slatecast.data.grouping.join import Index, gathered, in_parts
+from slatecast.data.grouping.row_values import RowValues
+from slatecast.data.grouping.spill import Dealt
 from slatecast.data.readers.formats import Data, open_sources
 from slatecast.data.readers.source import Source, scanned
 from slatecast.data.roles import Roles, find
-from slatecast.data.spill import WINDOW_ROWS, Dealt, RowValues
-from slatecast.data.table import ORIGIN, Table
 from slatecast.errors import InputError
 from slatecast.models.features import SLOT
 from slatecast.models.folds import FOLDS, user_folds
@@ -27,9 +30,9 @@ from slatecast.models.ranker.model import Model
 from slatecast.output import writing
 from slatecast.paths import paths_among
 from slatecast.workflows.files import files_of
-from slatecast.workflows.rewriting import format_of, table_with, whole, write
+from slatecast.workflows.rewriting import Column, format_of, table_with, whole, write
 
-_REQUEST, _FOLD, _NUMBER = "request", "fold", "number"
+_REQUEST, _QUERY, _FOLD = "request", "asked", "fold"
 #: What joins the parts of an id that is in several columns.
 _BETWEEN = "\x1f"
 _MOST_COPIED = 500_000_000
@@ -55,20 +58,23 @@ def score(
     log = None if requests is None else Table(open_sources(requests, "the requests"))
     read += files_of(table) + files_of(log)
     with writing(output, read, table_with(column)) as draft:
-        known = None
+        known = query = None
         if log:
             request = _request(model, log)
             request = request or log.missing("no request column to join candidates by.")
-            known = contexts(model, log, Roles(request, None, None, None, None, ()))
+            asked = find(log, "query")
+            query = asked and find(table, "query")
+            known = contexts(model, log, Roles(request, None, None, None, None, (), asked))
         ids = {name for c in (_REQUEST, "item") for name in table.reads(model.names[c])}
-        write_scores(model, table, known, column, draft, ids, logged_only=True)
+        write_scores(model, table, query, known, column, draft, ids, logged_only=True)
 
 
 def contexts(model: Model, log: Table, roles: Roles) -> RowValues:
-    """Each request's id, context and fold, in the order in which the log first has them."""
+    """Each request's id, query, context and fold, in the order in which the log first has them."""
     assert roles.request is not None
-    key, count = roles.request.key, 0
+    key, count, log = roles.request.key, 0, replace(log, condition=None)
     fields = {_REQUEST: roles.request, **_fields(model, log, context=True)}
+    fields |= {_QUERY: roles.query} if roles.query else {}
 
     def firsts() -> Iterator[pl.DataFrame]:
         nonlocal count
@@ -77,18 +83,19 @@ def contexts(model: Model, log: Table, roles: Roles) -> RowValues:
             clusters = Batch(log, roles, rows, np.arange(rows.height)[:, None]).clusters
             named = {name: rows[field.key] for name, field in fields.items()}
             numbers = np.arange(count, count := count + rows.height)
-            yield pl.DataFrame({**named, _FOLD: user_folds(clusters), _NUMBER: numbers})
+            yield pl.DataFrame({**named, _FOLD: user_folds(clusters), ORIGIN: numbers})
 
     first = next(chunks := firsts())
     with closing(Dealt([chain([first], chunks)], [_REQUEST])) as dealt:
         parts = (rows for (part,) in dealt for rows in islice(part, 1))
         distinct = (rows.filter(pl.col(_REQUEST).is_first_distinct()) for rows in parts)
-        return RowValues(distinct, first.schema, _NUMBER, range(0, count, WINDOW_ROWS))
+        return RowValues(first.schema, distinct)
 
 
 def write_scores(
     model: Model,
     table: Table,
+    query: Field | None,
     known: RowValues | None,
     name: str,
     draft: Path,
@@ -97,11 +104,13 @@ def write_scores(
 ) -> None:
     """`known` is from `contexts`. Without it the table must hold the context itself.
 
+    `query` is the table's key, if it has no request.
+
     A request that it lacks is scored with a blank context, or refused if `logged_only`. In
     that case the folds are those that the model remembers.
     """
     if known is not None and not _request(model, table):
-        table = _for_each(known, model.names[_REQUEST], table, ids)
+        table = _for_each(known, model.names[_REQUEST], table, query, ids)
     fields = _fields(model, table, context=False)
     fields |= _fields(model, table, context=True) if known is None else {}
     fields |= {_REQUEST: request} if (request := _request(model, table)) else {}
@@ -135,30 +144,14 @@ def _joined(
     """The frames' rows with their contexts. Past a size they meet on disk, and lose their order."""
 
     def keyed(rows: pl.DataFrame) -> pl.DataFrame:
-        rows = rows.drop(_NUMBER)
+        rows = rows.drop(ORIGIN, _QUERY, strict=False)
         return rows.with_columns(parse_labels(rows[_REQUEST], padded=False)) if as_text else rows
 
-    def join(
-        ours: Iterable[pl.DataFrame], theirs: Iterable[pl.DataFrame]
-    ) -> Iterator[pl.DataFrame]:
-        none = keyed(known.schema.to_frame())
-        held = pl.concat([*theirs] or [none.clear(1)], rechunk=True).sort(_REQUEST)
-        return (_with_context(rows, held) for rows in ours)
-
-    if len(known) * len(known.schema) <= HELD_CELLS:
-        yield from join(frames, map(keyed, known))
-        return
-    with closing(Dealt([map(keyed, known), frames], [_REQUEST] * 2)) as dealt:
-        for theirs, ours in dealt:
-            yield from join(ours, theirs)
-
-
-def _with_context(frame: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
-    """A left join, by search: a hash join would build its table anew for every chunk."""
-    ours, theirs = frame[_REQUEST], known[_REQUEST]
-    places = theirs.search_sorted(ours).clip(upper_bound=len(theirs) - 1)
-    places = places.set(theirs.gather(places).ne_missing(ours), None)
-    return frame.hstack([values.gather(places) for values in known.drop(_REQUEST)])
+    cells = len(known) * len(known.schema)
+    for theirs, ours in in_parts(map(keyed, known), frames, _REQUEST, cells):
+        held = pl.concat([keyed(known.schema.to_frame()), *theirs], rechunk=True)
+        index = Index(held.drop_in_place(_REQUEST))
+        yield from (rows.hstack(gathered(held, index.find(rows[_REQUEST]))) for rows in ours)
 
 
 def _request(model: Model, table: Table) -> Field | None:
@@ -177,37 +170,55 @@ def _fields(model: Model, table: Table, context: bool) -> dict[str, Field]:
         else "the model"
     )
     return {
-        column: table.field(model.names[column], kind, needs)
+        column: replace(
+            table.field(model.names[column], kind, needs), optional=kind is Kind.MEASURE
+        )
         for column, kind in (kinds | {"item": Kind.ID}).items()
         if column.startswith("context:") == context
     }
 
 
-def _for_each(known: RowValues, name: str, table: Table, ids: Collection[str]) -> Table:
-    """Candidates that all requests share, with a copy for each."""
-    if len(known) * table.height > _MOST_COPIED:
+def _for_each(
+    known: RowValues, name: str, table: Table, query: Field | None, ids: Collection[str]
+) -> Table:
+    """Candidates that requests share, with a copy for each."""
+    shared = whole(table, ids)[1].collect()
+    rows = pl.concat(table.chunks([query] if query else []))
+    starts = offsets_of(np.array([source.height for source in table.sources]))
+    source, row = np.divmod(rows[ORIGIN].to_numpy(), 1 << ROW_BITS)
+    places = starts[source] + row
+
+    def asked(rows: pl.DataFrame, key: str | None) -> pl.Series:
+        return as_query(rows[key]) if key else pl.repeat("", rows.height, eager=True)
+
+    lists = Runs.gathered(asked(rows, query and query.key).to_frame(_QUERY), _QUERY)
+    index, sizes = Index(lists.ids(_QUERY)), np.r_[lists.sizes, 0]
+
+    def runs_of(requests: pl.DataFrame) -> Ints:
+        return index.find(asked(requests, query and _QUERY))
+
+    if (height := sum(int(sizes[runs_of(rows)].sum()) for rows in known)) > _MOST_COPIED:
         raise InputError(
-            f"A score for each of {len(known):,} requests and {table.height:,} candidates is "
-            f"past the limit of {_MOST_COPIED:,} rows.\nUse fewer of either."
+            f"A score for each of {len(known):,} requests and its candidates is past the limit "
+            f"of {_MOST_COPIED:,} rows.\nUse fewer of either."
         )
-    shared = whole(table, ids)[1].filter(~pl.all_horizontal(pl.all().is_null())).collect()
     is_split = known.schema[_REQUEST] == pl.String and all(
         rows[_REQUEST].str.contains(_BETWEEN).all() for rows in known
     )
 
-    def copied(requests: pl.Series) -> Source:
-        keys = requests.to_frame(name)
+    def copied(requests: pl.DataFrame) -> Source:
+        runs = runs_of(requests)
+        keys = requests[_REQUEST].gather(np.arange(len(runs)).repeat(sizes[runs])).to_frame(name)
         if is_split:
             names = [part.strip() for part in name.split(",")]
-            parts = requests.str.splitn(_BETWEEN, len(names))
+            parts = keys[name].str.splitn(_BETWEEN, len(names))
             keys = parts.struct.rename_fields(names).struct.unnest()
-        rows = keys.lazy().join(shared.lazy(), how="cross", maintain_order="left_right")
-        return scanned(table.name, rows)
+        own = shared[places[lists.members(runs[runs >= 0])[0]]]
+        return scanned(table.name, keys.hstack(own).lazy())
 
-    def stream(places: Sequence[int]) -> Iterator[pl.DataFrame]:
+    def stream(wanted: Sequence[int]) -> Iterator[pl.DataFrame]:
         for rows in known:
-            for some in rows.iter_slices(_COPIED_CELLS // (shared.height * shared.width) + 1):
-                yield copied(some[_REQUEST]).select(places).collect()
+            for some in rows.iter_slices(_COPIED_CELLS // (int(sizes.max()) * shared.width) + 1):
+                yield copied(some).select(wanted).collect()
 
-    empty = copied(known.schema.to_frame()[_REQUEST])
-    return Table([replace(empty, stream=stream, count=lambda: len(known) * shared.height)])
+    return Table([replace(copied(known.schema.to_frame()), stream=stream, count=lambda: height)])

@@ -86,8 +86,8 @@ class Settings:
             inputs.roles,
             candidates,
             # Both are resolved only if a model asks for them.
-            vars(inputs).get("context", []),
-            vars(inputs).get("features", []),
+            inputs.context or [],
+            inputs.features or [],
             describe(plan.logger),
             {name: describe(policy) for name, policy in plan.policies.items()},
             json.loads(json.dumps(evaluation.recorded, default=str)),
@@ -100,8 +100,8 @@ class Settings:
         return resolve_guardrails(self.options["guardrails"], metrics)
 
     def reusing(self, inputs: Inputs, models: dict[str, KeptModel]) -> Inputs:
-        known: dict[str, Any] = {"known_context": self.context, "known_features": self.features}
-        return Reusing(**vars(inputs), models=models, **known)
+        known: dict[str, Any] = {"context": self.context, "features": self.features}
+        return Reusing(**vars(inputs) | known, models=models)
 
     def plan(self, models: dict[str, KeptModel]) -> Plan:
         """One that can conclude from a tally, but cannot make one."""
@@ -189,7 +189,7 @@ def _compared(flag: str, settings: dict[str, object]) -> object:
         return value
     # A condition may pick the day, but not another column.
     condition = parse_sql(str(value))
-    columns = [value] if condition is None else condition.meta.root_names()
+    columns = [value] if condition is None else condition.columns
     return re.sub(r"\d+", "0", str(value)), columns
 
 

@@ -10,9 +10,8 @@ import polars as pl
 
 from slatecast.arrays import Floats
 from slatecast.data.batch import Batch
-from slatecast.data.column import Column, check_new
 from slatecast.data.inputs import Inputs
-from slatecast.workflows.rewriting import added, id_columns, write
+from slatecast.workflows.rewriting import Column, added, check_new, id_columns, write
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

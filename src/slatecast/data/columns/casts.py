@@ -1,0 +1,118 @@
+"""The type in which each operand of an expression is used.
+
+A comparison means what its author meant, or is refused: nothing that may be a date or a number is
+ordered as text.
+"""
+
+import calendar
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from slatecast.data.columns.column_types import NUMBER, TEXT, TIME, TRUTH, WHOLE, ColumnType
+from slatecast.data.columns.expressions import Operand, Use
+from slatecast.data.columns.parsing import parse_numbers, parse_times
+from slatecast.errors import InputError
+
+_FIXED = {Use.TRUTH: TRUTH, Use.TEXT: TEXT, Use.TIME: TIME}
+_CALENDAR = calendar.month_name, calendar.month_abbr, calendar.day_name, calendar.day_abbr
+_WHOLE = re.compile(r"\s*-?\d{1,38}\s*")
+
+_Typed = Sequence[tuple[Operand, ColumnType]]
+
+
+def casts(use: Use, operands: _Typed) -> list[pl.DataType]:
+    """`operands` come with the types that they hold."""
+    held = [found.dtype for _, found in operands]
+    if use in _FIXED:
+        return [_FIXED[use]] * len(held)
+    if use is Use.ANY or any(dtype.is_nested() for dtype in held):
+        return held
+    if use is Use.NUMBER:
+        shared = NUMBER
+    elif TIME in held or any(_is_time(each.constant) for each, _ in operands):
+        shared = TIME
+    elif use is Use.SUM:
+        shared = NUMBER
+    else:
+        shared = _alike(operands) if use is Use.ALIKE else _ordered(operands)
+    if shared != NUMBER:
+        return [shared] * len(held)
+    return [
+        found.dtype if found.dtype.is_integer() else WHOLE[1] if _is_whole(each) else NUMBER
+        for each, found in operands
+    ]
+
+
+def constant(operand: Operand, dtype: pl.DataType, others: Sequence[Operand]) -> pl.Series:
+    """As a series of one value."""
+    is_int = type(operand.constant) is int
+    value = pl.Series([operand.constant], dtype=WHOLE[1] if is_int else None)
+    if dtype == TIME:
+        value, wrong = parse_times(value)
+    elif dtype == TEXT or value.dtype != TEXT or _is_whole(operand):
+        return value.cast(dtype)
+    else:
+        value, wrong = parse_numbers(value)
+    if wrong.any():
+        what = (
+            "date: write one as '2024-01-31'" if dtype == TIME else "number, and not TRUE or FALSE"
+        )
+        raise InputError(f"{_named(others)} is used with {operand.text}, which is no {what}.")
+    return value.cast(dtype)
+
+
+def _alike(operands: _Typed) -> pl.DataType:
+    texts = [each.constant for each, _ in operands if isinstance(each.constant, str)]
+    varying = [found for each, found in operands if each.constant is None]
+    held = {found.dtype for _, found in operands}
+    if held == {TRUTH}:
+        return TRUTH
+    numbers = len(varying) + len(texts) < len(operands)
+    if (numbers and not texts) or (TRUTH in held and all(texts)):
+        return NUMBER
+    # As ids, 007 and 7 differ.
+    if any(found.dtype == TEXT or found.padded for found in varying):
+        return TEXT
+    are_numbers = not parse_numbers(pl.Series(texts, dtype=TEXT))[0].has_nulls()
+    is_padded = any(re.match(r"0\d", text) for text in texts)
+    return NUMBER if are_numbers and not is_padded and (varying or numbers) else TEXT
+
+
+def _ordered(operands: _Typed) -> pl.DataType:
+    if any(each.step is not None and each.text == "text" for each, _ in operands):
+        return TEXT
+    texts = [each for each, _ in operands if isinstance(each.constant, str)]
+    all_text = all(found.dtype == TEXT for _, found in operands)
+    if all_text and not texts:
+        return TIME
+    if all(map(_is_whole, texts)):
+        return NUMBER
+    if all_text and all(_is_word(str(each.constant)) for each in texts):
+        return TEXT
+    name = _named([each for each, _ in operands])
+    form = "%d.%m.%Y" if "." in texts[0].text else "%m/%d/%Y"
+    raise InputError(
+        f"{name} and {texts[0].text} would be ordered as text, in which 10 comes before 9.\n"
+        "Write a number without quotes, and a date as '2024-01-31'. Say how any other dates are "
+        f"written, as in strptime({name}, '{form}'). To order text, use CAST({name} AS TEXT)."
+    )
+
+
+def _is_time(constant: object) -> bool:
+    return isinstance(constant, str) and not parse_times(pl.Series([constant]))[0].has_nulls()
+
+
+def _is_whole(operand: Operand) -> bool:
+    return isinstance(operand.constant, str) and bool(_WHOLE.fullmatch(operand.constant))
+
+
+def _is_word(text: str) -> bool:
+    named = any(text.title() in names[:] for names in _CALENDAR)
+    return not re.search(r"\d", text) and not (text and named)
+
+
+def _named(operands: Sequence[Operand]) -> str:
+    name = next((each.text for each in operands if each.column), "VALUE")
+    return name if name.isidentifier() else f'"{name}"'

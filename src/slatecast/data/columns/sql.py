@@ -1,0 +1,206 @@
+"""From an expression's text to its steps. sqlglot parses it, and Polars knows the functions."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+from sqlglot import Dialect, TokenType, exp, generator, parse_one, parser, tokens
+from sqlglot.dialects.dialect import trim_sql
+from sqlglot.errors import SqlglotError
+
+from slatecast.data.columns.expressions import Expression, Operand, Step, Use
+from slatecast.errors import InputError
+
+_SYNTAX = ("CAST", "TRY_CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM")
+_OF_TEXT = re.compile(
+    r"(bit_|char_|character_|octet_)?length|concat(_ws)?|(starts|ends)_with|initcap|left|right"
+    r"|lower|upper|[lr](pad|trim)|normalize|regexp_\w+|replace|reverse|split_part|string_to_array"
+    r"|strpos|strptime|substr|date|to_date|time|timestamp|datetime"
+)
+_FUNCTIONS = {
+    **dict.fromkeys(["coalesce", "ifnull", "nullif"], Use.ALIKE),
+    **dict.fromkeys(["greatest", "least"], Use.ORDERED),
+}
+_OPERATORS: dict[Use, tuple[type[Any], ...]] = {
+    Use.ALIKE: (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In),
+    Use.ORDERED: (exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between),
+    Use.SUM: (exp.Add, exp.Sub),
+    Use.NUMBER: (exp.Mul, exp.Div, exp.IntDiv, exp.Mod, exp.Neg),
+    Use.TRUTH: (exp.And, exp.Or, exp.Not),
+    Use.TIME: (exp.Extract,),
+    Use.TEXT: (
+        *(exp.Like, exp.ILike, exp.RegexpLike, exp.RegexpILike, exp.DPipe),
+        *(exp.StrPosition, exp.Substring, exp.Trim),
+    ),
+}
+_BARE_DATE = re.compile(r"(19|20)\d\d([-/]\d\d?){1,2}|\d\d?([-/])\d\d?\3\d{2,4}")
+
+
+class _Polars(Dialect):
+    """Functions pass through by name, since sqlglot would respell them."""
+
+    class Tokenizer(tokens.Tokenizer):
+        IDENTIFIERS = ['"', "`"]  # noqa: RUF012
+        KEYWORDS = tokens.Tokenizer.KEYWORDS | {
+            "~": TokenType.RLIKE,
+            "//": TokenType.DIV,
+            "<=>": TokenType.NULLSAFE_EQ,
+        }
+
+    class Parser(parser.Parser):
+        FUNCTIONS = {}  # noqa: RUF012
+        FUNCTION_PARSERS = {name: parser.Parser.FUNCTION_PARSERS[name] for name in _SYNTAX}  # noqa: RUF012
+        NO_PAREN_FUNCTIONS = {}  # noqa: RUF012
+
+    class Generator(generator.Generator):
+        SINGLE_STRING_INTERVAL = True
+        TRANSFORMS = generator.Generator.TRANSFORMS | {
+            exp.Array: lambda self, e: f"[{self.expressions(e, flat=True)}]",
+            exp.If: lambda self, e: self.func("IF", e.this, e.args["true"], e.args.get("false")),
+            exp.IntDiv: lambda self, e: self.binary(e, "//"),
+            exp.RegexpILike: lambda self, e: self.binary(e, "~*"),
+            exp.StrPosition: lambda self, e: self.func("STRPOS", e.this, e.args["substr"]),
+            exp.Trim: trim_sql,
+        }
+
+
+def steps_of(text: str) -> Expression | None:
+    try:
+        tree: Any = parse_one(text, dialect=_Polars)
+    except (SqlglotError, RecursionError) as error:
+        if RecursionError in (type(error), type(error.__context__)):
+            raise InputError(
+                f"The expression {text[:40]!r}… has too many brackets inside each other.\n"
+                "Add its inner part to the table as a column."
+            ) from None
+        return None
+    # SQL reads a misspelt two-word name, `click rate`, as `click AS rate`.
+    if isinstance(tree, exp.Alias) and isinstance(tree.this, exp.Column):
+        return None
+    root = exp.Paren(this=tree.unalias().unnest())
+    is_column = isinstance(root.this, exp.Column)
+    operations = [node for node in root.bfs() if node is root.this or _is_operation(node)]
+    for node in operations:
+        _refuse_bare_date(node)
+    steps: list[Step] = []
+    try:
+        for node in reversed(operations):
+            result = exp.column("result")
+            result.meta["operand"] = Operand("", _ordered_as(node), step=len(steps))
+            node.replace(result)
+            steps.append(_step(exp.Paren(this=node)))
+    except (pl.exceptions.PolarsError, ValueError):
+        return None
+    return Expression(steps, is_column)
+
+
+def _is_operation(node: Any) -> bool:
+    if isinstance(node, exp.Interval):  # Polars can add a month only where it is spelt out
+        return not isinstance(node.parent, exp.Add | exp.Sub)
+    is_part = isinstance(node, exp.Paren | exp.Array) or node.arg_key == "ifs"
+    kinds = exp.Binary | exp.Unary | exp.Func | exp.In | exp.Between | exp.Bracket
+    return isinstance(node, kinds) and not is_part and not node.is_number
+
+
+def _ordered_as(node: Any) -> str:
+    return "text" if isinstance(node, exp.Cast) and node.is_type(*exp.DataType.TEXT_TYPES) else ""
+
+
+def _refuse_bare_date(node: Any) -> None:
+    compared = isinstance(node.parent, exp.Predicate) and isinstance(node, exp.Sub | exp.Div)
+    written = node.sql().replace(" ", "") if compared and len([*node.walk()]) <= 5 else ""
+    if _BARE_DATE.fullmatch(written):
+        raise InputError(
+            f"{written} is arithmetic in SQL, and no date.\n"
+            "Write a date in single quotes, as '2024-01-31'."
+        )
+
+
+def _step(holder: Any) -> Step:
+    """Its operands are named in turn, so Polars meets none of the user's names."""
+    operands: list[tuple[Use, list[Operand]]] = []
+    count = 0
+
+    def named(node: Any, use: Use) -> Iterator[Operand]:
+        nonlocal count
+        if operand := _operand(node := node.unnest(), use):
+            node.replace(exp.column(name := f"_{(count := count + 1)}")).meta["named"] = True
+            yield replace(operand, name=name)
+
+    for use, nodes in [*_uses(holder.this)]:
+        operands.append((use, [each for node in nodes if node for each in named(node, use)]))
+    rest = [column for column in holder.find_all(exp.Column) if "named" not in column.meta]
+    operands.append((Use.ANY, [each for node in rest for each in named(node, Use.ANY)]))
+    for number in holder.find_all(exp.Literal):
+        # Polars reads 1.0 as a decimal, and rounds 1.0 / 34 to 7 places. 1.0e0 is a float.
+        if number.is_number and not number.name.isdigit():
+            number.set("this", f"{float(number.name):.17e}")
+    operation = pl.sql_expr(holder.this.sql(_Polars, comments=False))
+    if isinstance(holder.this, exp.Div):  # as in SQL, so that coalesce can replace it
+        operation = pl.when(operation.is_finite()).then(operation)
+    return Step(operation, [(use, group) for use, group in operands if group])
+
+
+def _operand(node: Any, use: Use) -> Operand | None:
+    """None for a constant that stays as it was written."""
+    if isinstance(node, exp.Column):
+        name = ".".join(part.name for part in node.parts)
+        operand: Operand = node.meta.get("operand") or Operand("", name, column=True)
+        return operand
+    if use in (Use.ANY, Use.TEXT, Use.TRUTH):
+        return None
+    if node.is_string or isinstance(node, exp.Boolean):
+        return Operand("", node.sql(), constant=node.this)
+    if node.is_number and use is not Use.NUMBER:
+        text = node.sql()
+        is_whole = re.fullmatch(r"-?\d{1,38}", text)
+        return Operand("", text, constant=int(text) if is_whole else float(text))
+    return None
+
+
+def _uses(node: Any) -> Iterator[tuple[Use, Sequence[Any]]]:
+    parts = [*node.iter_expressions()]
+    match node:
+        case exp.Case():
+            tests = [each.this for each in node.args["ifs"]]
+            yield (Use.ALIKE, [node.this, *tests]) if node.this else (Use.TRUTH, tests)
+            results = [each.args["true"] for each in node.args["ifs"]]
+            yield Use.ALIKE, [*results, node.args.get("default")]
+        case exp.If():
+            yield Use.TRUTH, parts[:1]
+            yield Use.ALIKE, parts[1:]
+        case exp.Is() if isinstance(node.expression, exp.Boolean):
+            yield Use.TRUTH, parts[:1]
+        case exp.Cast() if not isinstance(node, exp.TryCast):
+            yield _cast_use(node), [node.this]
+        case exp.Anonymous():
+            yield from _function_uses(node.name.lower(), node.expressions)
+        case exp.Add() | exp.Sub() if any(isinstance(part, exp.Interval) for part in parts):
+            yield Use.TIME, parts
+        case _:
+            yield from ((use, parts) for use, of in _OPERATORS.items() if isinstance(node, of))
+
+
+def _cast_use(cast: Any) -> Use:
+    types = exp.DataType
+    if cast.is_type(*types.TEXT_TYPES, "time"):
+        return Use.TEXT
+    if cast.is_type(*types.TEMPORAL_TYPES):
+        return Use.TIME
+    return Use.NUMBER if cast.is_type(*types.NUMERIC_TYPES, "boolean") else Use.ANY
+
+
+def _function_uses(name: str, given: Sequence[Any]) -> Iterator[tuple[Use, Sequence[Any]]]:
+    columns = [each for each in given if isinstance(each.unnest(), exp.Column)]
+    if name in _FUNCTIONS:
+        yield _FUNCTIONS[name], given
+    elif name in ("date", "timestamp", "datetime") and len(given) == 1:
+        yield Use.TIME, given
+    elif name in ("date_part", "strftime"):
+        yield Use.TIME, columns
+    elif _OF_TEXT.fullmatch(name):
+        yield Use.TEXT, given if name.startswith("concat") else given[:1]
+    elif not name.startswith("array_"):
+        yield Use.NUMBER, columns

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from slatecast.data.columns.parsing import parse_ids, parse_labels, parse_numbers
-
-__all__ = ["parse_ids", "parse_labels", "parse_numbers"]

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from slatecast.data.grouping.stream import Progress
-
-__all__ = ["Progress"]

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from slatecast.data.columns.table import ORIGIN, Table
-
-__all__ = ["ORIGIN", "Table"]
