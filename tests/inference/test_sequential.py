@@ -43,8 +43,8 @@ def test_daily_looks_at_an_equal_candidate_name_no_winner(seed):
 
 
 def test_only_verdicts_change_and_adding_to_a_tally_implies_it(tmp_path):
-    log, tally = draw(0, requests=20_000, new=0), tmp_path / "tally.npz"
-    heads = (log.head(requests) for requests in range(400, 20_000, 100))
+    log, tally = draw(1, requests=20_000, new=-0.5), tmp_path / "tally.npz"
+    heads = (log.head(requests) for requests in range(400, 20_000, 50))
     head = next(head for head in heads if sc.evaluate(head, ["new"]).decision.winner)
     once, often = (sc.evaluate(head, ["new"], sequential=each) for each in (False, True))
     assert often.estimates == once.estimates

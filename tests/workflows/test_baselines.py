@@ -139,5 +139,4 @@ def test_the_terminal_and_the_page_show_the_baseline(log, cli, tmp_path):
     assert "Against the baseline, on reward" in run.out
     assert max(map(len, run.out.splitlines())) <= 80
     page = sc.Result.load(tmp_path / "result.json").to_html()
-    assert "Against old" in page
-    assert "of its lift comes from exploring less" in page
+    assert "Against old, which gains 0.1" in page

@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import partial
 
 from slatecast.report import charts
-from slatecast.report.blocks import BarCell, Forest, Note, Row, Section, TableBlock
+from slatecast.report.blocks import BarCell, Forest, Note, Plain, Row, Section, TableBlock
 from slatecast.report.evaluation.view import IndexedResult
 from slatecast.report.numbers import chance
 from slatecast.report.phrases import BASELINE, guardrail_rule, guardrail_state, verdict_scope
@@ -41,24 +41,25 @@ def lifts(view: IndexedResult) -> Section:
 
 def baselines(view: IndexedResult) -> Section:
     rows = [
-        Row(
-            each["policy"],
-            each["value"],
-            *ends,
-            figure=digits.number(each["value"], "+"),
-            span=digits.span(*ends, "+"),
-            detail=f"{digits.number(greed, '+')} of its lift comes from exploring less"
-            if (greed := each["from_exploring_less"]) and greed > 0
-            else "",
-            state=each["verdict"],
-            group=f"Against {each['baseline']}",
-        )
+        _lead(view, each["policy"], each, _against(view, each), each["verdict"])
         for each in sorted(view.result["baseline"], key=lambda each: each["baseline"])
-        for ends in [(each["low"], each["high"])]
-        for digits in [view.digits(view.metric, ends)]
     ]
     forest = Forest("baseline", f"Lead in {view.metric} per {view.per}", rows, "baseline")
     return Section("baseline", "Against the baseline", BASELINE, [forest] * bool(rows))
+
+
+def _against(view: IndexedResult, comparison: Plain) -> str:
+    words, gain = f"Against {comparison['baseline']}", comparison["from_exploring_less"]
+    if gain is None or gain <= 0:
+        return words
+    return f"{words}, which gains {view.digits(view.metric).number(gain)} only by exploring less"
+
+
+def _lead(view: IndexedResult, label: str, lead: Plain, group: str, state: str = "") -> Row:
+    value, ends = lead["value"], (lead["low"], lead["high"])
+    digits = view.digits(view.metric, ends)
+    figure, span = digits.number(value, "+"), digits.span(*ends, "+")
+    return Row(label, value, *ends, figure, span, state=state, group=group)
 
 
 def chances(view: IndexedResult) -> Section:
@@ -79,18 +80,9 @@ def chances(view: IndexedResult) -> Section:
 
 def differences(view: IndexedResult) -> Section:
     rows = [
-        Row(
-            each["other"],
-            each["value"],
-            *ends,
-            figure=digits.number(each["value"], "+"),
-            span=digits.span(*ends, "+"),
-            group=f"Lead of {each['policy']} over",
-        )
+        _lead(view, each["other"], each, f"Lead of {each['policy']} over")
         for each in sorted(view.result["differences"], key=lambda d: view.places[d["policy"]])
         if not (view.doubt(each["policy"]) or view.doubt(each["other"]))
-        for ends in [(each["low"], each["high"])]
-        for digits in [view.digits(view.metric, ends)]
     ]
     forest = Forest("differences", f"Lead in {view.metric} per {view.per}", rows, "tie")
     lead = (
