@@ -146,6 +146,13 @@ def test_shared_features_are_columns(run):
     assert (result.requests, result.logged.value) == (3, pytest.approx(11))
 
 
+def test_a_shared_feature_that_stops_being_a_number(run):
+    events = [*map(action, range(200)), action(200, c={"User": {"age": "old"}})]
+    assert run(events).requests == 201
+    with pytest.raises(sc.InputError, match=r"line 202: c\.User\.age is 'old'"):
+        run(events, where='"c.User.age" > 9')
+
+
 @pytest.mark.parametrize(
     ("event", "words"),
     [

@@ -88,7 +88,7 @@ def _batches(content: Path | bytes) -> int:
 
 
 def _arrow_stream(name: str, file: File, keys: Partition) -> Source:
-    def parts() -> Iterator[pl.LazyFrame]:
+    def parts(_: object = None) -> Iterator[pl.LazyFrame]:
         import pyarrow as pa
 
         with opened(file) as stream, pa.ipc.open_stream(stream) as reader:

@@ -50,8 +50,8 @@ def read(name: str, file: File, keys: Partition, names: Collection[str], separat
     decimal_comma = _has_decimal_commas(body, separator)
     # Polars would keep a heading's doubled quotes, so it sees only the columns' numbers.
     numbered = separator.join(map(str, range(len(schema)))).encode() + end
-    parse = partial(
-        pl.read_csv,
+    scan = partial(
+        pl.scan_csv,
         separator=separator,
         eol_char=end.decode(),
         infer_schema=False,
@@ -76,13 +76,16 @@ def read(name: str, file: File, keys: Partition, names: Collection[str], separat
         if numbers and not (decimal_comma and (separator == "," or b"." in block)):
             with suppress(pl.exceptions.ComputeError):
                 types = {str(place): pl.Float64 for place in numbers if place < len(schema)}
-                return parse(block, schema_overrides=types)
-        return parse(block)
+                return scan(block, schema_overrides=types).collect()
+        return scan(block).collect()
 
-    def parts(numbers: Sequence[int] = ()) -> Iterator[pl.LazyFrame]:
+    def parts(wanted: list[str], numbers: Sequence[int] = ()) -> Iterator[pl.LazyFrame]:
         done = 0
         for block in blocks(name, file, end, numbered, start):
             check_end(block)
+            if not wanted:  # to count the rows
+                yield scan(block)
+                continue
             rows = typed(block, numbers)
             rows.columns = schema.names()
             for row, column in _swallowing(rows, separator) if b'"' in block else ():
@@ -93,18 +96,12 @@ def read(name: str, file: File, keys: Partition, names: Collection[str], separat
             done += rows.height
             yield rows.lazy()
 
-    def count() -> int:
-        scan = partial(pl.scan_csv, separator=separator, eol_char=end.decode(), infer_schema=False)
-        each = blocks(name, file, end, numbered, start)
-        return sum(scan(block).select(pl.len()).collect().item() for block in each)
-
     if isinstance(file, Path) and not is_compressed(file):
         with file.open("rb") as stream:  # now, and not only after hours of reading
             stream.seek(max(0, file.stat().st_size - _PEEK))
             check_end(stream.read())
     source = replace(
         in_parts(name, schema, keys, parts),
-        count=count,
         text=True,
         separator=separator,
         decimal_comma=decimal_comma,
@@ -114,7 +111,7 @@ def read(name: str, file: File, keys: Partition, names: Collection[str], separat
     return replace(
         source,
         with_numbers=lambda numbers: replace(
-            source, stream=in_parts(name, schema, keys, partial(parts, numbers)).stream
+            source, stream=in_parts(name, schema, keys, partial(parts, numbers=numbers)).stream
         ),
     )
 

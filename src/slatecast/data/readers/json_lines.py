@@ -62,7 +62,7 @@ def read(name: str, file: File, keys: Partition, budget: MemoryBudget) -> Source
     schema = pl.Schema({key: _dtype(shape) for key, shape in survey.shape.items()})
     is_strict = survey.is_strict
 
-    def parts() -> Iterator[pl.LazyFrame]:
+    def parts(_: object) -> Iterator[pl.LazyFrame]:
         for block in filterfalse(bytes.isspace, lines()):
             if is_strict:
                 yield pl.scan_ndjson(block, schema=schema)

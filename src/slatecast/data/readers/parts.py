@@ -1,34 +1,28 @@
 """A source that is read a part at a time, so that its memory does not grow with the file."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import polars as pl
 from polars.io.plugins import register_io_source
 
+from slatecast.data.readers.files import Partition
 from slatecast.data.readers.source import Source, scanned
-
-Stream = Callable[[Sequence[int]], Iterator[pl.DataFrame]]
 
 
 def in_parts(
     name: str,
     schema: pl.Schema,
-    keys: Mapping[str, str | None],
-    parts: Callable[[], Iterator[pl.LazyFrame]],
+    keys: Partition,
+    parts: Callable[[list[str]], Iterator[pl.LazyFrame]],
 ) -> Source:
+    """`parts` is told which columns are wanted, and may leave the others blank."""
+    empty = scanned(name, pl.LazyFrame(schema=schema), keys)
+
     def stream(places: Sequence[int]) -> Iterator[pl.DataFrame]:
-        return (scanned(name, part, keys).select(places).collect() for part in parts())
-
-    return replace(
-        streaming(scanned(name, pl.LazyFrame(schema=schema), keys), stream),
-        count=lambda: sum(part.select(pl.len()).collect().item() for part in parts()),
-    )
-
-
-def streaming(empty: Source, stream: Stream) -> Source:
-    """The columns of `empty`, with the rows of `stream`."""
+        wanted = [empty.names[place] for place in places]
+        return (scanned(name, part, keys).select(places).collect() for part in parts(wanted))
 
     def select(places: Sequence[int]) -> pl.LazyFrame:
         def chunks(
@@ -43,7 +37,10 @@ def streaming(empty: Source, stream: Stream) -> Source:
 
         return register_io_source(chunks, schema=empty.select(places).collect_schema())
 
-    return replace(empty, select=select, stream=lambda places: _ahead(stream(places)))
+    def count() -> int:
+        return sum(part.select(pl.len()).collect().item() for part in parts([]))
+
+    return replace(empty, select=select, stream=lambda places: _ahead(stream(places)), count=count)
 
 
 def _ahead(chunks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:

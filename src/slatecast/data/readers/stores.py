@@ -157,7 +157,8 @@ def _store(root: str, options: tuple[tuple[str, str], ...], environment: object)
         return HTTPStore.from_url(root, **settings)
     if root.startswith(_S3) and not options:
         settings |= _aws_profile()
-    return from_url(root.replace("gcs://", "gs://"), **(settings | dict(options)))
+    settings.update(options)
+    return from_url(root.replace("gcs://", "gs://"), **settings)
 
 
 def _aws_profile() -> dict[str, Any]:
