@@ -84,7 +84,7 @@ def test_a_huge_mean_weight_shows_wrong_probabilities_even_beside_a_model():
     result = sc.evaluate(log, ["new"], candidates=offered)
     assert result.estimates[0].method.startswith("model")
     assert result.decision.verdicts == {"new": "unsupported"}
-    assert any("probabilities are wrong: check" in w.message for w in result.warnings)
+    assert any("probabilities are wrong. Check" in w.message for w in result.warnings)
 
 
 def test_one_unlucky_slot_of_many_does_not_silence_a_clear_lift():

@@ -66,6 +66,12 @@ def test_each_top_candidate_has_a_baseline_with_its_own_epsilon(log):
     assert result.baseline[1].baseline_value == pytest.approx(alone)
 
 
+def test_a_masked_score_of_the_logger_comes_last_in_the_baseline(log):
+    masked = CANDIDATES.with_columns(today=pl.when(pl.col("item") > 0).then("today"))
+    result = evaluate(log.filter(pl.col("item") > 0), "top(best, epsilon=0.01)", candidates=masked)
+    assert result.baseline[0].baseline_value == pytest.approx(APPEAL[4], abs=0.02)
+
+
 def test_scores_from_functions_and_probabilities_have_a_baseline_too(log):
     logger = sc.softmax(lambda rows: np.log(CHANCES)[rows["item"]])
     worse = sc.top(lambda rows: np.array(SCORES["worse"])[rows["item"]])

@@ -49,11 +49,6 @@ class Pairing:
         return what in self.logger.gives and what in self.policy.gives
 
     @property
-    def shares_candidates(self) -> bool:
-        """Whether all requests have the same lists and scores, so that work on them is shared."""
-        return self.inputs.shares_candidates
-
-    @property
     def has_item_rewards(self) -> bool:
         return False
 
@@ -89,7 +84,7 @@ class Pairing:
     def _is_too_long(self, profile: Profile) -> bool:
         return (
             profile.longest > MOST_RANKED_SLOTS
-            and not self.shares_candidates
+            and not self.inputs.shares_candidates
             and any(
                 each.gives & {Gives.FULL, Gives.INDEPENDENT, Gives.UNIFORM} == {Gives.FULL}
                 for each in (self.logger, self.policy)

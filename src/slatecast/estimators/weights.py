@@ -122,4 +122,4 @@ def _under_ranking(view: View) -> dict[str, Floats]:
 
 def has_cheap_pseudo_inverse(on: Setting) -> bool:
     """For other rankings it inverts a matrix for each request."""
-    return on.shares_candidates or bool(on.logger.gives & {Gives.INDEPENDENT, Gives.UNIFORM})
+    return on.inputs.shares_candidates or bool(on.logger.gives & {Gives.INDEPENDENT, Gives.UNIFORM})

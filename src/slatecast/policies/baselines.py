@@ -1,13 +1,13 @@
 """The policy that each candidate must beat, besides production."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
 from slatecast.errors import InputError
 from slatecast.policies.policy import Policy
-from slatecast.policies.resolve import Policies, resolve_policies
+from slatecast.policies.resolve import Policies, greedy, resolve_policies
 from slatecast.policies.stated import Meaning
 from slatecast.specs import Spec
 
@@ -36,11 +36,11 @@ def resolve_baselines(
         return {}
     # At production's own epsilon, the baseline would be production.
     epsilons = {policy.top_epsilon for policy in candidates.values()} - {logger.top_epsilon}
-    greedy = {e: _greedy(inputs, logger, e, candidates) for e in epsilons if e is not None}
+    by_epsilon = {e: _default(inputs, logger, e, candidates) for e in epsilons if e is not None}
     return {
-        name: greedy[policy.top_epsilon]
+        name: by_epsilon[policy.top_epsilon]
         for name, policy in candidates.items()
-        if policy.top_epsilon is not None and policy.top_epsilon in greedy
+        if policy.top_epsilon is not None and policy.top_epsilon in by_epsilon
     }
 
 
@@ -63,7 +63,7 @@ def _given(
     return name, policy
 
 
-def _greedy(
+def _default(
     inputs: Inputs, logger: Policy, epsilon: float, candidates: Mapping[str, Policy]
 ) -> Baseline:
     for name, policy in candidates.items():
@@ -73,7 +73,7 @@ def _greedy(
     name = str(spec)
     while name in candidates:  # two scoring functions may have one name
         name += "'"
-    policy = resolve_policies(inputs, {name: spec}, None, "--logger")[name]
+    policy = replace(greedy(inputs, logger.score, epsilon), spec=str(spec))
     return Baseline(name, policy, is_greedy=True)
 
 

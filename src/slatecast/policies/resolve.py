@@ -60,6 +60,12 @@ def resolve_logger(
     return verified(reader.policy(given), logged, meaning)
 
 
+def greedy(inputs: Inputs, score: object, epsilon: float) -> Policy:
+    """The `top` of a logger's score. Nobody typed it, so a masked score is no reason to refuse."""
+    rule = replace(rules.top(epsilon), masks=False)
+    return _SpecReader(inputs, None, "--logger", Kind.PROBABILITY).by_score("top", score, rule)
+
+
 def _mixture(reader: "_SpecReader", spec: Spec) -> Policy:
     inputs, options = reader.inputs, dict(spec.options)
     by, ratio = options.pop("by", None), options.pop("shares", None)
@@ -172,13 +178,13 @@ class _SpecReader:
         return scored.scored("uniform", scored.equal(size), rules.softmax(), ranking, uniform=True)
 
     def softmax(self, column: object, temperature: object = 1, epsilon: object = 0) -> Policy:
-        return self._scored("softmax", column, rules.softmax(temperature, epsilon))
+        return self.by_score("softmax", column, rules.softmax(temperature, epsilon))
 
     def top(self, column: object, epsilon: object = 0) -> Policy:
         rule = rules.top(epsilon)
-        return replace(self._scored("top", column, rule), top_epsilon=rule.epsilon)
+        return replace(self.by_score("top", column, rule), top_epsilon=rule.epsilon)
 
-    def _scored(self, name: str, source: object, rule: rules.ScoreRule) -> Policy:
+    def by_score(self, name: str, source: object, rule: rules.ScoreRule) -> Policy:
         inputs = self.inputs
         offered = inputs.need_candidates(f"{name}(…)")
         if callable(source):

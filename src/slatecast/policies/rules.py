@@ -19,6 +19,8 @@ class ScoreRule:
     #: From scores, their lists, and how many items a list must supply.
     logits: Callable[[Floats, Ragged, int], Floats]
     epsilon: float = 0.0
+    #: Whether a score of -inf means never. Otherwise it means last.
+    masks: bool = True
 
 
 def softmax(temperature: object = 1, epsilon: object = 0) -> ScoreRule:
@@ -47,5 +49,9 @@ def _tiers(scores: Floats, lists: Ragged, depth: int) -> Floats:
     return -_TIER * tiers
 
 
-#: Items of probability 0 come last, in a random order, if a ranking needs them.
-PROBABILITIES = ScoreRule(lambda chances, lists, depth: np.log(chances).clip(min=-3 * NEVER))
+def _logs(chances: Floats, lists: Ragged, depth: int) -> Floats:
+    """Items of probability 0 come last, in a random order, if a ranking needs them."""
+    return np.log(chances, out=np.full(len(chances), -3 * NEVER), where=chances > 0)
+
+
+PROBABILITIES = ScoreRule(_logs)

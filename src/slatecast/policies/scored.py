@@ -79,6 +79,8 @@ def _logits(
     never = scores == -np.inf
     if not never.any():
         return rule.logits(scores, lists, depth), None
+    if not rule.masks:
+        return rule.logits(scores.clip(min=np.finfo(float).min), lists, depth), None
     if rule.epsilon:
         problem = "a score of -inf or a blank means never, but epsilon draws from all candidates"
         lists.reject(never, None, problem, f"Remove such rows. {_LAST}")
