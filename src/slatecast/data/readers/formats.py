@@ -78,7 +78,7 @@ def _file(
     keys: Partition,
 ) -> Source:
     if isinstance(file, lake.Snapshot):
-        return replace(scanned(printable(str(file.folder)), file.rows, keys), seekable=True)
+        return file.source(keys)
     name = printable(str(file))
     # An executor has another working folder.
     file = file.absolute() if isinstance(file, Path) else file

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
@@ -13,8 +13,8 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from slatecast.data.readers.files import File, Listing, canonical, named_format, path_of
-from slatecast.data.readers.source import first_line
+from slatecast.data.readers.files import File, Listing, Partition, canonical, named_format, path_of
+from slatecast.data.readers.source import Source, first_line, scanned
 from slatecast.data.readers.stores import Remote
 from slatecast.errors import InputError, listed, printable
 
@@ -39,6 +39,13 @@ class Snapshot:
     paths: frozenset[str]
     #: Whether those hold just its rows: no row is marked as deleted, and no column renamed.
     is_plain: bool
+
+    def source(self, keys: Partition) -> Source:
+        table = replace(scanned(printable(str(self.folder)), self.rows, keys), seekable=True)
+        if isinstance(self.folder, Remote):  # each slice would fetch the earlier files' footers
+            return table
+        # Left to stream, Polars reads several row groups ahead, in three times the memory.
+        return replace(table, stream=lambda places: table.chunks(places, range(table.height)))
 
 
 def current(listings: Sequence[Listing], file_format: str | None) -> list[File | Snapshot]:
