@@ -13,10 +13,10 @@ from polars.testing import assert_frame_equal
 
 import slatecast as sc
 from slatecast.codec import pack, unpack
-from slatecast.data import events
 from slatecast.data.grouping import join, ordering, row_values, runs, spill, stream
 from slatecast.data.grouping.runs import Runs, Scattered, Seen
 from slatecast.data.grouping.spill import Dealt
+from slatecast.data.rewards import events
 from slatecast.options import LogOptions
 from slatecast.simulate import playlists
 from slatecast.workflows.opening import open_inputs

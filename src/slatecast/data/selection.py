@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from slatecast.data.columns.table import ORIGIN, Table
 from slatecast.data.fields import Field, Kind
 from slatecast.data.grouping.passes import count
@@ -22,15 +20,11 @@ def selected(table: Table, condition: Field, request: Field | None) -> Table:
     columns = read if request else []
 
     def rows_of(runs: Runs) -> dict[str, int]:
-        rows = runs.at(np.arange(runs.offsets[-1]))
-        if columns:
-            values = runs.rows.select(c.key for c in columns).hash_rows().to_numpy()[rows]
-            if (cut := values != values[runs.offsets[:-1]].repeat(runs.sizes)).any():
-                origin = runs.rows.get_column(ORIGIN)[int(rows[cut].min())]
+        for column in columns:
+            if len(cut := runs.changes(column.key)):
                 problem = "what it reads differs within this request"
-                table.reject(origin, condition, problem, _REMEDY)
-        met = runs.rows.get_column(condition.key).to_numpy()[rows] == 1
-        return {"kept": int(met.sum()), "all": len(rows)}
+                table.reject(runs.rows[ORIGIN][int(cut.min())], condition, problem, _REMEDY)
+        return {"kept": int(runs.rows[condition.key].eq(1).sum()), "all": runs.rows.height}
 
     counts = count(table, [condition, *columns], rows_of, request if columns else None)
     if not counts["kept"]:

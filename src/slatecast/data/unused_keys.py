@@ -26,7 +26,7 @@ def refuse_unused_keys(
     splitting = [log.field(name, Kind.LABEL, "--query") for name in names if _splits(spec, name)]
 
     def varying(runs: Runs) -> dict[str, int]:
-        return {field.key: int(runs.differs(field.key).sum()) for field in splitting}
+        return {field.key: len(runs.changes(field.key)) for field in splitting}
 
     varies = count(log, splitting, varying, roles.request) if splitting else {}
     if keys := [field.text for field in splitting if not varies[field.key]]:

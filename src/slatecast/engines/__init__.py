@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from slatecast.data.batch import Batch
-from slatecast.data.grouping.passes import M, total
+from slatecast.data.grouping.passes import Cluster, M, total
 from slatecast.data.log import Log
 from slatecast.engines import local
 
@@ -11,7 +11,8 @@ from slatecast.engines import local
 def run(log: Log, job: Callable[[Batch], M], stage: str, most_rows: int | None = None) -> M:
     """The sum of `job` over the log's batches. It may run elsewhere, and more than once."""
     rows = min(most_rows or local.BATCH_ROWS, local.BATCH_ROWS)
-    if (cluster := log.table.cluster) is None:
+    cluster: Cluster | None = log.table.cluster
+    if cluster is None:
         return local.run(log, job, stage, rows)
     if log.progress:
         log.progress(f"{stage} on Spark", 0, 1)

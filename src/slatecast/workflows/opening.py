@@ -8,14 +8,14 @@ from typing import Any
 from slatecast.data.candidates import CandidateTable
 from slatecast.data.columns.expressions import parse_sql
 from slatecast.data.columns.table import Table
-from slatecast.data.event_columns import find_event_columns
-from slatecast.data.events import Events
 from slatecast.data.fields import Field, Kind
 from slatecast.data.grouping.passes import count
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
 from slatecast.data.profile import Profile
 from slatecast.data.readers.formats import Data, open_sources
+from slatecast.data.rewards.event_columns import find_event_columns
+from slatecast.data.rewards.events import Events
 from slatecast.data.roles import (
     Level,
     Metric,

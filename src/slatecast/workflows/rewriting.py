@@ -39,7 +39,7 @@ class Column:
         check_new(name, table)
         self.name, self.table = name, table
         self.dtype = pl.Series(np.empty(0, dtype)).dtype
-        self.values = RowValues(pl.Schema({ORIGIN: pl.Int64, _VALUE: self.dtype}))
+        self.values = RowValues(pl.Schema({ORIGIN: pl.Int64(), _VALUE: self.dtype}))
 
     def put(self, origins: Ints, values: NDArray[Any]) -> None:
         self.values.put(pl.DataFrame({ORIGIN: origins, _VALUE: values}, self.values.schema))

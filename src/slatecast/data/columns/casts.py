@@ -7,6 +7,7 @@ ordered as text.
 import calendar
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 import polars as pl
 
@@ -19,9 +20,10 @@ _FIXED = {Use.TRUTH: TRUTH, Use.TEXT: TEXT, Use.TIME: TIME}
 _CALENDAR = calendar.month_name, calendar.month_abbr, calendar.day_name, calendar.day_abbr
 _WHOLE = re.compile(r"\s*-?\d{1,38}\s*")
 
-_Typed = Sequence[tuple[Operand, ColumnType]]
+_Typed = tuple[tuple[Operand, ColumnType], ...]
 
 
+@lru_cache(maxsize=4_096)  # every chunk asks the same
 def casts(use: Use, operands: _Typed) -> list[pl.DataType]:
     """`operands` come with the types that they hold."""
     held = [found.dtype for _, found in operands]
@@ -29,6 +31,7 @@ def casts(use: Use, operands: _Typed) -> list[pl.DataType]:
         return [_FIXED[use]] * len(held)
     if use is Use.ANY or any(dtype.is_nested() for dtype in held):
         return held
+    shared: pl.DataType
     if use is Use.NUMBER:
         shared = NUMBER
     elif TIME in held or any(_is_time(each.constant) for each, _ in operands):
@@ -45,14 +48,14 @@ def casts(use: Use, operands: _Typed) -> list[pl.DataType]:
     ]
 
 
-def constant(operand: Operand, dtype: pl.DataType, others: Sequence[Operand]) -> pl.Series:
-    """As a series of one value."""
+@lru_cache(maxsize=4_096)
+def constant(operand: Operand, dtype: pl.DataType, others: tuple[Operand, ...]) -> pl.Expr:
     is_int = type(operand.constant) is int
     value = pl.Series([operand.constant], dtype=WHOLE[1] if is_int else None)
     if dtype == TIME:
         value, wrong = parse_times(value)
     elif dtype == TEXT or value.dtype != TEXT or _is_whole(operand):
-        return value.cast(dtype)
+        wrong = pl.Series([False])
     else:
         value, wrong = parse_numbers(value)
     if wrong.any():
@@ -60,7 +63,7 @@ def constant(operand: Operand, dtype: pl.DataType, others: Sequence[Operand]) ->
             "date: write one as '2024-01-31'" if dtype == TIME else "number, and not TRUE or FALSE"
         )
         raise InputError(f"{_named(others)} is used with {operand.text}, which is no {what}.")
-    return value.cast(dtype)
+    return pl.lit(value.cast(dtype).item(), dtype)
 
 
 def _alike(operands: _Typed) -> pl.DataType:

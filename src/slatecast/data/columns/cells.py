@@ -89,24 +89,28 @@ class Cells:
             values = results[operand.step or 0] if is_result else pl.Series([operand.constant])
             return ColumnType.of(values.dtype)
 
-        def cast(operand: Operand, dtype: pl.DataType, group: Sequence[Operand]) -> pl.Series:
+        def cast(
+            operand: Operand, dtype: pl.DataType, group: Sequence[Operand]
+        ) -> pl.Series | pl.Expr:
             if operand.step is not None:
                 result = results.pop(operand.step)
                 return result if result.dtype == dtype else self._cast(field, result, dtype)
             if not operand.column:
-                return constant(operand, dtype, group).new_from_index(0, height)
+                return constant(operand, dtype, tuple(group))
             if (key := (fold(operand.text), dtype)) not in parsed:
                 parsed[key] = self._cast(field, self.raw[key[0]], dtype)
             return parsed[key]
 
-        def operands(use: Use, group: Sequence[Operand]) -> list[pl.Series]:
-            dtypes = casts(use, [(each, held(each)) for each in group])
+        def operands(use: Use, group: Sequence[Operand]) -> list[pl.Series | pl.Expr]:
+            dtypes = casts(use, tuple((each, held(each)) for each in group))
             pairs = zip(group, dtypes, strict=True)
             return [cast(each, dtype, group).alias(each.name) for each, dtype in pairs]
 
         for number, step in enumerate(expression.steps):
             columns = [each for use, group in step.operands for each in operands(use, group)]
-            results[number] = _run(step, pl.DataFrame(columns or None, height=height), field.text)
+            results[number] = _run(
+                step, pl.DataFrame(height=height).with_columns(columns), field.text
+            )
         return results[len(expression.steps) - 1]
 
     def _numbers(self, field: Field, values: pl.Series) -> pl.Series:

@@ -60,7 +60,9 @@ def _parsed_types(source: Source, place: int) -> Iterator[ColumnType]:
             return
         if (values := values.filter(numbers.is_not_null())).is_empty():
             continue
-        dtype = next((t for t in WHOLE if not values.cast(t, strict=False).has_nulls()), NUMBER)
+        dtype: pl.DataType = next(
+            (t for t in WHOLE if not values.cast(t, strict=False).has_nulls()), NUMBER
+        )
         if dtype == NUMBER and numbers.drop_nulls().is_in([0.0, 1.0]).all():
             dtype = dtype if values.str.contains(r"\d").any() else TRUTH
         yield ColumnType(dtype, dtype in WHOLE and values.str.contains(r"^0\d").any())

@@ -5,7 +5,19 @@ import polars as pl
 #: R, databases and Hive write these three for a blank.
 _WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0", "na": None, "null": None, "\\n": None}
 #: What other programs write where they have no value.
-_PLACEHOLDERS = ["na", "n/a", "#n/a", "<na>", "nan", "null", "(null)", "<null>", "\\n", "none"]
+_PLACEHOLDERS = [
+    "na",
+    "n/a",
+    "#n/a",
+    "<na>",
+    "nan",
+    "NaN",
+    "null",
+    "(null)",
+    "<null>",
+    "\\n",
+    "none",
+]
 _PLACEHOLDERS += ["(none)", "nil", "undefined", "-", "?"]
 #: A letter is a truth only beside its opposite. Beside `m`, `f` is something else.
 _LETTERS = ({"t": "1", "f": "0"}, {"y": "1", "n": "0"})
@@ -63,13 +75,14 @@ def parse_ids(raw: pl.Series, padded: bool) -> pl.Series:
 
 def is_placeholder(labels: pl.Series, *more: str) -> pl.Series:
     """Which are blank, or a word for a blank."""
-    return labels.str.to_lowercase().is_in([*_PLACEHOLDERS, *more]).fill_null(True)
+    words = [case(w) for w in (*_PLACEHOLDERS, *more) for case in (str, str.upper, str.title)]
+    return labels.is_in(words).fill_null(True)
 
 
 def is_value(raw: pl.Series, text: str) -> pl.Series:
     """Which ids are the one that a user typed. An empty text or `null` stands for a blank too."""
     ids, typed = parse_ids(raw, padded=True), parse_ids(pl.Series([text]), padded=True)
-    return ids.eq_missing(typed) | (ids.is_null() & is_placeholder(typed)[0])
+    return ids.eq_missing(typed) | (ids.is_null() & is_placeholder(typed))
 
 
 def rounded_ids(raw: pl.Series) -> pl.Series:
@@ -88,8 +101,8 @@ def parse_times(raw: pl.Series) -> tuple[pl.Series, pl.Series]:
         naive = raw.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if zoned else raw
         return naive.cast(TIME), pl.Series([], dtype=pl.Boolean)
     text = parse_labels(raw).str.replace(r"(\d)T", "${1} ").str.replace(" UTC$", "Z")
-    dated = pl.when(pl.first().str.contains(r"^\d{4}[-/]")).then(pl.first())
-    dated = dated.str.replace_all("/", "-", literal=True)
+    dashed = pl.first().str.replace_all("/", "-", literal=True)
+    dated = pl.when(pl.first().str.contains(r"^\d{4}[-/]")).then(dashed)
     plain = (dated.str.to_datetime(form, time_unit="us", strict=False) for form in _TIMES)
     zoned = (
         dated.str.to_datetime(form + "%#z", time_unit="us", strict=False).dt.replace_time_zone(None)

@@ -48,5 +48,5 @@ def in_parts(
 def gathered(rows: pl.DataFrame, places: Ints) -> pl.DataFrame:
     """These rows, with a blank one for each -1."""
     if (absent := places < 0).any():
-        return rows.vstack(rows.clear(1))[np.where(absent, rows.height, places)]
-    return rows[places]
+        rows, places = rows.vstack(rows.clear(1)), np.where(absent, rows.height, places)
+    return rows[pl.Series(places.astype(np.uint32))]

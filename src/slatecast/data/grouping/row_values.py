@@ -2,9 +2,11 @@
 
 import threading
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from slatecast.arrays import Ints
 from slatecast.data.columns.table import ORIGIN
@@ -21,7 +23,7 @@ class RowValues:
 
     def __init__(self, schema: pl.Schema, chunks: Iterable[pl.DataFrame] = ()) -> None:
         self.schema, self._spill = schema, Spill()
-        self._open: tuple[int, pl.DataFrame, Ints] | None = None
+        self._open: tuple[int, pl.DataFrame, NDArray[Any]] | None = None
         for rows in chunks:
             self.put(rows)
 
@@ -38,23 +40,24 @@ class RowValues:
             yield rows[places[places >= 0]]
 
     def at(self, origins: Ints) -> pl.DataFrame:
-        """A row for each of these rising origins. It is blank where nothing was put."""
-        found = [self.schema.to_frame()]
-        for some in np.split(origins, np.flatnonzero(np.diff(origins // WINDOW_ROWS)) + 1):
-            if len(some):
-                rows, places = self._window(window := int(some[0]) // WINDOW_ROWS)
-                found.append(gathered(rows, places.take(some - window * WINDOW_ROWS, mode="clip")))
+        """The values of these rising origins. They are blank where nothing was put."""
+        found = [self.schema.to_frame().drop(ORIGIN)]
+        while len(origins):
+            rows, places = self._window(window := int(origins[0]) // WINDOW_ROWS)
+            some, origins = np.split(origins, [origins.searchsorted((window + 1) * WINDOW_ROWS)])
+            places = places.take(some - window * WINDOW_ROWS, mode="clip")
+            found.append(gathered(rows.drop(ORIGIN), places))
         return pl.concat(found, rechunk=True)
 
     def close(self) -> None:
         self._spill.close()
 
-    def _window(self, window: int) -> tuple[pl.DataFrame, Ints]:
+    def _window(self, window: int) -> tuple[pl.DataFrame, NDArray[Any]]:
         """Its rows, and the place among them of each of its origins."""
         if self._open is None or self._open[0] != window:
             rows = pl.concat([self.schema.to_frame(), *self._spill.read(window)], rechunk=True)
             offsets = rows[ORIGIN].to_numpy() - window * WINDOW_ROWS
-            places = np.full(offsets.max(initial=0) + 2, -1)
-            places[offsets] = np.arange(rows.height)
+            places = np.full(offsets.max(initial=0) + 2, -1, np.int32)
+            places[offsets] = np.arange(rows.height, dtype=np.int32)
             self._open = window, rows, places
         return self._open[1:]

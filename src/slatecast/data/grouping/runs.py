@@ -11,7 +11,7 @@ from itertools import chain, pairwise
 import numpy as np
 import polars as pl
 
-from slatecast.arrays import Ints, Keys, Mask
+from slatecast.arrays import Ints, Keys
 from slatecast.data.grouping.spill import MOST_PARTS, Spill
 from slatecast.data.keys import mix
 
@@ -77,12 +77,13 @@ class Runs:
     def ids(self, key: str) -> pl.Series:
         return self.rows.get_column(key).gather(self.at(self.offsets[:-1]))
 
-    def differs(self, column: str) -> Mask:
-        """The entries whose value is not that of their run's first."""
+    def changes(self, column: str) -> Ints:
+        """The rows whose value is not that of the one before in their run."""
         values = self.rows.get_column(column)
         values = values if self.order is None else values.gather(self.order)
-        firsts = values.gather(self.offsets[:-1].repeat(self.sizes))
-        return values.ne_missing(firsts).to_numpy()
+        changed = np.r_[False, values[1:].ne_missing(values[:-1]).to_numpy()]
+        changed[self.offsets[:-1]] = False
+        return self.at(np.flatnonzero(changed))
 
     def members(self, runs: Ints) -> tuple[Ints, Ints]:
         """The rows of the chosen runs, in that order, and where each run starts among them."""

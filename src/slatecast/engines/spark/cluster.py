@@ -11,10 +11,10 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame, SparkSession
 
 from slatecast.data.columns.table import Share, Table
-from slatecast.data.events import Events
 from slatecast.data.grouping.ordering import Group
 from slatecast.data.grouping.passes import M, count
 from slatecast.data.grouping.stream import Stream
+from slatecast.data.rewards.events import Events
 from slatecast.engines.spark.frames import Frame, FrameSource, Rejected
 from slatecast.engines.spark.session import explained
 from slatecast.engines.spark.tasks import PARCELS, Blame, Done, Job, Parcels

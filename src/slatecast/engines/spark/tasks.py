@@ -21,11 +21,11 @@ from slatecast.codec import pack, unpack
 from slatecast.data import fields
 from slatecast.data.batch import MOST_SLOTS
 from slatecast.data.chunks import coalesce
-from slatecast.data.events import Events, Matches
 from slatecast.data.grouping.ordering import Group, Ordering, each_row
 from slatecast.data.grouping.runs import Runs, Scattered, Seen
 from slatecast.data.grouping.stream import Stream
 from slatecast.data.keys import stable_hash
+from slatecast.data.rewards.events import Events, Matches
 from slatecast.engines.spark.frames import Rejected
 from slatecast.errors import InputError
 

@@ -185,7 +185,7 @@ def reward_learner(
             raise InputError(
                 "predictions= takes a name. Add them to the candidates table as a column."
             )
-        return GivenPredictions(inputs.offered(predictions, Kind.SCORE, "predictions="))
+        return GivenPredictions(inputs.offered(predictions, Kind.NUMBER, "predictions="))
     if model is None or isinstance(model, str):
         model = name = one_of(
             DEFAULT if model is None else model, "model", {DEFAULT: DEFAULT, MLP: MLP}

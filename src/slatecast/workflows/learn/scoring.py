@@ -191,11 +191,11 @@ def _for_each(
     def asked(rows: pl.DataFrame, key: str | None) -> pl.Series:
         return as_query(rows[key]) if key else pl.repeat("", rows.height, eager=True)
 
-    lists = Runs.gathered(asked(rows, query and query.key).to_frame(_QUERY), _QUERY)
+    lists = Runs.gathered(asked(rows, query.key if query else None).to_frame(_QUERY), _QUERY)
     index, sizes = Index(lists.ids(_QUERY)), np.r_[lists.sizes, 0]
 
     def runs_of(requests: pl.DataFrame) -> Ints:
-        return index.find(asked(requests, query and _QUERY))
+        return index.find(asked(requests, _QUERY if query else None))
 
     if (height := sum(int(sizes[runs_of(rows)].sum()) for rows in known)) > _MOST_COPIED:
         raise InputError(

@@ -10,10 +10,10 @@ import polars as pl
 from slatecast.arrays import Ints
 from slatecast.data.columns.cells import Cells
 from slatecast.data.columns.table import ORIGIN, Table
-from slatecast.data.event_columns import EventColumns
 from slatecast.data.fields import Field, Kind
 from slatecast.data.grouping.join import Index, in_parts
 from slatecast.data.grouping.row_values import RowValues
+from slatecast.data.rewards.event_columns import EventColumns
 from slatecast.errors import InputError
 
 #: So many events, with none in the log's slot 0, are taken to count slots from 1.

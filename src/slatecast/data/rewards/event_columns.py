@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from slatecast.data.columns.table import Table
-from slatecast.data.event_flags import refuse_flags
 from slatecast.data.fields import Field, Kind, columns_of
 from slatecast.data.names import fold
+from slatecast.data.rewards.flags import refuse_flags
 from slatecast.data.roles import (
     Level,
     Metric,
