@@ -170,7 +170,7 @@ def test_a_day_that_skips_a_slot_limits_all_days_as_in_one_run():
     days = [DAYS[0], DAYS[1].filter((pl.col("slot") != 2) | (pl.col("request") % 9 > 0))]
     assert_same(sc.merge(saved(days)), evaluate(pl.concat(days)))
     alone = DAYS[1].filter(pl.col("slot") == 2)
-    with pytest.raises(sc.InputError, match=r"taken together, ips cannot.*skips a slot"):
+    with pytest.raises(sc.InputError, match=r"taken together: ips cannot.*skips a slot"):
         sc.merge(saved([DAYS[0], alone], estimators="ips"))
 
 

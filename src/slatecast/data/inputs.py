@@ -49,6 +49,16 @@ class Inputs:
         return replace(self, table=selected(self.table, condition, self.roles.request))
 
     @property
+    def constants(self) -> list[Field]:
+        """The groups and context that the job reads."""
+        return [*self._constants]
+
+    @property
+    def shown_fields(self) -> list[Field]:
+        """What it reads of each item, in the log and among the candidates, beyond the roles."""
+        return [*self._logged, *self._offered]
+
+    @property
     def shares_candidates(self) -> bool:
         """Whether one set of lists serves all requests."""
         return bool(self.candidates and self.candidates.is_shared and not self.unshare)

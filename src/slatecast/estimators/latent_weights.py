@@ -18,7 +18,6 @@ from slatecast.models.abstractions import parts, pas_if
 from slatecast.models.abstractions.given_classes import GivenClasses
 from slatecast.models.abstractions.learner import AbstractionLearner
 from slatecast.models.features import Features
-from slatecast.models.reusing import Reusing
 from slatecast.policies.distribution import Distribution
 from slatecast.policies.policy import Chances, Gives
 from slatecast.specs import count, number, one_of
@@ -176,9 +175,8 @@ def _learner(
     if not (beta is schedule is save is None):
         raise InputError("lips(load=…) trains nothing: leave out beta, schedule and save.")
     learner = replace(learner, load=path)
-    if isinstance(inputs, Reusing) and (kept := inputs.models.get(str(learner))):
-        betas = learner.form.read(kept.model).abstraction.betas  # the file may be gone
-        return replace(learner, betas=betas)
+    if kept := on.kept.get(str(learner)):  # the file may be gone
+        return replace(learner, betas=learner.form.read(kept.model).abstraction.betas)
     loaded = abstraction_file.load(path, features, metrics)
     return replace(learner, betas=loaded.betas, loaded=loaded, rows=abstraction_file.CHECKED_ROWS)
 

@@ -1,12 +1,13 @@
 """What an estimator needs, and why an input may not give it."""
 
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from slatecast.data.inputs import Inputs
 from slatecast.data.profile import Profile
 from slatecast.data.roles import Level, Metric
+from slatecast.models.learner import KeptModel
 from slatecast.policies.policy import Gives, Policy
 
 #: For marginals of each request's own ranking, whose cost grows with nearly the cube of its length.
@@ -116,6 +117,8 @@ class Setting(Pairing):
     """What an estimator is built for: one policy and one metric."""
 
     metric: Metric
+    #: The models of the tally that the job builds on, by the learner's name.
+    kept: Mapping[str, KeptModel] = field(default_factory=dict)
 
     @property
     def has_item_rewards(self) -> bool:

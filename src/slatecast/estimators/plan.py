@@ -17,7 +17,7 @@ from slatecast.estimators.registry import build
 from slatecast.estimators.rewards import logged
 from slatecast.estimators.terms import ITEMS, ONE, SHOWN, Term, View, by_slot
 from slatecast.estimators.weights import BEYOND
-from slatecast.models.learner import Learner
+from slatecast.models.learner import KeptModel, Learner
 from slatecast.policies.baselines import Baseline
 from slatecast.policies.policy import Gives, Policy
 from slatecast.specs import Spec
@@ -128,9 +128,10 @@ class Plan:
         segments: Sequence[Field] = (),
         slots: bool = False,
         baselines: Mapping[str, Baseline] | None = None,
+        kept: Mapping[str, KeptModel] | None = None,
     ) -> "Plan":
         def ask(name: str, policy: Policy, metric: Metric, spec: str | Spec) -> Question:
-            setting = Setting(inputs, logger, policy, metric)
+            setting = Setting(inputs, logger, policy, metric, kept or {})
             return Question(name, str(spec), setting, build(spec, setting))
 
         metrics, baselines = inputs.roles.metrics, baselines or {}

@@ -52,9 +52,13 @@ class Evaluation:
     guardrails: dict[str, Guardrail]
     #: The options as resolved, which the result records.
     recorded: dict[str, Any]
+    #: For a tally that is to be saved: the models of an earlier one, which new fits join.
+    kept: dict[str, KeptModel] | None
 
     @classmethod
-    def planned(cls, inputs: Inputs, options: EvaluateOptions) -> "Evaluation":
+    def planned(
+        cls, inputs: Inputs, options: EvaluateOptions, kept: dict[str, KeptModel] | None = None
+    ) -> "Evaluation":
         meaning, estimated = meaning_in(inputs, options), None
         if inputs.weight:
             inputs.weight = inputs.logged(inputs.weight.text, inputs.weight.kind, "pdrop")
@@ -77,6 +81,7 @@ class Evaluation:
             [*segments.values()],
             options.by_slot,
             resolve_baselines(inputs, options.baseline, logger, policies, meaning),
+            kept,
         )
         recorded = options.recorded() | {
             "policies": {name: policy.spec for name, policy in policies.items()},
@@ -86,28 +91,28 @@ class Evaluation:
             "guardrails": {metric: str(rule) for metric, rule in rules.items()},
             "by": [column.text for column in plan.segments],
         }
-        return cls(plan, estimated, options, rules, recorded)
+        return cls(plan, estimated, options, rules, recorded, kept)
 
-    def tally(self, kept: dict[str, KeptModel] | None = None) -> Tallied:
-        """Read the log, to fit the models and to add it up. A tally to be saved gives `kept`."""
-        plan, weight, fingerprint = self.plan, self.plan.inputs.weight, kept is not None
+    def tally(self) -> Tallied:
+        """Read the log, to fit the models and to add it up."""
+        plan, weight, fingerprint = self.plan, self.plan.inputs.weight, self.kept is not None
 
         def job(batch: Batch) -> Tallied:
             tally = tally_thinned(plan, batch, weight) if weight else Tally.of(plan, batch)
             return Tallied(tally, Fingerprint.of(batch) if fingerprint else None)
 
         with closing(plan.inputs.open(self.options.progress)) as log:
-            tallied = engines.run(log, job, "Evaluating", self._fit(log, kept))
+            tallied = engines.run(log, job, "Evaluating", self._fit(log))
         plan.check(tallied.tally.profile)
         check_whole(self.options, plan.inputs, tallied.tally.profile)
         return tallied
 
-    def _fit(self, log: Log, kept: dict[str, KeptModel] | None) -> int | None:
+    def _fit(self, log: Log) -> int | None:
         """Returns the most rows that the models want in a batch."""
         plan, learners = self.plan, [*filter(None, [self.estimated]), *self.plan.learners]
         if not learners:
             return None
-        fitted = fit(log, learners, self.options.seed, plan.check, kept)
+        fitted = fit(log, learners, self.options.seed, plan.check, self.kept)
         plan.fitted |= {learner: fitted[learner] for learner in plan.learners}
         return min(learner.batch_rows(model) for learner, model in fitted.items())
 

@@ -1,7 +1,7 @@
 """From an expression's text to its steps. sqlglot parses it, and Polars knows the functions."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from sqlglot.dialects.dialect import trim_sql
 from sqlglot.errors import SqlglotError
 
 from slatecast.data.columns.expressions import Expression, Operand, Step, Use
+from slatecast.data.names import fold
 from slatecast.errors import InputError
 
 _SYNTAX = ("CAST", "TRY_CAST", "EXTRACT", "POSITION", "SUBSTRING", "TRIM")
@@ -94,6 +95,32 @@ def steps_of(text: str) -> Expression | None:
     except (pl.exceptions.PolarsError, ValueError):
         return None
     return Expression(steps, is_column)
+
+
+def without_values(text: str, columns: Collection[str]) -> str:
+    """With '…' for each value that one of these columns is compared with, and no comments."""
+    tree = parse_one(text, dialect=_Polars)
+    for comparison in [*_comparisons(tree, columns)]:
+        for listing in comparison.find_all(exp.In):  # lists of any length read alike
+            listing.set("expressions", listing.expressions[:1])
+        for value in [*comparison.find_all(exp.Literal)]:
+            value.replace(exp.Literal.string("…"))
+    return tree.sql(_Polars, comments=False)
+
+
+def names_values(text: str, columns: Collection[str]) -> bool:
+    """Whether it singles out values of these columns. A remainder, as in `user % 2`, does not."""
+    comparisons = _comparisons(parse_one(text, dialect=_Polars), columns)
+    return any(each.find(exp.Literal) and not each.find(exp.Mod) for each in comparisons)
+
+
+def _comparisons(tree: Any, columns: Collection[str]) -> Iterator[Any]:
+    """Around each use of these columns, the largest part with no AND, OR or THEN above it."""
+    for part in [*tree.find_all(exp.Column)]:
+        if fold(".".join(name.name for name in part.parts)) in columns:
+            while part.parent and not isinstance(part.parent, exp.Connector | exp.If):
+                part = part.parent
+            yield part
 
 
 def _is_operation(node: Any) -> bool:

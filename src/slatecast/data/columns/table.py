@@ -68,17 +68,20 @@ class Table:
     counted: int | None = None
     #: The `passes.Cluster` on which passes over it run, if not in this process.
     cluster: Any = None
+    #: Its name and its columns' names, where only these are left and it has no sources.
+    header: tuple[str, Sequence[str]] | None = None
     _types: dict[str, ColumnType] = dataclasses.field(default_factory=dict)
 
     @property
     def name(self) -> str:
-        return self.sources[0].name
+        return self.header[0] if self.header else self.sources[0].name
 
     @cached_property
     def columns(self) -> dict[str, str]:
         """Folded names, and how the table spells them. A column need not be in every source."""
         found: dict[str, str] = {}
-        for name in (name for source in self.sources for name in source.names):
+        names = (name for source in self.sources for name in source.names)
+        for name in self.header[1] if self.header else names:
             found.setdefault(fold(name), name.strip())
         return found
 
@@ -145,6 +148,8 @@ class Table:
 
     def reject(self, origin: int, field: Field | None, problem: str, remedy: str) -> NoReturn:
         """Raise an error about the row that came from `origin`."""
+        if self.header:
+            raise InputError(f"{self.name}: {problem}.\n{remedy}")
         # The origins of a single source may be its own, and use all the bits.
         number, row = divmod(int(origin), 1 << (ROW_BITS if len(self.sources) > 1 else 63))
         source = self.sources[number]

@@ -29,7 +29,8 @@ def evaluate_and_save(options: EvaluateOptions) -> Result:
     """It refuses what it can before the log is read."""
     source, target = _tallies(options)
     adds, earlier = options.add_to is not None, tally_file.load(source) if source else None
-    evaluation = Evaluation.planned(_inputs(options, earlier), options)
+    models = dict(earlier.models) if earlier else {}
+    evaluation = Evaluation.planned(_inputs(options, earlier), options, models)
     settings = Settings.of(evaluation).with_options()
     if earlier:
         earlier.settings.check_same(settings, repr(source), _THIS)
@@ -91,15 +92,16 @@ def _inputs(options: EvaluateOptions, earlier: Record | None) -> Inputs:
     # A log with one pdrop needs no weights of its own, but the next may have another.
     if column := inputs.table.sources[0].weight:
         inputs.weight = inputs.table.field(column, Kind.REWARD, "pdrop")
-    return earlier.settings.reusing(inputs, earlier.models) if earlier else inputs
+    if earlier and earlier.models:  # they get the columns that they were fitted to
+        inputs.context, inputs.features = earlier.settings.context, earlier.settings.features
+    return inputs
 
 
 def _refuse_ids(inputs: Inputs, settings: Settings) -> None:
     """Groups are saved by their labels, and models with the values that they know."""
-    labels = [each for each in inputs._offered if not each.is_numeric]
-    computed = [*inputs.roles.fields, *inputs._logged, *inputs._offered]
-    kept = [*inputs._constants, *settings.features, *labels]
-    refuse_ids(kept, computed, id_columns(inputs.roles))
+    labels = [each for each in inputs.shown_fields if not each.is_numeric]
+    kept = [*inputs.constants, *settings.features, *labels]
+    refuse_ids(kept, [*inputs.roles.fields, *inputs.shown_fields], id_columns(inputs.roles))
 
 
 def _abstractions(evaluation: Evaluation) -> list[str]:
@@ -109,9 +111,9 @@ def _abstractions(evaluation: Evaluation) -> list[str]:
 
 
 def _tallied(evaluation: Evaluation, settings: Settings, earlier: Record | None) -> Record:
-    models = dict(earlier.models) if earlier else {}
-    tallied = evaluation.tally(models)
+    tallied, models = evaluation.tally(), evaluation.kept
     assert tallied.fingerprint is not None
+    assert models is not None
     lineage = earlier.lineage if earlier else ""
     if models and not lineage:
         lineage = hashlib.sha256(pack([each.model for each in models.values()])).hexdigest()

@@ -1,30 +1,21 @@
 """Keeping the ids of users and requests out of a tally."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 
-import sqlglot
-from sqlglot import exp
-
+from slatecast.data.columns.expressions import parse_sql
 from slatecast.data.fields import Field
 from slatecast.data.names import fold
 from slatecast.errors import InputError
 
-_HIDDEN = "…"
-
 
 def without_ids(condition: str | None, ids: Collection[str]) -> str | None:
     """`--where`, less the values with which it compares the columns `ids`."""
-    if not condition or not any(name in fold(condition) for name in ids):
+    parsed = parse_sql(condition) if condition else None
+    if not condition or not parsed or set(ids).isdisjoint(map(fold, parsed.columns)):
         return condition
-    if (tree := _parsed(condition)) is None:
-        return _HIDDEN
-    comparisons = [*_comparisons(tree, ids)]
-    for comparison in comparisons:
-        for listing in comparison.find_all(exp.In):  # so that a list of users may grow
-            listing.set("expressions", listing.expressions[:1])
-        for value in [*comparison.find_all(exp.Literal)]:
-            value.replace(exp.Literal.string(_HIDDEN))
-    return tree.sql(comments=False) if comparisons else condition
+    from slatecast.data.columns.sql import without_values
+
+    return without_values(condition, ids)
 
 
 def refuse_ids(kept: Iterable[Field], computed: Iterable[Field], ids: Collection[str]) -> None:
@@ -37,30 +28,10 @@ def refuse_ids(kept: Iterable[Field], computed: Iterable[Field], ids: Collection
             )
     for field in computed:
         if field.is_expression and not set(ids).isdisjoint(field.columns):
-            tree = _parsed(field.text)
-            # A remainder, as in `user % 2 = 0`, picks a group and names nobody.
-            if tree is None or any(
-                each.find(exp.Literal) and not each.find(exp.Mod)
-                for each in _comparisons(tree, ids)
-            ):
+            from slatecast.data.columns.sql import names_values
+
+            if names_values(field.text, ids):
                 raise InputError(
                     f"{field.text!r} names users or requests, and a saved tally never does.\n"
                     "Leave them out with --where, or add the expression to the table as a column."
                 )
-
-
-def _parsed(text: str) -> exp.Expression | None:
-    try:
-        return sqlglot.condition(text)
-    except sqlglot.errors.SqlglotError:
-        return None
-
-
-def _comparisons(tree: exp.Expression, ids: Collection[str]) -> Iterator[exp.Expression]:
-    """Around each id column, the largest part that has no AND, OR or THEN above the column."""
-    for column in [*tree.find_all(exp.Column)]:
-        if any(fold(part.name) in ids for part in column.parts):
-            part: exp.Expression = column
-            while part.parent and not isinstance(part.parent, exp.Connector | exp.If):
-                part = part.parent
-            yield part

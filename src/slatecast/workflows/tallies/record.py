@@ -114,6 +114,8 @@ def merged(records: Iterable[tuple[str, Record]]) -> Record:
         settings = replace(
             whole.settings.with_options(guardrails=other.settings.options["guardrails"]),
             baselines=whole.settings.baselines or other.settings.baselines,
+            context=(whole if whole.models else other).settings.context,
+            features=(whole if whole.models else other).settings.features,
         )
         whole = replace(whole, settings=settings, lineage=whole.lineage or other.lineage)
     return replace(whole, models=models, parts=[part for _, part in parts])

@@ -3,9 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn
-
-import polars as pl
+from typing import Any, NoReturn, NotRequired, TypedDict
 
 from slatecast.data.batch import Batch
 from slatecast.data.candidates import CandidateTable
@@ -13,13 +11,11 @@ from slatecast.data.columns.expressions import parse_sql
 from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field
 from slatecast.data.inputs import Inputs
-from slatecast.data.readers.source import scanned
 from slatecast.data.roles import Roles
 from slatecast.errors import InputError
 from slatecast.estimators.plan import Plan
 from slatecast.inference.guardrails import Guardrail, resolve_guardrails
 from slatecast.models.learner import KeptModel
-from slatecast.models.reusing import Reusing
 from slatecast.options import EvaluateOptions, Scope, several
 from slatecast.policies.baselines import Baseline
 from slatecast.policies.policy import Gives, Policy
@@ -50,11 +46,17 @@ class PolicyDescription:
         return Policy(self.spec, gives, _never, self.source, self.unexplained)
 
 
+class CandidateKeys(TypedDict):
+    request: Field | None
+    query: NotRequired[Field | None]
+    slot: Field | None
+    item: Field
+
+
 @dataclass(frozen=True)
 class CandidateColumns:
     columns: list[str]
-    #: By role.
-    keys: dict[str, Field | None]
+    keys: CandidateKeys
 
 
 @dataclass(frozen=True)
@@ -78,8 +80,9 @@ class Settings:
         plan, inputs, describe = evaluation.plan, evaluation.plan.inputs, PolicyDescription.of
         candidates = None
         if spec := inputs.candidates:
-            roles = "request", "query", "slot", "item"
-            keys = {role: getattr(spec, role) for role in roles}
+            keys = CandidateKeys(
+                request=spec.request, query=spec.query, slot=spec.slot, item=spec.item
+            )
             candidates = CandidateColumns([*spec.table.columns.values()], keys)
         return cls(
             [*inputs.table.columns.values()],
@@ -99,24 +102,29 @@ class Settings:
         metrics = [metric.name for metric in self.roles.metrics]
         return resolve_guardrails(self.options["guardrails"], metrics)
 
-    def reusing(self, inputs: Inputs, models: dict[str, KeptModel]) -> Inputs:
-        known: dict[str, Any] = {"context": self.context, "features": self.features}
-        return Reusing(**vars(inputs) | known, models=models)
-
     def plan(self, models: dict[str, KeptModel]) -> Plan:
         """One that can conclude from a tally, but cannot make one."""
-        table, options = self.candidates, self.options
-        offered = CandidateTable(_Gone(table.columns), **table.keys) if table else None
-        patterns = several(options["features"])
-        inputs = Inputs(_Gone(self.columns), self.roles, offered, feature_patterns=patterns)
+        options, offered = self.options, None
+        if self.candidates:
+            table = Table((), header=("The candidates", self.candidates.columns))
+            offered = CandidateTable(table, **self.candidates.keys)
+        inputs = Inputs(
+            Table((), header=("These logs taken together", self.columns)),
+            self.roles,
+            offered,
+            feature_patterns=several(options["features"]),
+            context=self.context,
+            features=self.features,
+        )
         return Plan.of(
-            self.reusing(inputs, models),
+            inputs,
             self.logger.policy,
             {name: each.policy for name, each in self.policies.items()},
             options["estimators"],
             [inputs.group(column, "--by") for column in options["by"]],
             options["by_slot"],
             {of: Baseline(name, p.policy, own) for of, (name, p, own) in self.baselines.items()},
+            models,
         )
 
     def with_options(self, **changes: object) -> "Settings":
@@ -147,14 +155,15 @@ class Settings:
         """As resolved, so that naming a default makes no difference."""
         roles, options = self.roles, self.options
         metrics = (f"{metric.name} ({metric.level})" for metric in roles.metrics)
-        keys = filter(None, self.candidates.keys.values() if self.candidates else ())
+        keys = self.candidates.keys.values() if self.candidates else ()
+        named = (key for key in keys if isinstance(key, Field))
         return EvaluateOptions.by_flag(options, Scope.SUMS, Scope.VERDICT) | {
             "--policy": None,
             "--sequential": None,  # several logs imply it
             **{f"--policy {name}": each.spec for name, each in self.policies.items()},
             "--logger": self.logger.spec,
             "--estimator": ", ".join(options["estimators"]),
-            "--candidates": self.candidates and "keyed by " + ", ".join(map(_column, keys)),
+            "--candidates": self.candidates and "keyed by " + ", ".join(map(_column, named)),
             "--request": _column(roles.request),
             "--slot": _column(roles.slot),
             "--user": _column(roles.user),
@@ -168,17 +177,6 @@ class Settings:
             "--seed": str(options["seed"]),
             "--guardrail": ", ".join(f"{name}={rule}" for name, rule in self.guardrails.items()),
         }
-
-
-class _Gone(Table):
-    """Stands in for a table of which only the column names are left."""
-
-    def __init__(self, columns: list[str]) -> None:
-        nothing = pl.LazyFrame(schema=dict.fromkeys(columns, pl.String))
-        super().__init__([scanned("The tallied log", nothing)])
-
-    def reject(self, origin: int, field: Field | None, problem: str, remedy: str) -> NoReturn:
-        raise InputError(f"In these logs taken together, {problem}.\n{remedy}")
 
 
 def _compared(flag: str, settings: dict[str, object]) -> object:
