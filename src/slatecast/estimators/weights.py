@@ -6,6 +6,7 @@ from slatecast.arrays import Floats
 from slatecast.estimators.needs import Need, Setting
 from slatecast.estimators.terms import Term, View, derive
 from slatecast.policies.distribution import Ranking
+from slatecast.policies.plackett_luce import PlackettLuce
 from slatecast.policies.policy import Gives
 
 #: Over a logger's chance as large as this, a policy's that underflows is a weight below 1e-200.
@@ -45,7 +46,7 @@ def _beyond(view: View) -> Floats:
     policy, logger = view.policy.distribution, view.logger.distribution
     assert policy is not None
     assert logger is not None
-    return policy.beyond(logger)
+    return policy.beyond(logger, view.batch.keys)
 
 
 #: The ratio of the marginals in each slot.
@@ -102,7 +103,7 @@ def _under_ranking(view: View) -> dict[str, Floats]:
     from slatecast.policies.rankings.pseudo_inverse import pseudo_inverse_weights
 
     logger, candidates = view.logger.distribution, view.batch.candidates
-    assert logger is not None
+    assert isinstance(logger, PlackettLuce)
     assert candidates is not None
     targets = {
         name: ranking.slot_marginals()

@@ -11,7 +11,8 @@ from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
 from slatecast.data.lists import Candidates, Lists
 from slatecast.errors import InputError
-from slatecast.policies.distribution import NEVER, Distribution, Independent, Ranking, depth_for
+from slatecast.policies.distribution import NEVER, Distribution, Independent, depth_for
+from slatecast.policies.plackett_luce import PlackettLuce
 from slatecast.policies.policy import Chances, Gives, Policy
 from slatecast.policies.rules import ScoreRule
 
@@ -48,7 +49,7 @@ def scored(
         assert candidates is not None
         lists = candidates.lists
         if ranking:
-            _check_ranking(batch, candidates)
+            check_ranking(batch, candidates)
         depth = depth_for(lists, candidates.places) if ranking else 1
         key = (on, depth)
         logits, allowed = lists.once(
@@ -62,8 +63,8 @@ def scored(
                 "means never",
                 _LAST,
             )
-        kind = Ranking if ranking else Independent
-        distribution = kind(lists, candidates.source, candidates.places, logits, rule.epsilon, key)
+        kind = PlackettLuce if ranking else Independent
+        distribution = kind(lists, candidates.source, candidates.places, key, logits, rule.epsilon)
         return Drawn(distribution, candidates.shown)
 
     gives = {Gives.SLATE, Gives.PREFIX, Gives.MARGINAL, Gives.FULL}
@@ -153,7 +154,7 @@ def from_function(
     return scores
 
 
-def _check_ranking(batch: Batch, candidates: Candidates) -> None:
+def check_ranking(batch: Batch, candidates: Candidates) -> None:
     remedy = (
         "Candidates without a slot column make a ranking, with no repeats. "
         "If each slot picks from a list of its own, add a slot column to them."

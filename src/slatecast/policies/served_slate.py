@@ -12,7 +12,8 @@ from slatecast.data.grouping import offsets_of
 from slatecast.data.lists import Ragged
 from slatecast.errors import InputError
 from slatecast.policies import rules
-from slatecast.policies.distribution import Independent, Ranking
+from slatecast.policies.distribution import Independent
+from slatecast.policies.plackett_luce import PlackettLuce
 from slatecast.policies.scored import Drawn
 from slatecast.policies.stated import Meaning, as_stated
 from slatecast.specs import count, one_of
@@ -51,8 +52,10 @@ def serve(
     places = np.arange(slots or len(arrays))[None, :]
     source = np.zeros_like(places) if slots else places
     logits = chosen.logits(np.concatenate(arrays), lists, slots or 1)
-    kind, meaning = (Ranking, Meaning.CONDITIONAL) if slots else (Independent, Meaning.INDEPENDENT)
-    distribution = kind(lists, source, places, logits, chosen.epsilon, key=None)
+    kind, meaning = (
+        (PlackettLuce, Meaning.CONDITIONAL) if slots else (Independent, Meaning.INDEPENDENT)
+    )
+    distribution = kind(lists, source, places, None, logits, chosen.epsilon)
     key = np.random.default_rng(rng).integers(2**64, size=1, dtype=np.uint64)
     with np.errstate(divide="ignore"):
         shown = distribution.draw(key, seed=0, draws=1)[:, 0]

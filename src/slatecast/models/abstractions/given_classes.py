@@ -15,6 +15,7 @@ from slatecast.models.encoding import commonest, places_among
 from slatecast.models.features import Features, first_rows, training_frame
 from slatecast.models.learner import Learner, Sample
 from slatecast.policies.distribution import Distribution, Independent
+from slatecast.policies.plackett_luce import PlackettLuce
 
 _LISTED = 100
 #: The most items, over all sampled slates, to hold at a time.
@@ -94,10 +95,10 @@ def _exact(by: Parts, batch: Batch, policy: Distribution) -> Floats | None:
     reach = np.array([min(part.slots, batch.length) for part in by.parts])
     if isinstance(policy, Independent):
         chances = policy.probabilities
-    elif reach.max() == 1 and not offered.places[:, 0].any():
+    elif isinstance(policy, PlackettLuce) and reach.max() == 1 and not offered.places[:, 0].any():
         # The first slot of a ranking depends on no other.
         first = Independent(
-            policy.lists, policy.source, policy.places, policy.logits, policy.epsilon, policy.key
+            policy.lists, policy.source, policy.places, policy.key, policy.logits, policy.epsilon
         )
         chances = first.probabilities
     else:
