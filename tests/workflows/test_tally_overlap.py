@@ -100,7 +100,9 @@ def test_days_that_look_alike_add_up(ids, count, options):
 
 
 @pytest.mark.parametrize("ids", [numbered, lambda log: log], ids=["ids restart", "no ids"])
-@pytest.mark.parametrize(("count", "rate"), [(300, 0.03), (2_000, 0.5), (30_000, 0.0005)])
+@pytest.mark.parametrize(
+    ("count", "rate"), [(300, 0.03), (2_000, 0.5), (2_000, 0.95), (30_000, 0.0005)]
+)
 def test_the_same_situations_each_day_with_other_rewards_add_up(ids, count, rate):
     """As when a deterministic ranker answers the same queries."""
     same = rows(count)

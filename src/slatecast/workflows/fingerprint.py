@@ -103,12 +103,15 @@ class Fingerprint:
         repeats = sum(len(each) - len(np.unique(each)) for each in keys)
         if share < _MATERIAL or len(left) < 10 * repeats:
             return 0.0
-        agree, earned = ours[left] == theirs[right], (ours[left] | theirs[right]) % 2 == 1
-        # Requests that earned nothing may be alike each day, so the rewarded must agree as well.
-        expected = share * compared
-        if agree.mean() < _AGREEING or 2 * agree[earned].sum() < earned.sum():
+        a, b = ours[left], theirs[right]
+        agree, earned, expected = a == b, (a | b) % 2 == 1, share * compared
+        if agree.mean() < _AGREEING:
             return 0.0
-        if 4 * (found + 1) < expected:
+        # Different requests may be alike in all but their rewards. Then the rewarded ones mostly
+        # differ, in the sample or beyond it, or each log has rewards that the other lacks.
+        if 2 * agree[earned].sum() < earned.sum() or 4 * (found + 1) < expected:
+            return 0.0
+        if min((a % 2 > b % 2).mean(), (a % 2 < b % 2).mean()) > _MATERIAL / 2:
             return 0.0
         by_values = _evidence(agree, _frequencies(np.append(ours, theirs) & _VALUES)[left])
         rate = max((each.rewards + 1) / (each.requests + 1) for each in (self, other))

@@ -48,7 +48,7 @@ def load(name: str) -> Record:
 def locked(name: str | None) -> Iterator[None]:
     """Waits for any other job that is changing this tally. A job that dies frees the lock."""
     with ExitStack() as stack:
-        if name is not None:
+        if name is not None and Path(name).exists():
             path = Path(name).resolve()
             try:
                 stack.enter_context(FileLock(path.with_name(f".{path.name}.lock"), mode=0o666))
