@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from slatecast.simulate.documents import Documents
 from slatecast.simulate.playlist_world import playlists
+from slatecast.simulate.search_world import search
 from slatecast.simulate.shop_world import shop
 from slatecast.simulate.simulation import Simulation
 from slatecast.simulate.slate_world import slates
@@ -12,6 +13,7 @@ WORLDS: dict[str, Callable[..., Simulation]] = {
     "shop": shop,
     "slates": slates,
     "playlists": playlists,
+    "search": search,
 }
 
-__all__ = ["WORLDS", "Documents", "Simulation", "playlists", "shop", "slates"]
+__all__ = ["WORLDS", "Documents", "Simulation", "playlists", "search", "shop", "slates"]
