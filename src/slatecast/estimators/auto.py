@@ -9,7 +9,9 @@ import numpy as np
 from slatecast.arrays import Floats
 from slatecast.data.roles import Level
 from slatecast.errors import InputError
+from slatecast.estimators.clicks import Clicks, by_clicks
 from slatecast.estimators.corrected_model import Corrected
+from slatecast.estimators.exposure import Exposure
 from slatecast.estimators.forms import Choice, Estimator, Reading, Rule, baselined, normalised
 from slatecast.estimators.ips import snips
 from slatecast.estimators.needs import Setting
@@ -25,7 +27,7 @@ from slatecast.estimators.weights import (
     has_cheap_pseudo_inverse,
     pseudo_inverse,
 )
-from slatecast.policies.policy import Gives
+from slatecast.policies.policy import UNKNOWN_LOGGER, Gives
 
 #: With this share of the requests effective, a policy is too near the logger to gain by a model.
 _NEAR = 0.95
@@ -33,6 +35,8 @@ _NEAR = 0.95
 _BIAS = 0.1
 #: Pairs of slots are expected to account for this share of such a miss.
 _OF_PAIRS = 0.5
+#: Weights give way to a click model below this effective share of the requests, or this mean.
+_HEAVY, _LACKING = 0.25, 0.9
 _SLOT_PI = "slot-pi"
 
 
@@ -42,10 +46,16 @@ _SLOT_PI = "slot-pi"
 )
 def auto(on: Setting) -> Choice:
     """The steadiest estimate that the input allows, moved toward unbiased ones as they firm up."""
+    if on.logger.spec == UNKNOWN_LOGGER:
+        return by_clicks(on)
     corrected = Corrected(on) if Gives.FULL in on.policy.gives else None
+    clicks = Clicks(Exposure(on)) if on.is_ranking and on.has_item_rewards else None
 
     def compose(allowed: Sequence[Estimator], reading: Reading) -> Estimator:
         ladder = [option for option in allowed if not option.modelled]
+        reads = clicks and reading.longest > 1 and any(option.reach for option in allowed)
+        if clicks and reads and all(_is_heavy(rung, reading) for rung in ladder):
+            return clicks.conclude(reading)
         model = corrected and reading.fitted[corrected.learner]
         near = ladder and effective(ladder[0], reading)[0] >= _NEAR * reading.requests
         if corrected and model and not near:
@@ -58,7 +68,13 @@ def auto(on: Setting) -> Choice:
         return _blended(on, ladder, reading)
 
     modelled = corrected.options if corrected else ()
+    modelled = [*modelled, clicks.option] if clicks else modelled
     return Choice((*_ladder(on), *modelled), Rule.SOUNDEST, compose)
+
+
+def _is_heavy(rung: Estimator, reading: Reading) -> bool:
+    ess, mean = effective(rung, reading)
+    return mean < _LACKING or ess < _HEAVY * reading.requests
 
 
 def _ladder(on: Setting) -> list[Estimator]:

@@ -14,7 +14,7 @@ from slatecast.data.roles import Level
 from slatecast.estimators.forms import Estimator, Reading, count, normalised
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.rewards import Reward, logged
-from slatecast.estimators.shrinkage import effective, shrink, toward
+from slatecast.estimators.shrinkage import effective, shrink, toward, with_errors
 from slatecast.estimators.terms import ITEMS, ONE, Layout, Term, View, by_slot, derive
 from slatecast.estimators.weights import PREFIX, SLATE, SLOT
 from slatecast.models.features import Features
@@ -101,7 +101,7 @@ class Corrected:
         )
         # Policies share the model's draws of its error. What it missed is each one's own.
         missed = np.random.default_rng(zlib.crc32(reading.policy.encode())).normal(size=len(errors))
-        estimator = _doubted(current, errors * math.sqrt(kept), missed * math.sqrt(doubt))
+        estimator = with_errors(current, errors * math.sqrt(kept), missed * math.sqrt(doubt))
         name = [rungs[0].method, *(name for name, share in taken.items() if share > 0.5)][-1]
         method = f"model + {taken[name]:.0%} {name}"
         estimator = replace(estimator, weight=rungs[0].weight, method=method)
@@ -236,17 +236,3 @@ def _shortfall(rung: Estimator) -> Term:
     """Its mean is the total variation between the policies, however heavy the weights."""
     assert rung.weight is not None
     return derive(f"shortfall of {rung.weight.name}", lambda w: np.maximum(1 - w, 0), rung.weight)
-
-
-def _doubted(estimator: Estimator, *errors: Floats) -> Estimator:
-    """With errors that no request shows: each replicate of the jackknife takes one draw of them."""
-    draws, variance = np.sum(errors, axis=0), np.mean(np.square(errors), axis=1).sum()
-
-    def value(*means: Floats) -> Floats:
-        replicates = estimator.value(*means)
-        shifts = np.resize(draws, len(replicates) - 1)
-        shifts -= shifts.mean()
-        shifts *= np.sqrt(variance / (shifts @ shifts or 1.0))
-        return np.asarray(replicates + np.append(0.0, shifts))
-
-    return replace(estimator, value=value)

@@ -29,6 +29,16 @@ class Exhibit:
 
 
 @dataclass(frozen=True)
+class Reach:
+    """For an estimator that weights by exposure: terms that say what the log can show of a policy."""
+
+    #: The share of its exposure that goes to items which production never shows.
+    never_shown: Term | None = None
+    #: How often production shows an item outside its usual slot. None if the curve is given.
+    moved: Term | None = None
+
+
+@dataclass(frozen=True)
 class Estimator:
     terms: tuple[Term, ...]
     #: From the means of the terms, in order.
@@ -53,6 +63,7 @@ class Estimator:
     unfitted: Term | None = None
     #: Where that one assumes something of slates, one by slate weights, for when those suffice.
     slate_reference: "Estimator | None" = None
+    reach: Reach | None = None
 
     def named(self, method: str) -> "Estimator":
         return replace(self, method=method)
@@ -72,6 +83,7 @@ class Estimator:
         terms += [self.kept] if self.kept else []
         terms += self.unbiased_reference.all_terms if self.unbiased_reference else ()
         terms += self.slate_reference.all_terms if self.slate_reference else ()
+        terms += filter(None, (self.reach.never_shown, self.reach.moved)) if self.reach else ()
         terms += self.exhibit.terms if self.exhibit else ()
         return tuple(each for t in terms for each in (t.readout.terms if t.readout else (t,)))
 

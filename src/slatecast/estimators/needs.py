@@ -8,7 +8,7 @@ from slatecast.data.inputs import Inputs
 from slatecast.data.profile import Profile
 from slatecast.data.roles import Level, Metric
 from slatecast.models.learner import KeptModel
-from slatecast.policies.policy import Gives, Policy
+from slatecast.policies.policy import UNKNOWN_LOGGER, Gives, Policy
 
 #: For marginals of each request's own ranking, whose cost grows with nearly the cube of its length.
 MOST_RANKED_SLOTS = 200
@@ -22,6 +22,8 @@ class Need(Enum):
     ITEM_REWARD = auto()
     #: The policy's chance of every candidate.
     FULL = auto()
+    #: What weights by exposure take: a ranking that is known in full, and item rewards.
+    RANKING = auto()
 
 
 _PROBABILITIES = {
@@ -53,6 +55,10 @@ class Pairing:
     def has_item_rewards(self) -> bool:
         return False
 
+    @property
+    def is_ranking(self) -> bool:
+        return self.policy.gives & {Gives.FULL, Gives.INDEPENDENT} == {Gives.FULL}
+
     def refusal(self, needs: frozenset[Hashable], profile: Profile) -> Refusal | None:
         """Why these needs are not met. What part of a log refuses, all of it refuses too."""
         return next(self._refusals(needs, profile), None)
@@ -60,6 +66,10 @@ class Pairing:
     def _refusals(self, needs: frozenset[Hashable], profile: Profile) -> Iterator[Refusal]:
         if Need.FULL in needs and Gives.FULL not in self.policy.gives:
             yield Refusal("the policy's chance of every candidate, from a candidates table")
+        if Need.RANKING in needs:
+            yield from self._ranking_refusals(profile)
+        if self.logger.spec == UNKNOWN_LOGGER and needs & {*_PROBABILITIES, Need.PSEUDO_INVERSE}:
+            yield Refusal("the logger's propensities, which are unknown")
         skip = profile.skip
         if profile.longest == 1 and (skip is None or self.both_give(Gives.MARGINAL)):
             return  # a slate of one item is its own prefix and its own slot
@@ -81,6 +91,18 @@ class Pairing:
                     yield Refusal(f"{what}, which the {who}'s {policy.source} do not give")
         if skip is not None and (ranked or needs & {Need.SLATE, Need.PREFIX}):
             yield Refusal("every slot of a slate, and this row's request skips a slot", skip)
+
+    def _ranking_refusals(self, profile: Profile) -> Iterator[Refusal]:
+        if not self.is_ranking:
+            yield Refusal(
+                "a ranking by a score, such as top(COLUMN), from --candidates without a slot column"
+            )
+        elif not self.has_item_rewards:
+            yield Refusal("a reward for each item, such as its click, and not one for the slate")
+        elif profile.longest > MOST_RANKED_SLOTS:
+            yield Refusal(
+                f"at most {MOST_RANKED_SLOTS} slots, and one slate has {profile.longest:,}"
+            )
 
     def _is_too_long(self, profile: Profile) -> bool:
         return (
@@ -119,6 +141,9 @@ class Setting(Pairing):
     metric: Metric
     #: The models of the tally that the job builds on, by the learner's name.
     kept: Mapping[str, KeptModel] = field(default_factory=dict)
+    #: All that the job evaluates, and the curve of attention that the user gave.
+    policies: Mapping[str, Policy] = field(default_factory=dict)
+    position_bias: str | None = None
 
     @property
     def has_item_rewards(self) -> bool:

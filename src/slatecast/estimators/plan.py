@@ -19,7 +19,7 @@ from slatecast.estimators.terms import ITEMS, ONE, SHOWN, Term, View, by_slot
 from slatecast.estimators.weights import BEYOND
 from slatecast.models.learner import KeptModel, Learner
 from slatecast.policies.baselines import Baseline
-from slatecast.policies.policy import Gives, Policy
+from slatecast.policies.policy import UNKNOWN_LOGGER, Gives, Policy
 from slatecast.specs import Spec
 
 _ALTERNATIVES = ("snips", "ips", "pi", "rips", "slot-ips", "ncis(level=item)")
@@ -71,11 +71,15 @@ class Question:
             if not setting.refusal(build(spec, setting).options[0].needs, profile)
         ]
         if not setting.refusal(frozenset({Need.FULL}), profile):
-            working.append("dm")
+            working += ["dm"] * (setting.logger.spec != UNKNOWN_LOGGER)
+        if not setting.refusal(frozenset({Need.RANKING}), profile):
+            working += ["auto", "pbm", "click-dr"]
         problem = f"{self.spec} cannot evaluate {self.policy!r}: it needs {refusal.reason}"
         remedy = (
             f"These work on this input: {', '.join(working)}."
             if working
+            else "Give those, or log the propensities."
+            if setting.logger.spec == UNKNOWN_LOGGER
             else "No estimator works on this input. Log whole slates with conditional "
             "propensities, or describe the policies in full with --candidates."
         )
@@ -129,12 +133,15 @@ class Plan:
         slots: bool = False,
         baselines: Mapping[str, Baseline] | None = None,
         kept: Mapping[str, KeptModel] | None = None,
+        position_bias: str | None = None,
     ) -> "Plan":
         def ask(name: str, policy: Policy, metric: Metric, spec: str | Spec) -> Question:
-            setting = Setting(inputs, logger, policy, metric, kept or {})
+            setting = Setting(inputs, logger, policy, metric, kept or {}, evaluated, position_bias)
             return Question(name, str(spec), setting, build(spec, setting))
 
         metrics, baselines = inputs.roles.metrics, baselines or {}
+        others = {b.name: b.policy for b in baselines.values() if b.name not in policies}
+        evaluated = {**policies, **others}
         questions = [
             ask(name, policy, metric, spec)
             for metric in metrics
@@ -145,7 +152,6 @@ class Plan:
             Question(q.policy, "--by-slot", q.setting, Choice((for_one_slot(q.setting),)))
             for q in (questions[: len(policies)] if slots else [])
         ]
-        others = {b.name: b.policy for b in baselines.values() if b.name not in policies}
         also = [ask(name, policy, metrics[0], specs[0]) for name, policy in others.items()]
         learners = _learners([*questions, *also])
         ready = {each: each.ready for each in learners if each.ready is not None}

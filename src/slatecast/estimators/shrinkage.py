@@ -92,3 +92,17 @@ def mattering(lifts: Floats, noise: Floats) -> Floats:
     logs = either.sum(axis=2)
     chances = np.exp(logs - logs.max())
     return np.asarray(np.einsum("ij,ijk->k", chances / chances.sum(), np.exp(some - either)))
+
+
+def with_errors(estimator: Estimator, *errors: Floats) -> Estimator:
+    """With errors that no request shows: each replicate of the jackknife takes one draw of them."""
+    draws, variance = np.sum(errors, axis=0), np.mean(np.square(errors), axis=1).sum()
+
+    def value(*means: Floats) -> Floats:
+        replicates = estimator.value(*means)
+        shifts = np.resize(draws, len(replicates) - 1)
+        shifts -= shifts.mean()
+        shifts *= np.sqrt(variance / (shifts @ shifts or 1.0))
+        return np.asarray(replicates + np.append(0.0, shifts))
+
+    return replace(estimator, value=value)

@@ -18,6 +18,8 @@ _LOW_ESS = 100
 #: The share of all weight that the tail may hold before it matters.
 _HEAVY_TAIL = 0.5
 _FEW_USERS = 20
+#: So many errors from the estimate take in every plausible curve of attention.
+_EVERY_CURVE = 3.0
 _FOR_WRONG_PROBABILITIES = "Check how they are logged, --logger and --propensities."
 
 
@@ -48,6 +50,9 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
             + _for_unshown(answer),
             fatal=answer.beyond >= _MATERIAL,
         )
+    yield from _of_exposure(answer)
+    if answer.estimator.reach and modelled:
+        return
     if health is None:
         yield Finding(
             "unchecked-model",
@@ -111,11 +116,34 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
         )
 
 
+def _of_exposure(answer: Answer) -> Iterator[Finding]:
+    if (never := answer.never_shown or 0.0) >= _MATERIAL:
+        yield Finding(
+            "never-shown",
+            f"Production never showed, for their query, the items that get {never:.0%} of this "
+            "policy's exposure. Their appeal comes from features and scores alone, and the "
+            "interval allows for that. To learn it, let production explore in its last slot.",
+            fatal=never >= _MOST,
+        )
+    if answer.one_order:
+        low, high = answer.lift.interval(_EVERY_CURVE)
+        yield Finding(
+            "one-order",
+            "Production shows each query's items in one order, so the log cannot tell a slot's "
+            "attention from its items' appeal. To settle it, give the curve with --position-bias, "
+            "add the log of another release or A/B arm, or swap neighbours in some requests.",
+            fatal=low < 0 < high
+            and answer.lift.accounts[-1].error > 1e-9 * abs(answer.value.value),
+        )
+
+
 def obstacle(answer: Answer, requests: int) -> str | None:
     """Why the log cannot judge the policy, and what to do. None if it can."""
     fatal = [finding for finding in diagnose(answer, None, requests) if finding.fatal]
     if not fatal:
         return None
+    if fatal[0].code in ("never-shown", "one-order"):
+        return fatal[0].message[0].lower() + fatal[0].message[1:]
     if answer.health and answer.health.excess >= _MATERIAL:
         wrong = "the weights average well above 1, so the probabilities are wrong"
         return f"{wrong}. {_FOR_WRONG_PROBABILITIES}"
@@ -141,7 +169,7 @@ def _is_unshown(answer: Answer) -> bool:
 def _for_unshown(answer: Answer) -> str:
     setting = answer.question.setting
     explore = "Let production explore more, for example by shuffling its top few items"
-    if setting.metric.level is not Level.SUM or setting.logger.spec == "unknown":
+    if setting.metric.level is not Level.SUM or answer.estimator.reach:
         return f"{explore}."
     needs = "" if setting.inputs.candidates else " and a --candidates table"
     return f"{explore}, or evaluate by a click model with --logger unknown{needs}."

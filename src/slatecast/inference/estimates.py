@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from slatecast.arrays import Floats
@@ -13,11 +13,13 @@ from slatecast.estimators.rewards import logged
 from slatecast.estimators.terms import ONE
 from slatecast.estimators.weights import BEYOND, SLATE, SLOT
 from slatecast.inference.health import Health
-from slatecast.inference.interactions import check
+from slatecast.inference.interactions import AssumptionCheck, check
 from slatecast.inference.intervals import Uncertain, widened
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
 from slatecast.inference.selection import ENOUGH
+
+_HARDLY_EVER = 0.01
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,10 @@ class Answer:
     assumes: bool
     #: Whether a less biased estimate contradicts it, so that its interval covers that one's.
     refuted: bool
+    #: The share of its exposure that goes to items which production never shows, if that is known.
+    never_shown: float | None = None
+    #: Whether it needs a curve of attention, and production hardly ever moves an item.
+    one_order: bool = False
 
     @property
     def policy(self) -> str:
@@ -76,13 +82,21 @@ def production(metric: Metric, jackknife: Jackknife, scale: Scale) -> Figure:
 
 def answer(question: Question, estimator: Estimator, jackknife: Jackknife, scale: Scale) -> Answer:
     policy, baseline = question.policy, _logged(question.setting.metric, jackknife, scale)
-    beyond = float(jackknife.whole(BEYOND, policy)) if jackknife.has(BEYOND, policy) else None
+    reach = estimator.reach  # by exposure, a slate that is never shown may still be valued
+    beyond = (
+        None
+        if reach or not jackknife.has(BEYOND, policy)
+        else float(jackknife.whole(BEYOND, policy))
+    )
 
     def plain(of: Estimator) -> tuple[Uncertain, Uncertain]:
         replicates = jackknife.value(of, policy) / scale.divisor
         return Uncertain.of(replicates, jackknife), Uncertain.of(replicates - baseline, jackknife)
 
     def allowing(of: Estimator, weights: Health | None) -> tuple[Uncertain, Uncertain]:
+        if of.reach and of.modelled:  # its errors allow for what the log lacks
+            ess = weights.ess if weights else 0.0
+            return widened(*plain(of), scale, requests=jackknife.requests, ess=ess, normalised=True)
         # Without any weights, nothing in the log checks a model.
         missing = max(weights.missing, beyond or 0.0) if weights else 1.0
         (value, lift), credits = plain(of), [scale.low, scale.high]
@@ -117,7 +131,9 @@ def answer(question: Question, estimator: Estimator, jackknife: Jackknife, scale
         reference, health if same else Health.of(reference, policy, jackknife) or health
     )
     accounts = [account] if reference is estimator else [plain(estimator), account]
-    less_biased, refuted, shift = check(question, estimator, jackknife, scale)
+    less_biased, refuted, shift = (
+        AssumptionCheck() if reach else check(question, estimator, jackknife, scale)
+    )
     if less_biased:
         account = allowing(less_biased, Health.of(less_biased, policy, jackknife))
     if less_biased and less_biased.weight is SLATE:
@@ -130,7 +146,13 @@ def answer(question: Question, estimator: Estimator, jackknife: Jackknife, scale
     values, lifts = zip(*accounts, strict=True)
     low, high = scale.bounds
     value, lift = Figure(values, (low, high)), Figure(lifts, (low - high, high - low))
-    return Answer(question, estimator, scale, value, lift, health, beyond, assumes, refuted)
+    found = Answer(question, estimator, scale, value, lift, health, beyond, assumes, refuted)
+    if reach is None:
+        return found
+    never, moved = (
+        t and float(jackknife.whole(t, policy)) for t in (reach.never_shown, reach.moved)
+    )
+    return replace(found, never_shown=never, one_order=moved is not None and moved < _HARDLY_EVER)
 
 
 def _heaviness(question: Question, of: Estimator, health: Health, jackknife: Jackknife) -> float:

@@ -69,6 +69,14 @@ class Policy:
     top_epsilon: float | None = None
 
 
+UNKNOWN_LOGGER = "unknown"
+
+
+def unknown_logger() -> Policy:
+    """It has no propensities, and may be deterministic."""
+    return Policy(UNKNOWN_LOGGER, frozenset(), lambda batch: Chances(), "unknown propensities")
+
+
 def running(combine: np.ufunc, values: Floats) -> Floats:
     """`accumulate` over slots, which NumPy does several times slower on slot-major arrays."""
     totals = np.empty_like(values, order="F")

@@ -12,7 +12,7 @@ from slatecast.data.roles import find, is_none, require
 from slatecast.errors import InputError
 from slatecast.policies import mixture, rules, scored, stated
 from slatecast.policies.logger import verified
-from slatecast.policies.policy import Policy
+from slatecast.policies.policy import UNKNOWN_LOGGER, Policy, unknown_logger
 from slatecast.policies.stated import Meaning
 from slatecast.specs import Spec, count, labelled, number, one_of, parse
 
@@ -47,6 +47,8 @@ def resolve_logger(
     """`column` is what the user called the propensity, if anything."""
     reader = _SpecReader(inputs, meaning, "--logger", Kind.PROPENSITY)
     logged, offered = inputs.roles.propensity, inputs.candidates
+    if fold(str(given)) == UNKNOWN_LOGGER:
+        return unknown_logger()
     if given is None and offered:
         if (column is None or is_none(column)) and (default := find(offered.table, "propensity")):
             given = default.text

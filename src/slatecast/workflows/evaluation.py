@@ -82,6 +82,7 @@ class Evaluation:
             options.by_slot,
             resolve_baselines(inputs, options.baseline, logger, policies, meaning),
             kept,
+            None if options.position_bias is None else str(options.position_bias),
         )
         recorded = options.recorded() | {
             "policies": {name: policy.spec for name, policy in policies.items()},

@@ -51,6 +51,8 @@ class Estimate:
     missing_weight: float | None
     #: The share of the policy that the logger can never show, where both are known in full.
     no_overlap: float | None
+    #: By a click model: the share of its exposure that goes to items never shown for their query.
+    never_shown: float | None = None
 
 
 @dataclass(frozen=True)

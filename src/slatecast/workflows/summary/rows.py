@@ -43,6 +43,7 @@ def estimate(each: Answer, quantile: float, sizes: Sizes | None = None) -> Estim
         tail_weight=_finite(sizes.tail) if sizes else None,
         missing_weight=health.missing if health else None,
         no_overlap=each.beyond,
+        never_shown=each.never_shown,
     )
 
 

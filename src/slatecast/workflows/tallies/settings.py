@@ -125,6 +125,7 @@ class Settings:
             options["by_slot"],
             {of: Baseline(name, p.policy, own) for of, (name, p, own) in self.baselines.items()},
             models,
+            options.get("position_bias"),
         )
 
     def with_options(self, **changes: object) -> "Settings":

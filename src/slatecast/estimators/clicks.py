@@ -1,0 +1,181 @@
+"""The estimators for rankings that rest on how users read them. docs/search.md has the formulas."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from slatecast.arrays import Floats
+from slatecast.estimators.exposure import Exposure
+from slatecast.estimators.forms import Choice, Estimator, Exhibit, Reach, Reading
+from slatecast.estimators.needs import Need, Setting
+from slatecast.estimators.registry import estimator
+from slatecast.estimators.rewards import logged
+from slatecast.estimators.shrinkage import shrink, with_errors
+from slatecast.estimators.terms import Layout, Term, View, derive
+from slatecast.estimators.weights import SLOT
+from slatecast.policies.policy import Gives
+from slatecast.specs import count
+
+if TYPE_CHECKING:
+    from slatecast.models.clicks.model import ClickModel, Valued
+
+CLICK_MODEL = "click model"
+_POSITION = "that a slot's attention does not depend on the items in the slate"
+#: The model's form is expected to be wrong by these shares of the lift: in a way that residuals
+#: can show, and in one that they cannot.
+_SEEN, _UNSEEN = 0.05, 0.05
+
+
+@estimator(f"weights each item by the attention that it gets, and assumes {_POSITION}.")
+def pbm(on: Setting) -> Choice:
+    """Li et al. (2018)."""
+    return _by_position(on, math.inf)
+
+
+@estimator(f"weights each item by its attention in nearby slots, and assumes {_POSITION}.")
+def interpol(on: Setting, window: object = 1) -> Choice:
+    """Buchholz et al. (2022), with each slot's chance weighted by its attention."""
+    return _by_position(on, count(window, "window", least=0))
+
+
+@estimator(
+    "corrects a model of how users read the list with weights for each item's attention. It "
+    "assumes that the model has the right curve of attention."
+)
+def click_dr(on: Setting) -> Choice:
+    """Oosterhuis (2023)."""
+    return by_clicks(on, share=1.0)
+
+
+def by_clicks(on: Setting, share: float | None = None) -> Choice:
+    clicks = Clicks(_exposure(on))
+    return Choice((clicks.option,), compose=lambda _, reading: clicks.conclude(reading, share))
+
+
+def _exposure(on: Setting) -> Exposure:
+    if on.inputs.candidates is None:
+        on.inputs.need_candidates("Valuing a ranking by its exposure, as without propensities,")
+    return Exposure(on)
+
+
+def _by_position(on: Setting, window: float) -> Choice:
+    exposure = _exposure(on)
+    w = exposure.weight(window)
+    plain = Estimator(
+        (w * logged(on.metric).item,), lambda wr: wr, exposure.overall(w), reach=Reach()
+    )
+    if exposure.known:
+        return Choice((plain,))
+    # A fitted curve has errors, and users may not keep to one. The click model allows for both.
+    clicks = Clicks(exposure)
+    option = replace(plain, unbiased_reference=clicks.option, reach=clicks.option.reach)
+    return Choice(
+        (replace(option, exhibit=clicks.option.exhibit),),
+        compose=lambda options, reading: replace(
+            options[0], unbiased_reference=clicks.conclude(reading)
+        ),
+    )
+
+
+@dataclass(frozen=True)
+class Clicks:
+    """The click model's lift for one policy and metric, and a correction by its residuals."""
+
+    exposure: Exposure
+
+    @cached_property
+    def option(self) -> Estimator:
+        """With all that `conclude` reads."""
+        never = self._term("never shown", self._never_shown)
+        moved = self._term("moved", lambda view: self._valued(view, None).moved, personal=False)
+        curve = self._term("curve", self._curve, personal=False, layout=Layout.POOLED)
+        return Estimator(
+            (logged(self.exposure.on.metric).slate, self._lift, self._correction, self._errors),
+            lambda r, lift, *_: r + lift,
+            self.exposure.overall(self._weight),
+            CLICK_MODEL,
+            modelled=True,
+            normalised=True,
+            exhibit=Exhibit("attention", (curve,), _curve_rows),
+            reach=Reach(never, None if self.exposure.known else moved),
+        )
+
+    def conclude(self, reading: Reading, share: float | None = None) -> Estimator:
+        """`share` is how much of the correction to take. By default, as much as stands out."""
+        lift, step, errors = map(reading.mean, (self._lift, self._correction, self._errors))
+        doubt, method = 0.0, "click-dr"
+        if share is None:
+            bias = np.array([[_SEEN**2 * (lift[0] ** 2 + np.mean(errors**2))]])
+            shares, doubt = shrink(step[:1], np.array([reading.error(step) ** 2]), bias)
+            share, method = float(shares[0]), CLICK_MODEL
+        taken = share
+        corrected = replace(
+            self.option, value=lambda r, lift, step, _: r + lift + taken * step, method=method
+        )
+        # A wrong form stretches every policy's lift alike.
+        form = math.copysign(math.hypot(_UNSEEN * lift[0], doubt**0.5), lift[0])
+        return with_errors(corrected, errors, form * (-1.0) ** np.arange(len(errors)))
+
+    @cached_property
+    def _weight(self) -> Term:
+        """Propensities that give only the shown slots' chances are used as they are."""
+        gives = self.exposure.on.logger.gives
+        return (
+            SLOT
+            if gives & {Gives.MARGINAL, Gives.FULL} == {Gives.MARGINAL}
+            else self.exposure.weight()
+        )
+
+    @cached_property
+    def _lift(self) -> Term:
+        def lift(view: View) -> Floats:
+            ours, theirs = (self._valued(view, of).rewards for of in (view.name, None))
+            return np.asarray((ours - theirs).sum(axis=1))
+
+        return self._term("lift", lift)
+
+    @cached_property
+    def _errors(self) -> Term:
+        def errors(view: View) -> Floats:
+            return self._valued(view, view.name).errors - self._valued(view, None).errors
+
+        return self._term("errors", errors, layout=Layout.POOLED)
+
+    @cached_property
+    def _correction(self) -> Term:
+        predicted = self._term(
+            "predicted", lambda v: self._valued(v, None).rewards, per_item=True, personal=False
+        )
+        residual = logged(self.exposure.on.metric).item - predicted
+        name = f"correction [{self.exposure.learner}]"
+        return derive(name, lambda w, e: (w - 1) * e, self._weight, residual)
+
+    def _never_shown(self, view: View) -> Floats:
+        attention, never = view[self.exposure.attention], self._valued(view, view.name).never
+        return np.asarray((never * attention).sum(axis=1) / attention.sum(axis=1))
+
+    def _curve(self, view: View) -> Floats:
+        """The attention in each place, the requests that fill it, and draws of the fit's error."""
+        model: ClickModel = view.fitted[self.exposure.learner]
+        return model.curves.pooled * view.batch.size
+
+    def _valued(self, view: View, policy: str | None) -> "Valued":
+        """None is the logged slates. All are valued at once, as they share their items."""
+        learner = self.exposure.learner
+        return view.once(learner, lambda: learner.valued(view.fitted[learner], view.batch))[policy]
+
+    def _term(self, name: str, compute: Any, **fields: Any) -> Term:
+        learner = self.exposure.learner
+        return Term(f"{name} [{learner}]", compute, frozenset({learner, Need.RANKING}), **fields)
+
+
+def _curve_rows(fitted: object, pooled: Floats) -> list[dict[str, Any]]:
+    from slatecast.models.clicks.model import relative
+
+    return [
+        {"slot": place + 1, "attention": value, "error": error}
+        for place, value, error in relative(pooled)
+    ]

@@ -1,0 +1,115 @@
+"""Weights by exposure: the attention that a policy gives an item, over that which the logger did."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from slatecast.arrays import Floats, Ints
+from slatecast.data.keys import stable_hash
+from slatecast.estimators.needs import Need, Setting
+from slatecast.estimators.terms import Term, View
+from slatecast.models.clicks.curves import KnownCurve
+from slatecast.models.clicks.learner import ClickLearner
+from slatecast.models.clicks.placements import PlacementCounter, Placements, query_keys
+from slatecast.policies.distribution import Ranking
+from slatecast.policies.policy import Chances, Gives
+
+if TYPE_CHECKING:
+    from slatecast.models.clicks.model import ClickModel
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """Arrays of chances are by [request, shown item, slot]."""
+
+    on: Setting
+
+    @cached_property
+    def known(self) -> KnownCurve | None:
+        given = self.on.position_bias
+        return None if given is None else KnownCurve.of(given, self.on.inputs)
+
+    @cached_property
+    def learner(self) -> ClickLearner:
+        on = self.on
+        return ClickLearner.of(on.inputs, on.metric, self.known, on.logger, on.policies)
+
+    def weight(self, window: float = np.inf) -> Term:
+        """Both exposures count only slots within `window` of where the policy puts the item."""
+
+        def weight(view: View) -> Floats:
+            attention = view[self.attention][:, None]
+            moved = _placed(view, view.policy) * attention
+            logged = view.once(("placed", self._name), lambda: self._logged(view) * attention)
+            if window >= view.batch.slots.max():
+                return np.asarray(moved.sum(axis=2) / logged.sum(axis=2))
+            slots = view.batch.slots
+            near = 1.0 * (np.abs(slots[:, :, None] - slots[:, None]) <= window)
+            return np.asarray(np.where(near, moved / (logged @ near), 0).sum(axis=2))
+
+        counted = {self._counter} if self._is_counted else set()
+        name = f"exposure weight({window:g}) [{self._name}]"
+        return Term(name, weight, self.attention.needs | counted, per_item=True)
+
+    def overall(self, weight: Term) -> Term:
+        """A request's weights, averaged by attention. Its mean is the exposure that the log has."""
+
+        def mean(view: View) -> Floats:
+            attention = view[self.attention]
+            return np.asarray((view[weight] * attention).sum(axis=1) / attention.sum(axis=1))
+
+        return Term(f"mean {weight.name}", mean, weight.needs | self.attention.needs)
+
+    @cached_property
+    def attention(self) -> Term:
+        def attention(view: View) -> Floats:
+            if self.known:
+                return self.known.on(view.batch)
+            model: ClickModel = view.fitted[self.learner]
+            return model.attention(self.learner.features.requests(view.batch), view.batch.places)
+
+        needs = frozenset({Need.RANKING} if self.known else {Need.RANKING, self.learner})
+        return Term(f"attention [{self._name}]", attention, needs, per_item=True, personal=False)
+
+    @property
+    def _name(self) -> str:
+        return "given" if self.known else str(self.learner)
+
+    @property
+    def _is_counted(self) -> bool:
+        return Gives.FULL not in self.on.logger.gives and self.on.inputs.roles.query is not None
+
+    @cached_property
+    def _counter(self) -> PlacementCounter:
+        return PlacementCounter(None)
+
+    def _logged(self, view: View) -> Floats:
+        batch = view.batch
+        if Gives.FULL in self.on.logger.gives:
+            return _placed(view, view.logger)
+        if not self._is_counted:
+            return np.broadcast_to(np.eye(batch.length), (*batch.index.shape, batch.length))
+        assert batch.roles.item is not None
+        placements: Placements = view.fitted[self._counter]
+        places, items = batch.places, stable_hash(batch.cells(batch.roles.item))
+        queries, keys = (
+            each.repeat(batch.length) for each in (query_keys(batch, None), batch.keys)
+        )
+        chances = placements.chances(queries, items, places.ravel(), keys, int(places.max()) + 1)
+        return _at(chances.reshape(*places.shape, -1), places)
+
+
+def _placed(view: View, policy: Chances) -> Floats:
+    ranking, offered = policy.distribution, view.batch.candidates
+    assert isinstance(ranking, Ranking)
+    assert offered is not None
+    return _at(ranking.slot_marginals()[offered.shown], offered.places)
+
+
+def _at(chances: Floats, places: Ints) -> Floats:
+    """From [request, item, place] to the request's own slots, which may skip some places."""
+    if chances.shape[2] == places.shape[1]:
+        return chances
+    return np.take_along_axis(chances, places[:, None], axis=2)

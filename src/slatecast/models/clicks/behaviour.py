@@ -1,0 +1,159 @@
+"""The chance of a click in each slot given the clicks above it, and so a ranking's value.
+
+    chance = attention(slot) · after(slot, state) · (trust + (1 − trust)·appeal) · crowding
+
+Crowding is a power of 1 + the pull (attention × appeal) of the items above, and another of those
+below. docs/search.md says which published models this contains.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+
+from slatecast.arrays import Floats, Ints, Mask
+from slatecast.models.encoding import Sparse
+
+#: State 0 is before any click. States 1 to 3 are one, two, and three or more slots after the
+#: first click, and 4 to 6 the same after a later one.
+STATES = 7
+_AFTER_SKIP, _AFTER_CLICK = np.array([0, 2, 3, 3, 5, 6, 6]), np.array([1, 4, 4, 4, 4, 4, 4])
+#: The powers of crowding: from above before a click, from above after one, and from below.
+POWERS = 3
+
+
+def states(clicks: Mask, firsts: Ints) -> Ints:
+    """The state at each row of slates that lie end to end. `firsts` is its slate's first row."""
+    rows, before = np.arange(len(clicks)), clicks.cumsum() - clicks
+    last = np.maximum.accumulate(np.where(clicks, rows, -1))
+    distance, earlier = rows - np.append(-1, last[:-1]), before - before[firsts]
+    return np.where(earlier > 0, np.minimum(distance, 3) + 3 * (earlier > 1), 0)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Where each part of a behaviour lies in one vector of parameters, which are logs or logits."""
+
+    #: Contexts, such as devices, that have curves of their own.
+    layouts: int
+    places: int
+
+    @property
+    def edges(self) -> Ints:
+        return np.cumsum([self.layouts * self.places, self.places * STATES, self.places, POWERS])
+
+    def split(self, vector: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """Views of attention [layout, place], after [place, state], trust [place] and the powers."""
+        attention, after, trust, powers = np.split(vector, self.edges[:-1])
+        rest = vector.shape[1:]
+        attention = attention.reshape(self.layouts, self.places, *rest)
+        return attention, after.reshape(self.places, STATES, *rest), trust, powers
+
+
+@dataclass(frozen=True)
+class Pages:
+    """Slates end to end. Each array has a value for each shown item."""
+
+    #: Where each slate starts, and where the last ends.
+    offsets: Ints
+    #: Its row in the design of appeal.
+    unit: Ints
+    place: Ints
+    layout: Ints
+    #: The log of the attention that the user gave, or 0.
+    known: Floats
+
+    def around(self, values: Floats) -> tuple[Floats, Floats]:
+        """The sums of the values above each item, and below it."""
+        sums, sizes = np.append(0, values.cumsum()), np.diff(self.offsets)
+        starts, ends = (sums[at].repeat(sizes) for at in (self.offsets[:-1], self.offsets[1:]))
+        return sums[:-1] - starts, ends - sums[1:]
+
+
+class Browsing:
+    """Some pages, as users of one behaviour read them. `index` is each unit's logit of appeal."""
+
+    def __init__(self, shape: Shape, parameters: Floats, pages: Pages, index: Floats) -> None:
+        attention, self._after, trust, self._powers = shape.split(parameters)
+        self._shape, self._pages = shape, pages
+        self._curve = pages.layout * shape.places + pages.place
+        self._looks = np.exp(attention.ravel()[self._curve] + pages.known)
+        self.appeal, self.trust = expit(index)[pages.unit], expit(trust)[pages.place]
+        self._taken = self.trust + (1 - self.trust) * self.appeal
+        self._above, self._below = map(np.log1p, pages.around(self._looks * self.appeal))
+
+    def attention(self, items: Ints, state: Ints) -> Floats:
+        """All that multiplies the item's own part. `items` and `state` are broadcast."""
+        above = self._powers[np.minimum(state, 1)] * self._above[items]
+        logs = self._after[self._pages.place[items], state] + above
+        return np.asarray(self._looks[items] * np.exp(logs + self._powers[2] * self._below[items]))
+
+    def chances(self, items: Ints, state: Ints) -> tuple[Floats, Floats]:
+        """The chance of a click, bent to stay below 1, and its log's slope in the unbent one's."""
+        product = np.minimum(self.attention(items, state) * self._taken[items], 4.0)
+        slope = 1 / (1 + np.square(np.square(np.square(product))))
+        return product * np.sqrt(np.sqrt(np.sqrt(slope))) + 1e-12, slope
+
+    @cached_property
+    def by_index(self) -> Floats:
+        """The slope of each item's log chance in its own index."""
+        return (1 - self.trust) * self.appeal * (1 - self.appeal) / self._taken
+
+    @cached_property
+    def _by_trust(self) -> Floats:
+        return self.trust * (1 - self.trust) * (1 - self.appeal) / self._taken
+
+    def by_parameters(self, items: Ints, state: Ints) -> Sparse:
+        """The slopes of the log chances, by [row, parameter], with the pulls held as they are."""
+        after, trust, powers, size = self._shape.edges
+        place, ones = self._pages.place[items], np.ones(len(items))
+        entries = [
+            (self._curve[items], ones),
+            (after + place * STATES + state, ones),
+            (trust + place, self._by_trust[items]),
+            (powers + np.minimum(state, 1), self._above[items]),
+            (np.full(len(items), powers + 2), self._below[items]),
+        ]
+        columns, values = (np.column_stack(part).ravel() for part in zip(*entries, strict=True))
+        starts = np.arange(len(items) + 1) * len(entries)
+        return sparse.csr_array((values, columns, starts), (len(items), size))
+
+    def sweep(self, amounts: Floats, counts: Floats) -> tuple[Floats, Floats, Floats]:
+        """For pages of one length, with what a click earns by [page, slot].
+
+        Returns each item's chance of a click over all states, and the slopes of the total reward of
+        `counts` of each page: in each item's index, and in the parameters.
+        """
+        size, length = amounts.shape
+        items = np.arange(amounts.size).reshape(size, length).T[:, None]
+        chance, bend = self.chances(items, np.arange(STATES)[:, None])  # [slot, state, page]
+        clicks, slopes = np.empty_like(chance), np.empty_like(chance)
+        reach, onward = np.zeros((2, STATES, size))
+        reach[0], moves = 1, np.eye(STATES)
+        for slot in range(length):
+            clicks[slot] = click = reach * chance[slot]
+            reach = moves[:, _AFTER_CLICK] @ click + moves[:, _AFTER_SKIP] @ (reach - click)
+        for slot in reversed(range(length)):
+            gain = amounts[:, slot] + onward[_AFTER_CLICK] - onward[_AFTER_SKIP]
+            slopes[slot] = clicks[slot] * gain * bend[slot] * counts
+            onward = onward[_AFTER_SKIP] + chance[slot] * gain
+        by_item = slopes.transpose(2, 0, 1).reshape(-1, STATES)
+        return clicks.sum(axis=1).T, *self._chained(by_item)
+
+    def _chained(self, slopes: Floats) -> tuple[Floats, Floats]:
+        """From slopes in the log chances, by [item, state], to those in indexes and parameters."""
+        total, place, shape = slopes.sum(axis=1), self._pages.place, self._shape
+        before, since = slopes[:, 0], total - slopes[:, 0]
+        from_above = (self._powers[0] * before + self._powers[1] * since) * np.exp(-self._above)
+        from_below = self._powers[2] * total * np.exp(-self._below)
+        by_pull = self._pages.around(from_above)[1] + self._pages.around(from_below)[0]
+        by_pull *= self._looks * self.appeal
+        parameters = [
+            np.bincount(self._curve, total + by_pull, shape.layouts * shape.places),
+            np.column_stack([np.bincount(place, each, shape.places) for each in slopes.T]).ravel(),
+            np.bincount(place, total * self._by_trust, shape.places),
+            np.array([before @ self._above, since @ self._above, total @ self._below]),
+        ]
+        return total * self.by_index + by_pull * (1 - self.appeal), np.concatenate(parameters)

@@ -1,0 +1,151 @@
+"""From a sample of the log to a click model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from slatecast.arrays import Ints
+from slatecast.data.batch import Batch
+from slatecast.data.grouping import spans
+from slatecast.data.inputs import Inputs
+from slatecast.data.roles import Metric
+from slatecast.models.clicks.curves import KnownCurve
+from slatecast.models.clicks.placements import PlacementCounter, lowest_keys
+from slatecast.models.features import CLUSTER, KEY, Features
+from slatecast.models.learner import Learner, Sample
+from slatecast.policies.distribution import Ranking
+from slatecast.policies.policy import Gives, Policy
+
+if TYPE_CHECKING:
+    from slatecast.models.clicks.model import ClickModel, Valued
+    from slatecast.models.clicks.units import Describer
+
+#: The most rows of the log in the sample, and the most rows times columns.
+_MOST_ROWS, _MOST_CELLS = 2**22, 60_000_000
+#: Candidates times places, in one batch.
+_KINDS = {Gives.FULL, Gives.INDEPENDENT}
+_BATCH_CELLS = 4_000_000
+
+
+@dataclass(frozen=True)
+class ClickLearner(Learner["ClickModel"]):
+    """It holds hashes of queries, and production changes, so a tally never keeps the model."""
+
+    features: Features
+    metric: Metric
+    known: KnownCurve | None
+    #: Counts where production puts each item, unless `logger` is known in full.
+    counter: PlacementCounter | None
+    #: These are the same for all of a job's learners.
+    logger: Policy = field(compare=False)
+    policies: Mapping[str, Policy] = field(compare=False)
+    rows: int = field(compare=False)
+
+    @classmethod
+    def of(
+        cls,
+        inputs: Inputs,
+        metric: Metric,
+        known: KnownCurve | None,
+        logger: Policy,
+        policies: Mapping[str, Policy],
+    ) -> "ClickLearner":
+        features, is_full = Features.of(inputs), Gives.FULL in logger.gives
+        counter = None if is_full else PlacementCounter(None if inputs.roles.query else features)
+        # In an order that owes nothing to their names.
+        ordered = sorted(policies.items(), key=lambda named: named[1].spec)
+        rankings = {
+            name: policy for name, policy in ordered if policy.gives & _KINDS == {Gives.FULL}
+        }
+        width = len(features.context) + len(features.item) + len(rankings) + (18 if is_full else 4)
+        rows = min(_MOST_ROWS, _MOST_CELLS // width)
+        return cls(features, metric, known, counter, logger, rankings, rows)
+
+    def __str__(self) -> str:
+        return f"clicks({self.metric.name})"
+
+    @property
+    def rests_on(self) -> Sequence[PlacementCounter]:
+        return [self.counter] if self.counter else []
+
+    def valued(self, model: "ClickModel", batch: Batch) -> dict[str | None, "Valued"]:
+        """The logged slates under None, and one slate a request from each policy.
+
+        More would not pay: slates differ far less in their mean reward than rewards do.
+        """
+        describer, rankings = self._describer(batch)
+        slates: dict[str | None, Ints] = {None: describer.shown}
+        slates |= {name: of.draw(batch.keys, model.seed, 1)[:, 0] for name, of in rankings.items()}
+        return model.value(describer, slates, self.known.on(batch) if self.known else None)
+
+    def _describer(self, batch: Batch) -> tuple["Describer", dict[str, Ranking]]:
+        from slatecast.models.clicks.units import Describer
+
+        def ranking(policy: Policy) -> Ranking:
+            assert isinstance(found := policy.on(batch).distribution, Ranking)
+            return found
+
+        rankings = {name: ranking(policy) for name, policy in self.policies.items()}
+        placed = None if self.counter else ranking(self.logger).slot_marginals()
+        chances = {name: each.slot_marginals() for name, each in rankings.items()}
+        return Describer(batch, self.features, placed, chances), rankings
+
+    def sampled(self, batch: Batch, height: int, seed: int) -> list[pl.DataFrame]:
+        return [*map(self.extract, lowest_keys(batch, self.rows / height))]
+
+    def extract(self, batch: Batch) -> pl.DataFrame:
+        """One row, of three tables: each unit is described once, however often it was shown."""
+        describer, _ = self._describer(batch)
+        requests, entries = np.arange(batch.size).repeat(batch.length), describer.shown.ravel()
+        keys = describer.keys(requests, entries)
+        firsts = pl.Series(keys).arg_unique().to_numpy()
+        units = describer.frame(requests[firsts], entries[firsts]).with_columns(unit=keys[firsts])
+        shown = {
+            "unit": keys,
+            "place": batch.places.ravel().astype(np.int32),
+            "reward": batch.numbers(self.metric.field).ravel(),
+        }
+        shown |= {"known": np.log(self.known.on(batch)).ravel()} if self.known else {}
+        slates = describer.requests.select(KEY, CLUSTER, "query").with_columns(
+            length=batch.length, release=self._releases(batch)
+        )
+        tables = {"units": units, "shown": pl.DataFrame(shown), "slates": slates}
+        return pl.DataFrame([table.to_struct(name).implode() for name, table in tables.items()])
+
+    def _releases(self, batch: Batch) -> Ints:
+        """For each request, the first feature whose best items it shows in order, or -1."""
+        found = np.full(batch.size, -1)
+        if (offered := batch.candidates) is None or not self.counter:
+            return found
+        lists = offered.lists
+        for number, feature in reversed([*enumerate(self.features.item)]):
+            if lists.rows[feature.key].dtype.is_float():
+                scores = lists.numbers(feature)
+                placed = scores[offered.shown]
+                fits = np.flatnonzero((placed[:, :-1] > placed[:, 1:]).all(axis=1))
+                last, same = np.unique(offered.shown[fits, -1], return_inverse=True)
+                sizes = lists.sizes[lists.owner[last]]
+                rivals = scores[spans(lists.offsets[lists.owner[last]], sizes)]
+                above = np.bincount(
+                    np.arange(len(last)).repeat(sizes),
+                    rivals > scores[last].repeat(sizes),
+                    len(last),
+                )
+                found[fits[above[same] < batch.length]] = number
+        return found
+
+    def fit(self, sample: Sample) -> "ClickModel":
+        from slatecast.models.clicks.training import train
+
+        def table(name: str) -> pl.DataFrame:
+            return pl.concat(frame[name][0].struct.unnest() for frame in sample.frames)
+
+        placements = sample.fitted[self.counter] if self.counter else None
+        model = train(table("units"), table("shown"), table("slates"), placements, sample.profile)
+        return replace(model, seed=sample.seed)
+
+    def batch_rows(self, fitted: "ClickModel") -> int:
+        return max(_BATCH_CELLS // fitted.widest // min(len(self.policies) + 1, 64) * 8, 1_000)

@@ -1,0 +1,121 @@
+"""What is plausible before any click is seen. docs/search.md has these constants in a table.
+
+A prior is a mean and a basis: a parameter vector is the mean plus the basis times standard normals.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from slatecast.arrays import Floats, Ints
+from slatecast.models.clicks.behaviour import POWERS, STATES, Shape
+
+#: Attention falls as slot^-steepness. Each pair is a mean and a standard deviation.
+_STEEPNESS = 0.7, 0.45
+#: Only the product of attention and appeal is identified, so the first slot's is set. It is above
+#: 1 to leave room for crowding.
+_FIRST_SLOT = 1.3
+#: How far a slot's log attention may lie off that line, as on a grid, and how many slots may.
+_BUMP, _BUMPY_SLOTS = 0.25, 24
+#: The logit of a blind click in the first slot, and how fast it falls with the slot's log.
+_TRUST, _TRUST_FALL = (
+    (-3.5, 1.2),
+    (0.7, 0.4),
+)
+#: What a click does to the log chance of the next, and how much more the details of a state do.
+_AFTER, _AFTER_DETAIL = 2.0, 0.5
+_CROWDING = 0.3
+#: Production may know of appeal what no column holds. This is how much appeal's logit may follow
+#: where it puts an item: by the slot's log, by single slots, and for being left out.
+_INSIGHT, _INSIGHT_BUMP, _LEFT_OUT, _INSIGHT_SLOTS = 0.6, 0.07, 0.4, 12
+#: How much all the items that it never showed may differ further from what the rest imply.
+NEVER_SHOWN = 0.1
+
+
+@dataclass(frozen=True)
+class Prior:
+    mean: Floats
+    #: By [parameter, column]. The first is held as it is, and the evidence scales each other one.
+    bases: list[Floats]
+    #: A basis that is learned only from one item in different surroundings. Between items,
+    #: they would take the place of the effects, which are shrunken and so never quite fit.
+    within: Floats
+    #: The most that each of its columns may count.
+    ceilings: Floats
+
+
+def of_clicks(shape: Shape, levels: Ints, is_known: bool) -> Prior:
+    """`levels` is each layout's value of each context."""
+    logs = np.log1p(np.arange(shape.places))
+    mean = np.zeros(shape.edges[-1])
+    attention, _, trust, _ = shape.split(mean)
+    attention += np.log(_FIRST_SLOT) - (0 if is_known else _STEEPNESS[0] * logs)
+    trust += -np.inf if is_known else _TRUST[0] - _TRUST_FALL[0] * logs
+    state = np.arange(STATES)
+    details = np.array([(state > 0) & (state % 3 == n) for n in range(3)] + [state > 3])
+    after = np.vstack([_AFTER * (state > 0), _AFTER_DETAIL * details])
+    slopes = (
+        _AFTER_DETAIL * np.vstack([state > 0, details])[:, None] * (logs - logs.mean())[:, None]
+    )
+    curves = _curves(logs)[: 0 if is_known else None]
+    shared = [
+        _columns(shape, 0, curves[:, None]),
+        _columns(shape, 1, after[:, None]),
+        _columns(shape, 1, slopes),
+    ]
+    within = [
+        _columns(shape, 2, np.array([np.full_like(logs, _TRUST[1]), _TRUST_FALL[1] * logs])),
+        _columns(shape, 3, _CROWDING * np.eye(POWERS)),
+    ]
+    by_context = [
+        np.hstack([_columns(shape, 0, curves[:, None] * (of == n)[:, None]) for n in np.unique(of)])
+        for of in levels.T
+        if not is_known
+    ]
+    return Prior(
+        mean,
+        [np.hstack(shared), *by_context],
+        np.hstack(within),
+        np.append([np.inf] * 2, np.zeros(POWERS)),
+    )
+
+
+def of_amounts(places: int) -> Prior:
+    """What a click earns may depend on its slot too."""
+    return Prior(
+        np.zeros(places),
+        [_curves(np.log1p(np.arange(places))).T],
+        np.zeros((places, 0)),
+        np.zeros(0),
+    )
+
+
+def summarised(chances: Floats) -> Floats:
+    """Of production's chances by [item, place]: their sum, the log slot, the largest, the first."""
+    places = np.arange(chances.shape[1])
+    basis = [np.ones(len(places)), np.log1p(places), *(places == n for n in range(_INSIGHT_SLOTS))]
+    return np.insert(chances @ np.array(basis).T, 2, chances.max(axis=1), axis=1)
+
+
+def insight(summary: Floats, places: int) -> Floats:
+    """Columns for appeal, from where production puts an item (Mundlak, 1978).
+
+    With them the curve is learned only from one item in different slots. An item that is left out
+    counts as a little below the last slot.
+    """
+    shown, logs, single = summary[:, 0], summary[:, 1], summary[:, 3 : 3 + places]
+    height = shown * np.log(places + 3) - logs
+    return np.column_stack([_INSIGHT * height, _LEFT_OUT * (1 - shown), _INSIGHT_BUMP * single])
+
+
+def _curves(logs: Floats) -> Floats:
+    """By [column, place]: the steepness, and each later slot's bump."""
+    bumps = _BUMP * np.eye(min(len(logs), _BUMPY_SLOTS), len(logs))[1:]
+    return np.vstack([_STEEPNESS[1] * logs, bumps])
+
+
+def _columns(shape: Shape, part: int, values: Floats) -> Floats:
+    """A basis that moves one part of the parameters. The first axis of `values` is its columns."""
+    basis = np.zeros((shape.edges[-1], len(values)))
+    shape.split(basis)[part][...] = np.moveaxis(values, 0, -1)
+    return basis
