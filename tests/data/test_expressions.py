@@ -82,6 +82,8 @@ def values(request, tmp_path):
         ("greatest(digits, 5) + position('o' in group)", [5, 11, 10]),
         ("-(click) AS loss", [0, 0, -2]),
         ('"rev"', [0, 3, 6]),
+        ("click in (2, 2.5, null)", [0, 0, 1]),
+        ("month(day) + day(start)", [5, 11, 13]),
         ("true", [1, 1, 1]),
     ],
 )
@@ -98,6 +100,7 @@ def test_meaning(values, text, expected):
         ("day >= 20240305", "20240305.* no date|not a number"),
         ("day >= '20240305'", "20240305.* no date|not a number"),
         ("day >= 2024-03-05", "2024-03-05 is arithmetic"),
+        ("click >= (2024-03-05)", "2024-03-05 is arithmetic"),
         ("click < 3/5/2024", "3/5/2024 is arithmetic"),
         ("us >= '2024-03-09'", "not a date"),
         ("us >= de", "not a date"),

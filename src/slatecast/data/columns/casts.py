@@ -62,7 +62,8 @@ def constant(operand: Operand, dtype: pl.DataType, others: tuple[Operand, ...]) 
         what = (
             "date: write one as '2024-01-31'" if dtype == TIME else "number, and not TRUE or FALSE"
         )
-        raise InputError(f"{_named(others)} is used with {operand.text}, which is no {what}.")
+        name = _named(others, "The expression")
+        raise InputError(f"{name} is used with {operand.text}, which is no {what}.")
     return pl.lit(value.cast(dtype).item(), dtype)
 
 
@@ -94,7 +95,7 @@ def _ordered(operands: _Typed) -> pl.DataType:
         return NUMBER
     if all_text and all(_is_word(str(each.constant)) for each in texts):
         return TEXT
-    name = _named([each for each, _ in operands])
+    name = _named([each for each, _ in operands], "VALUE")
     form = "%d.%m.%Y" if "." in texts[0].text else "%m/%d/%Y"
     raise InputError(
         f"{name} and {texts[0].text} would be ordered as text, in which 10 comes before 9.\n"
@@ -116,6 +117,6 @@ def _is_word(text: str) -> bool:
     return not re.search(r"\d", text) and not (text and named)
 
 
-def _named(operands: Sequence[Operand]) -> str:
-    name = next((each.text for each in operands if each.column), "VALUE")
-    return name if name.isidentifier() else f'"{name}"'
+def _named(operands: Sequence[Operand], otherwise: str) -> str:
+    names = (each.text for each in operands if each.column)
+    return next((name if name.isidentifier() else f'"{name}"' for name in names), otherwise)

@@ -20,6 +20,7 @@ _OF_TEXT = re.compile(
     r"|lower|upper|[lr](pad|trim)|normalize|regexp_\w+|replace|reverse|split_part|string_to_array"
     r"|strpos|strptime|substr|date|to_date|time|timestamp|datetime"
 )
+_OF_TIME = re.compile(r"date_\w+|strftime|year|quarter|month|week|day\w*|hour|minute|second")
 _FUNCTIONS = {
     **dict.fromkeys(["coalesce", "ifnull", "nullif"], Use.ALIKE),
     **dict.fromkeys(["greatest", "least"], Use.ORDERED),
@@ -136,7 +137,8 @@ def _ordered_as(node: Any) -> str:
 
 
 def _refuse_bare_date(node: Any) -> None:
-    compared = isinstance(node.parent, exp.Predicate) and isinstance(node, exp.Sub | exp.Div)
+    compared = isinstance(node, exp.Sub | exp.Div) and node.find_ancestor(exp.Predicate, exp.Cast)
+    compared = compared and not isinstance(node.parent, exp.Sub | exp.Div | exp.Add | exp.Mul)
     written = node.sql().replace(" ", "") if compared and len([*node.walk()]) <= 5 else ""
     if _BARE_DATE.fullmatch(written):
         raise InputError(
@@ -188,6 +190,8 @@ def _operand(node: Any, use: Use) -> Operand | None:
 
 
 def _uses(node: Any) -> Iterator[tuple[Use, Sequence[Any]]]:
+    if isinstance(node, exp.In):  # a blank equals nothing
+        node.set("expressions", [each for each in node.expressions if each != exp.Null()])
     parts = [*node.iter_expressions()]
     match node:
         case exp.Case():
@@ -225,7 +229,7 @@ def _function_uses(name: str, given: Sequence[Any]) -> Iterator[tuple[Use, Seque
         yield _FUNCTIONS[name], given
     elif name in ("date", "timestamp", "datetime") and len(given) == 1:
         yield Use.TIME, given
-    elif name in ("date_part", "strftime"):
+    elif _OF_TIME.fullmatch(name):
         yield Use.TIME, columns
     elif _OF_TEXT.fullmatch(name):
         yield Use.TEXT, given if name.startswith("concat") else given[:1]
