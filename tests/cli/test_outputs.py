@@ -118,6 +118,19 @@ def test_outputs_are_checked_before_the_log_is_read(cli):
         assert "a file of its own" in cli(*EVALUATE, "--json", "out", flag, "./out").err
 
 
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--estimator", "lips(save=job.toml)"], "not a saved abstraction"),
+        (["--estimator", "lips(save=a.npz)", "--save-tally", "a.npz"], "a file of its own"),
+    ],
+)
+def test_an_abstractions_file_is_checked_before_training(cli, monkeypatch, flags, said):
+    monkeypatch.delattr("slatecast.workflows.evaluation.Evaluation.tally")
+    given = ["--candidates", "items.parquet", "--policy", "uniform", "--logger", "uniform"]
+    assert said in cli("evaluate", "log.parquet", *given, *flags).err
+
+
 def test_a_run_that_fails_on_its_report_adds_nothing(cli, monkeypatch):
     assert cli(*EVALUATE, "--save-tally", "days.npz").status == 0
     before = files()

@@ -85,7 +85,7 @@ def test_an_abstraction_that_was_loaded_needs_its_file_no_more():
     run(DAYS[0], estimators="lips(beta=(0.1, 10), save=classes.npz)")
     loading = partial(run, estimators="lips(load=classes.npz)")
     both = loading(pl.concat(DAYS[:2]))
-    with pytest.raises(sc.InputError, match="one of the inputs"):
+    with pytest.raises(sc.InputError, match="not a saved tally"):
         loading(DAYS[0], save_tally="classes.npz")
     loading(DAYS[0], save_tally="t.npz")
     Path("classes.npz").unlink()

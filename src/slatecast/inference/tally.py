@@ -47,7 +47,7 @@ class Tally:
         _check_slots(len(plan.slot_questions), batch.length)
         estimates = len(plan.policies) * max(len(plan.segments), 1)
         most = min(MOST_SEGMENTS, MOST_PART_ESTIMATES // estimates)
-        tally = cls(Profile.of(batch), most_segments=most)
+        tally = cls(view.once(Profile, partial(Profile.of, batch)), most_segments=most)
         buckets = (batch.clusters % np.uint64(BUCKETS)).astype(np.int64)
         splits = []
         for column in plan.segments:

@@ -12,6 +12,7 @@ from slatecast.codec import Form, Stored
 from slatecast.data.batch import Batch
 from slatecast.data.profile import Profile
 from slatecast.options import Progress
+from slatecast.output import Output
 from slatecast.policies.distribution import Distribution
 
 Fitted = TypeVar("Fitted")
@@ -60,6 +61,11 @@ class Learner(Generic[Fitted]):
     def form(self) -> Form[Fitted] | None:
         """How a tally stores the model. With None it stores nothing, and each log gets a fit."""
         return None
+
+    @property
+    def outputs(self) -> list[Output]:
+        """The files that fitting it writes."""
+        return []
 
     def remnant(self, stored: Stored) -> Any:
         """What conclusions can still read of a model whose form is gone."""

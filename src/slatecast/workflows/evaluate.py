@@ -37,16 +37,15 @@ def evaluated(options: EvaluateOptions) -> Result:
         options = _from_obp(options)
     if is_estimated(options.logger):
         options = replace(options, propensity="none")
-    outputs = Result.outputs(options.json, options.report)
-    check_outputs(outputs)
+    check_outputs(Result.outputs(options.json, options.report))
 
     if not (options.save_tally is options.add_to is options.models_from is None):
         from slatecast.workflows.tallies.daily_job import evaluate_and_save
 
         return evaluate_and_save(options)
     inputs = open_inputs(options)
-    check_outputs(outputs, files_read(inputs))
     evaluation = Evaluation.planned(inputs, options)
+    check_outputs(evaluation.outputs, files_read(inputs))
     result = evaluation.conclude(evaluation.tally().tally)
     result.publish(options.json, options.report)
     return result

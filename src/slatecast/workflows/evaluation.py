@@ -17,6 +17,7 @@ from slatecast.inference.guardrails import Guardrail, resolve_guardrails
 from slatecast.inference.tally import Tally
 from slatecast.models.learner import KeptModel
 from slatecast.options import EvaluateOptions, several
+from slatecast.output import Output
 from slatecast.policies.baselines import resolve_baselines
 from slatecast.policies.resolve import resolve_logger, resolve_policies
 from slatecast.workflows.fingerprint import Fingerprint
@@ -93,6 +94,12 @@ class Evaluation:
             "by": [column.text for column in plan.segments],
         }
         return cls(plan, estimated, options, rules, recorded, kept)
+
+    @property
+    def outputs(self) -> list[Output]:
+        """The files that it writes, but for a tally."""
+        saved = (output for learner in self.plan.learners for output in learner.outputs)
+        return [*Result.outputs(self.options.json, self.options.report), *saved]
 
     def tally(self) -> Tallied:
         """Read the log, to fit the models and to add it up."""

@@ -15,6 +15,7 @@ from slatecast.models.abstractions.learner import AbstractionLearner, reward_col
 from slatecast.models.abstractions.networks import CLASSES, Network
 from slatecast.models.features import Features, first_rows
 from slatecast.models.learner import Sample
+from slatecast.output import Output
 
 _REMEDY = "Train it again with lips(save=…)."
 #: The rows on which a loaded abstraction's unit is checked, and the fewest rewards to go by.
@@ -46,6 +47,10 @@ class SavedAbstraction(Abstraction):
 @dataclass(frozen=True)
 class FileLearner(AbstractionLearner):
     """Saves what it learns, or checks what it loaded against the log."""
+
+    @property
+    def outputs(self) -> list[Output]:
+        return [(self.save, ARCHIVE.file_kind)] if self.save else []
 
     def fit(self, sample: Sample) -> Ready:
         ready = super().fit(sample)

@@ -35,9 +35,9 @@ def evaluate_and_save(options: EvaluateOptions) -> Result:
     if earlier:
         earlier.settings.check_same(settings, repr(source), _THIS)
     _refuse_ids(evaluation.plan.inputs, settings)
-    read = [*files_read(evaluation.plan.inputs), *_abstractions(evaluation)]
+    read = files_read(evaluation.plan.inputs)
     sources = [source] if source else []
-    outputs = Result.outputs(options.json, options.report)
+    outputs = evaluation.outputs
     check_outputs(outputs, sources)
     read += [] if adds else sources
     outputs += [(target, tally_file.ARCHIVE.file_kind)] if target else []
@@ -102,12 +102,6 @@ def _refuse_ids(inputs: Inputs, settings: Settings) -> None:
     labels = [each for each in inputs.shown_fields if not each.is_numeric]
     kept = [*inputs.constants, *settings.features, *labels]
     refuse_ids(kept, [*inputs.roles.fields, *inputs.shown_fields], id_columns(inputs.roles))
-
-
-def _abstractions(evaluation: Evaluation) -> list[str]:
-    """The files that lips loads or saves."""
-    learners = evaluation.plan.learners
-    return [name for each in learners for key in ("load", "save") if (name := vars(each).get(key))]
 
 
 def _tallied(evaluation: Evaluation, settings: Settings, earlier: Record | None) -> Record:

@@ -97,9 +97,9 @@ def _read(
         return view
 
     def job(batch: Batch) -> _Totals:
-        _check(on, weight, profile := Profile.of(batch))
         with np.errstate(all="ignore"):
             view = view_of(batch)
+            _check(on, weight, profile := view.once(Profile, lambda: Profile.of(batch)))
             tally = Tally.of(plan, batch, view) if plan else None
             if filled:
                 filled.put_batch(batch, view[weight])
