@@ -20,6 +20,7 @@ from slatecast.specs import Spec
 from slatecast.specs import confidence as confidence
 from slatecast.specs import random_seed as random_seed
 from slatecast.workflows.evaluate import evaluated
+from slatecast.workflows.extended_table import check_new, id_columns
 from slatecast.workflows.files import files_read
 from slatecast.workflows.learn.numbering import called, number_rows
 from slatecast.workflows.learn.scoring import contexts, write_scores
@@ -27,7 +28,6 @@ from slatecast.workflows.learn.training import trained
 from slatecast.workflows.loggers import meaning_in
 from slatecast.workflows.opening import open_inputs
 from slatecast.workflows.result import Caveat, Result
-from slatecast.workflows.rewriting import check_new, id_columns
 
 CANDIDATES, LOG, RESULT = "candidates.parquet", "log.parquet", "result.json"
 

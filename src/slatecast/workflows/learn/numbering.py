@@ -12,7 +12,7 @@ from slatecast.data.inputs import Inputs
 from slatecast.data.names import DEFAULTS
 from slatecast.errors import InputError
 from slatecast.options import Progress
-from slatecast.workflows.rewriting import Column, id_columns, write
+from slatecast.workflows.extended_table import Column, id_columns, write
 
 
 @contextmanager

@@ -29,8 +29,8 @@ from slatecast.models.folds import FOLDS, user_folds
 from slatecast.models.ranker.model import Model
 from slatecast.output import writing
 from slatecast.paths import paths_among
+from slatecast.workflows.extended_table import Column, format_of, table_with, whole, write
 from slatecast.workflows.files import files_of
-from slatecast.workflows.rewriting import Column, format_of, table_with, whole, write
 
 _REQUEST, _QUERY, _FOLD = "request", "asked", "fold"
 #: What joins the parts of an id that is in several columns.

@@ -17,10 +17,10 @@ from slatecast.paths import paths_among
 from slatecast.policies.implied_uniform import implied_uniform
 from slatecast.policies.resolve import resolve_policies
 from slatecast.specs import Spec
+from slatecast.workflows.extended_table import format_of, table_with
 from slatecast.workflows.files import files_read
 from slatecast.workflows.loggers import training_logger
 from slatecast.workflows.opening import open_inputs
-from slatecast.workflows.rewriting import format_of, table_with
 from slatecast.workflows.weights.row_weights import TARGET, WeightSummary, weigh
 from slatecast.workflows.weights.weight_column import OnSpark, WeightColumn, new_column
 

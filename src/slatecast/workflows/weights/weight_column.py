@@ -11,7 +11,7 @@ import polars as pl
 from slatecast.arrays import Floats
 from slatecast.data.batch import Batch
 from slatecast.data.inputs import Inputs
-from slatecast.workflows.rewriting import Column, added, check_new, id_columns, write
+from slatecast.workflows.extended_table import Column, added, check_new, id_columns, write
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
