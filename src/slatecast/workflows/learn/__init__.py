@@ -25,7 +25,7 @@ from slatecast.workflows.files import files_read
 from slatecast.workflows.learn.numbering import called, number_rows
 from slatecast.workflows.learn.scoring import contexts, write_scores
 from slatecast.workflows.learn.training import trained
-from slatecast.workflows.loggers import meaning_in
+from slatecast.workflows.logging_policy import meaning_in
 from slatecast.workflows.opening import open_inputs
 from slatecast.workflows.result import Caveat, Result
 
