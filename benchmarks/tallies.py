@@ -72,6 +72,7 @@ def trial(seed, reward, alike, items, slots):
     later, since = day(rng, LATER, FIRST, now[:items], score[:items], slots, reward)
     sc.evaluate(**first, **options, save_tally="tally.npz")
     (found,) = sc.evaluate(**later, **options, add_to="tally.npz").estimates
+    Path("tally.npz").unlink()
     truth = (FIRST * then + LATER * since) / (FIRST + LATER)
     return found.low < truth < found.high, (found.value / truth - 1) ** 2
 

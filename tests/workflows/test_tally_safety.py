@@ -81,12 +81,13 @@ def test_a_tally_of_several_logs_is_not_replaced_by_one_that_lacks_them():
     before = running()
     for day in range(3):
         evaluate(DAYS[day], save_tally=f"{day}.npz")
-    for run, lost in [
-        (partial(evaluate, DAYS[2]), 2),
-        (partial(evaluate, DAYS[2], add_to="0.npz"), 1),
-        (partial(sc.merge, ["1.npz", "2.npz"]), 1),
-    ]:
-        with pytest.raises(sc.InputError, match=f"tally of 2 logs.* lose {lost} of(.|\n)*--add-to"):
+    for run in (
+        partial(evaluate, DAYS[2]),
+        partial(evaluate, pl.concat([DAYS[0], DAYS[1].head(300)])),
+        partial(evaluate, DAYS[2], add_to="0.npz"),
+        partial(sc.merge, ["1.npz", "2.npz"]),
+    ):
+        with pytest.raises(sc.InputError, match=r"tally of 2 logs.* lacks(.|\n)*--add-to"):
             run(save_tally="all.npz")
         assert Path("all.npz").read_bytes() == before
     sc.merge("?.npz", save_tally="all.npz")
@@ -109,6 +110,17 @@ def test_a_single_day_can_be_redone():
     running(1)
     evaluate(DAYS[0].filter(pl.col("request") > 24), "ips", save_tally="all.npz")
     assert sc.merge("all.npz").requests == 200
+
+
+def test_a_sum_can_be_redone_once_a_day_has_gained_late_rewards():
+    late = DAYS[1].with_columns(reward=pl.max_horizontal("reward", pl.col("request") % 50 == 0))
+    evaluate(DAYS[0], save_tally="0.npz")
+    for day in DAYS[1], late:
+        evaluate(day, save_tally="1.npz")
+        sc.merge("?.npz", save_tally="all.npz")
+    whole = evaluate(pl.concat([DAYS[0], late]), "ips")
+    assert sc.merge("all.npz").logged.value == pytest.approx(whole.logged.value)
+    assert evaluate(LOG, "ips", save_tally="all.npz").requests == 900
 
 
 def test_a_tally_replaces_only_a_tally_and_keeps_its_permissions():

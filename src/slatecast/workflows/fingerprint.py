@@ -93,6 +93,11 @@ class Fingerprint:
         is_shown = self.has_ids and other.has_ids and found >= max(least * compared, _FEWEST)
         return found / compared if is_shown else 0.0
 
+    def holds(self, other: "Fingerprint") -> bool:
+        """Whether it is shown to have the other's requests, if perhaps with later rewards."""
+        nearly = 1 - _MATERIAL
+        return self.requests >= nearly * other.requests > 0 and self.overlap(other) >= nearly
+
     def _overlap_of_samples(self, other: "Fingerprint", found: int, compared: int) -> float:
         """`found` of `compared` rewarded requests are in both."""
         ours, theirs = _comparable(self.sample, other.sample)

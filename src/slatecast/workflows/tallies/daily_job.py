@@ -42,8 +42,6 @@ def evaluate_and_save(options: EvaluateOptions) -> Result:
     read += [] if adds else sources
     outputs += [(target, tally_file.ARCHIVE.file_kind)] if target else []
     check_outputs(outputs, read)
-    if target and not adds:
-        tally_file.check_replaceable(target, ())
 
     record = _tallied(evaluation, settings, earlier)
     with tally_file.locked(target):

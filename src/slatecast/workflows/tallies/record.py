@@ -154,7 +154,7 @@ def _compare(name: str, new: TalliedLog, earlier: list[tuple[str, TalliedLog]]) 
         is_alike = is_alike or bool(np.isin(ours.rewarded, old.fingerprint.rewarded).any())
         if share := ours.overlap(old.fingerprint):
             remedy = (
-                "Give each request once: pick the new ones with --where, or leave one log out. "
+                "Give a log of only the new requests, or leave one out. "
                 "`slatecast merge TALLY` gives the result of a tally as it stands."
             )
             if not ours.has_ids:

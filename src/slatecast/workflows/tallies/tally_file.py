@@ -1,7 +1,7 @@
 """A tally's file: reading it, and replacing it without the loss of a log."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from slatecast import __version__
 from slatecast.archive import Archive
-from slatecast.errors import InputError
+from slatecast.errors import InputError, listed
 from slatecast.options import File
 from slatecast.output import writing
 from slatecast.urls import is_url
@@ -57,17 +57,18 @@ def locked(name: str | None) -> Iterator[None]:
         yield
 
 
-def check_replaceable(name: str, digests: Iterable[int]) -> None:
-    """By a tally of the logs that have these digests. A tally of one log may always be redone."""
-    if not Path(name).is_file() or not Path(name).stat().st_size:
-        return
-    parts, kept = load(name).parts, set(digests)
-    lost = sum(part.fingerprint.digest not in kept for part in parts)
-    if len(parts) > 1 and lost:
-        raise InputError(
-            f"{name!r} is a tally of {len(parts):,} logs, and replacing it would lose {lost:,} of "
-            "them.\nAdd a log to it with --add-to. To start again, delete it or name another file."
-        )
+def _check_replaceable(name: str, record: Record) -> None:
+    """A tally of one log may always be redone."""
+    old = load(name).parts if Path(name).exists() and Path(name).stat().st_size else []
+    digests = {part.fingerprint.digest for part in record.parts}
+    for part in old if len(old) > 1 else ():
+        ours = part.fingerprint
+        if ours.digest not in digests and not any(p.fingerprint.holds(ours) for p in record.parts):
+            raise InputError(
+                f"{name!r} is a tally of {len(old):,} logs, and the new one lacks the requests of "
+                f"{listed(part.read.log, 3)}.\nAdd a log to it with --add-to. To start again, "
+                "delete it or name another file."
+            )
 
 
 def commit(
@@ -86,7 +87,7 @@ def commit(
     with ExitStack() as stack:
         if target is not None:
             draft = stack.enter_context(writing(target, read, ARCHIVE.file_kind))
-            check_replaceable(target, (part.fingerprint.digest for part in record.parts))
+            _check_replaceable(target, record)
             ARCHIVE.write(replace(record, version=__version__), draft)
         result.publish(json, report)
     return result
