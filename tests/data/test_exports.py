@@ -154,7 +154,7 @@ def test_a_masked_item_is_not_shown_for_want_of_others(scores, policy, expected)
     assert ranked(scores, policy.format("greatest(score, -1e9)")) == pytest.approx(expected)
 
 
-def outcomes(column, slots=2):
+def outcomes(column, key, slots=2):
     """The warnings for candidates that have this column, beside two honest ones."""
     rng = np.random.default_rng(0)
     offered = pl.DataFrame(
@@ -171,6 +171,7 @@ def outcomes(column, slots=2):
     offered = offered.with_columns(reward=pl.Series(rng.random(1_500) < chance).cast(int))
     log = offered.filter(is_shown).select("request", "slot", "item", "reward")
     offered = offered.with_columns(x=column(is_shown)).drop("slot", "reward")
+    log, offered = log.with_columns(pl.col("request").alias(key)), offered.rename({"request": key})
     options = {"candidates": offered, "logger": "uniform", "estimators": "dm"}
     result = sc.evaluate(log, {"new": "softmax(score)"}, **options)
     same(
@@ -192,7 +193,8 @@ def outcomes(column, slots=2):
         (lambda shown: pl.when(shown).then("slot").otherwise(-1), "were shown"),
     ],
 )
-def test_an_outcome_is_no_default_feature(column, sign):
-    (message,) = outcomes(column)
+@pytest.mark.parametrize("key", ["request", "query"])
+def test_an_outcome_is_no_default_feature(column, sign, key):
+    (message,) = outcomes(column, key)
     assert "'x'" in message
     assert sign in message

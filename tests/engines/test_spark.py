@@ -148,6 +148,17 @@ def test_a_table_of_events(frame):
     assert found.warnings[0].message.startswith(f"1 of the {len(events)} events")
 
 
+def test_candidates_by_query_with_padding_and_an_outcome(frame):
+    log = LOG.with_columns(query=pl.col("request") + 1, item="slot").drop("propensity", "new")
+    offered = log.select("query", "item", clicked="reward", score=pl.col("old"))
+    log = pl.concat([log, log.filter(slot=1).with_columns(item=-pl.col("item"))]).drop("old")
+    options = {"candidates": offered, "logger": "uniform", "padding": -1, "propensities": None}
+    options |= {"policies": "new=softmax(score * 2)", "where": "market <> 'de'"}
+    found = evaluate(frame(log), "dm", **options)
+    agree(found, evaluate(log, "dm", **options))
+    assert "outcome-column" in [each.code for each in found.warnings]
+
+
 def test_an_event_does_not_count_for_the_same_row_in_two_partitions(frame):
     rows = pl.DataFrame({"request": [1, 2, 3], "item": 7, "propensity": 0.5, "new": 0.4})
     twice = frame(pl.concat([rows, rows]), 2)

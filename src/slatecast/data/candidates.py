@@ -1,5 +1,6 @@
 """The candidates table, and its join to the log by key."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from slatecast.data.keys import stable_hash
 from slatecast.data.lists import Candidates, Lists
 from slatecast.data.roles import Roles, find_beside, require
 from slatecast.errors import InputError
+
+_MOST_HELD = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -154,8 +157,14 @@ class Lookup:
 class Catalogues:
     """A table that is keyed by query, held whole."""
 
-    def __init__(self, spec: CandidateTable, rows: pl.DataFrame) -> None:
+    def __init__(self, spec: CandidateTable, chunks: Iterable[pl.DataFrame]) -> None:
         assert spec.query is not None
+        if spec.table.height > _MOST_HELD:
+            raise InputError(
+                f"{spec.table.name} is keyed by query, so it is held in memory, and may have at "
+                f"most {_MOST_HELD:,} rows.\nKeep only the logged queries, or key it by request."
+            )
+        rows = pl.concat(chunks, rechunk=True)
         self._spec, key = spec, spec.query.key
         self._runs = Runs.gathered(rows.with_columns(as_query(rows[key])), key)
         self._index = Index(self._runs.ids(key))

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 
 from slatecast.data.batch import Batch, cut
 from slatecast.data.candidates import CandidateTable, Catalogues, Lookup
@@ -89,7 +88,7 @@ class Log:
             return None
         chunks = spec.table.chunks([*spec.keys, *self.candidate_fields])
         if spec.query:
-            return Catalogues(spec, pl.concat(chunks, rechunk=True))
+            return Catalogues(spec, chunks)
         rows = next(coalesce(chunks, MOST_CANDIDATES + 1)).rechunk()
         whole = Runs(rows, np.array([0, rows.height]))
         return Lookup(spec, whole, np.zeros(1, dtype=np.int64))

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Mask
-from slatecast.data.candidates import CandidateTable
+from slatecast.data.candidates import CandidateTable, as_query
 from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field
 from slatecast.data.grouping.passes import filtered
@@ -27,11 +27,9 @@ def find_outcomes(
     log: Table, roles: Roles, spec: CandidateTable, features: Sequence[Field]
 ) -> dict[str, str]:
     """The names of the features that are outcomes, each with the sign of it."""
-    if not (features and spec.request and roles.request and roles.metrics):
+    if spec.is_shared or not (features and roles.metrics):
         return {}
     rows = _sample(log, roles, spec, [replace(each, optional=True) for each in features])
-    if rows is None:
-        return {}
     shown = rows[_SHOWN].is_not_null()
     rewards = [each for each in rows.filter(shown) if each.name.startswith("reward ")]
     found = {}
@@ -46,37 +44,37 @@ def find_outcomes(
 
 def _sample(
     log: Table, roles: Roles, spec: CandidateTable, features: Sequence[Field]
-) -> pl.DataFrame | None:
-    """The candidates of some requests, beside the rewards of each item and of its slate."""
-    assert roles.request is not None
-    assert roles.item is not None
-    ours = [roles.request, *filter(None, [spec.slot and roles.slot]), roles.item]
-    keys, request = [key.key for key in spec.keys], spec.keys[0].key
+) -> pl.DataFrame:
+    """Some lists of candidates, beside the rewards of each item and of its slate."""
+    pairs = [(spec.request, roles.request), (spec.query, roles.query), (spec.slot, roles.slot)]
+    keys = {a.key: b for a, b in [*pairs, (spec.item, roles.item)] if a and b}
+    first, ours = next(iter(keys.items()))
     share = _MOST_ROWS / max(log.height, spec.table.height if log.cluster else 1)
 
     def sampled(rows: pl.DataFrame) -> pl.Series:
-        return pl.Series(uniforms(stable_hash(rows[ours[0].key]), 0, 1)[:, 0] < share)
+        return pl.Series(uniforms(stable_hash(rows[ours.key]), 0, 1)[:, 0] < share)
+
+    def keyed(rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.with_columns(as_query(rows[first])) if spec.query else rows
 
     metrics = [metric.field for metric in roles.metrics]
-    if not (parts := [*filtered(log, [*ours, *metrics], sampled if share < 1 else None)]):
-        return None
-    rows = pl.concat(parts)
-    logged = pl.DataFrame({key: rows[own.key] for key, own in zip(keys, ours, strict=True)})
+    rows = pl.concat(filtered(log, [*keys.values(), *metrics], sampled if share < 1 else None))
     own = {f"reward {n}": rows[field.key].fill_nan(None) for n, field in enumerate(metrics)}
-    slates = [
-        total.over(request).alias(f"{name} {n}")
-        for name in own
-        for n, total in enumerate([pl.col(name).sum(), pl.col(name).max()])
-    ]
-    logged = logged.with_columns(**own).with_columns(*slates, pl.lit(True).alias(_SHOWN))
-    requests = logged[request].unique().implode()
+    logged = keyed(pl.DataFrame({key: rows[field.key] for key, field in keys.items()} | own))
+    if spec.query:
+        logged = logged.group_by(*keys, maintain_order=True).max()
+    slates = pl.col(*own).sum().name.suffix(" sum"), pl.col(*own).max().name.suffix(" max")
+    logged = logged.with_columns(*(each.over(first) for each in slates), **{_SHOWN: True})
+    lists = logged[first].unique().implode()
     found, rewarded = [], np.zeros(2, np.int64)
-    for rows in filtered(spec.table, [*spec.keys, *features], lambda r: r[request].is_in(requests)):
-        found.append(rows.join(logged, on=keys, how="left"))
+    for rows in filtered(
+        spec.table, [*spec.keys, *features], lambda r: keyed(r)[first].is_in(lists)
+    ):
+        found.append(keyed(rows).join(logged, on=[*keys], how="left"))
         rewarded += np.bincount(found[-1]["reward 0"].drop_nulls().to_numpy() > 0, minlength=2)
         if rewarded.min() >= _ENOUGH or sum(map(len, found)) > _MOST_ROWS:
             break
-    return pl.concat(found) if found else None
+    return pl.concat(found)
 
 
 def _repeats(values: pl.Series, reward: pl.Series) -> bool:

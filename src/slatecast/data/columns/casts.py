@@ -12,8 +12,8 @@ from functools import lru_cache
 import polars as pl
 
 from slatecast.data.columns.column_types import NUMBER, TEXT, TIME, TRUTH, WHOLE, ColumnType
-from slatecast.data.columns.expressions import Operand, Use
 from slatecast.data.columns.parsing import parse_numbers, parse_times
+from slatecast.data.columns.steps import Operand, Use
 from slatecast.errors import InputError
 
 _FIXED = {Use.TRUTH: TRUTH, Use.TEXT: TEXT, Use.TIME: TIME}
@@ -85,7 +85,7 @@ def _alike(operands: _Typed) -> pl.DataType:
 
 
 def _ordered(operands: _Typed) -> pl.DataType:
-    if any(each.step is not None and each.text == "text" for each, _ in operands):
+    if any(each.cast_to_text for each, _ in operands):
         return TEXT
     texts = [each for each, _ in operands if isinstance(each.constant, str)]
     all_text = all(found.dtype == TEXT for _, found in operands)

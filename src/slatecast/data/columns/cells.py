@@ -11,7 +11,7 @@ import polars as pl
 
 from slatecast.data.columns.casts import casts, constant
 from slatecast.data.columns.column_types import TEXT, TIME, ColumnType
-from slatecast.data.columns.expressions import Operand, Step, Use, parse_sql
+from slatecast.data.columns.expressions import parse_sql
 from slatecast.data.columns.parsing import (
     parse_ids,
     parse_labels,
@@ -19,6 +19,7 @@ from slatecast.data.columns.parsing import (
     parse_times,
     rounded_ids,
 )
+from slatecast.data.columns.steps import Operand, Step, Use
 from slatecast.data.fields import LARGEST, Field, Kind, faults
 from slatecast.data.names import fold
 from slatecast.data.readers.source import Source

@@ -10,7 +10,7 @@ from sqlglot import Dialect, TokenType, exp, generator, parse_one, parser, token
 from sqlglot.dialects.dialect import trim_sql
 from sqlglot.errors import SqlglotError
 
-from slatecast.data.columns.expressions import Expression, Operand, Step, Use
+from slatecast.data.columns.steps import Expression, Operand, Step, Use
 from slatecast.data.names import fold
 from slatecast.errors import InputError
 
@@ -90,7 +90,8 @@ def steps_of(text: str) -> Expression | None:
     try:
         for node in reversed(operations):
             result = exp.column("result")
-            result.meta["operand"] = Operand("", _ordered_as(node), step=len(steps))
+            is_text = isinstance(node, exp.Cast) and _cast_use(node) is Use.TEXT
+            result.meta["operand"] = Operand("", "…", step=len(steps), cast_to_text=is_text)
             node.replace(result)
             steps.append(_step(exp.Paren(this=node)))
     except (pl.exceptions.PolarsError, ValueError):
@@ -130,10 +131,6 @@ def _is_operation(node: Any) -> bool:
     is_part = isinstance(node, exp.Paren | exp.Array) or node.arg_key == "ifs"
     kinds = exp.Binary | exp.Unary | exp.Func | exp.In | exp.Between | exp.Bracket
     return isinstance(node, kinds) and not is_part and not node.is_number
-
-
-def _ordered_as(node: Any) -> str:
-    return "text" if isinstance(node, exp.Cast) and node.is_type(*exp.DataType.TEXT_TYPES) else ""
 
 
 def _refuse_bare_date(node: Any) -> None:

@@ -43,10 +43,10 @@ class _Counts:
 
 
 @dataclass
-class _Rows:
+class _Filtered:
     parts: list[pl.DataFrame]
 
-    def merge(self, other: "_Rows") -> "_Rows":
+    def merge(self, other: "_Filtered") -> "_Filtered":
         self.parts += other.parts
         return self
 
@@ -89,5 +89,5 @@ def filtered(
     cluster: Cluster | None = table.cluster
     if cluster is None:
         return map(kept, table.chunks(fields))
-    found = cluster.over_rows(Stream(table, fields, None), lambda g: _Rows([kept(g.runs.rows)]))
+    found = cluster.over_rows(Stream(table, fields, None), lambda g: _Filtered([kept(g.runs.rows)]))
     return iter(found.parts)

@@ -18,9 +18,9 @@ import polars as pl
 import pyarrow as pa
 
 from slatecast.codec import pack, unpack
-from slatecast.data import fields
 from slatecast.data.batch import MOST_SLOTS
 from slatecast.data.chunks import coalesce
+from slatecast.data.fields import Kind
 from slatecast.data.grouping.ordering import Group, Ordering, each_row
 from slatecast.data.grouping.runs import Runs, Scattered, Seen
 from slatecast.data.grouping.stream import Stream
@@ -39,7 +39,7 @@ _PARCEL_CELLS, _DEALT_CELLS = 500_000, 16_000_000
 Parcels = Iterator[pa.RecordBatch]
 
 
-class Kind(IntEnum):
+class Content(IntEnum):
     """In the order in which a part's task needs them."""
 
     DONE, IDS, LOG, CANDIDATES = range(4)
@@ -129,34 +129,34 @@ class Job:
                 keyed = chain(first, keyed)
                 if self.in_place and first and _looks_grouped(first[0], stream):
                     edges: list[pl.DataFrame] = []
-                    yield from deal(Kind.IDS, _inner(keyed, stream.key, work, edges))
+                    yield from deal(Content.IDS, _inner(keyed, stream.key, work, edges))
                     keyed = iter(edges)
-                yield from deal(Kind.LOG + side, keyed)
+                yield from deal(Content.LOG + side, keyed)
         if isinstance(events := stream.table.joined, Events):
             done.matches.append(events.take_matches())
-        yield _parcel(task % self.parts, Kind.DONE, next(places), done.packed())
+        yield _parcel(task % self.parts, Content.DONE, next(places), done.packed())
 
     def finish(self, task: int, parcels: Iterable[pa.RecordBatch]) -> Parcels:
         """Some parts' parcels, in order of part, kind and place, as a single `Done`."""
         done = Done()
         for inbox in _inboxes(parcels):
-            for other in inbox.of(Kind.DONE):
+            for other in inbox.of(Content.DONE):
                 done.merge(Done.unpacked(other))
             with done.noting(Blame.REQUEST, task):
                 seen = Seen()
-                for ids in inbox.of(Kind.IDS):
+                for ids in inbox.of(Content.IDS):
                     seen.add(pl.read_ipc(ids).to_series())
                 for group in self._groups(inbox):
                     if self.in_place:
                         seen.add(group.runs.ids(self.streams[0].key))
                     self._work(group, done, task)
                 seen.check()
-        yield _parcel(task, Kind.DONE, task, done.packed())
+        yield _parcel(task, Content.DONE, task, done.packed())
 
     def results(self, parcels: Iterable[pa.RecordBatch]) -> Iterator[Any]:
         """In place of `finish`: the work's results one by one, for input that has been checked."""
         for inbox in _inboxes(parcels):
-            list(inbox.of(Kind.DONE))
+            list(inbox.of(Content.DONE))
             yield from map(self.work, self._groups(inbox))
 
     def _work(self, group: Group, done: Done, task: int) -> None:
@@ -167,7 +167,7 @@ class Job:
 
     def _groups(self, inbox: "_Inbox") -> Iterator[Group]:
         dealt = [
-            replace(stream, dealt=(map(pl.read_ipc, inbox.of(Kind.LOG + side)), height))
+            replace(stream, dealt=(map(pl.read_ipc, inbox.of(Content.LOG + side)), height))
             for side, (stream, height) in enumerate(zip(self.streams, self.heights, strict=True))
         ]
         with closing(Ordering(dealt)) as ordering:
@@ -200,7 +200,7 @@ def _inboxes(parcels: Iterable[pa.RecordBatch]) -> Iterator[_Inbox]:
 def _looks_grouped(rows: pl.DataFrame, stream: Stream) -> bool:
     """A guess, which saves a pass. Few ids recur in a chunk of a huge log that has no order."""
     runs = Runs.of(rows, stream.key)
-    slots = [rows[each.key] for each in stream.fields if each.kind is fields.Kind.SLOT]
+    slots = [rows[each.key] for each in stream.fields if each.kind is Kind.SLOT]
     are_apart = len(runs) > 0.9 * rows.height and any(each.max() != each.min() for each in slots)
     return not are_apart and runs.ids(stream.key).n_unique() == len(runs)
 
