@@ -7,7 +7,7 @@ from slatecast.options import EvaluateOptions, keywords
 from slatecast.output import check_outputs
 from slatecast.policies.stated import Meaning
 from slatecast.workflows.evaluation import Evaluation
-from slatecast.workflows.files import files_read
+from slatecast.workflows.input_files import files_read
 from slatecast.workflows.logging_policy import is_estimated
 from slatecast.workflows.opening import open_inputs
 from slatecast.workflows.result import Result

@@ -17,7 +17,7 @@ from slatecast.inference.agreement import Agreement, agreement
 from slatecast.policies.resolve import MOST_POLICIES
 from slatecast.specs import confidence
 from slatecast.workflows.document import Document, json_kind
-from slatecast.workflows.files import files_of
+from slatecast.workflows.input_files import files_of
 from slatecast.workflows.result import SCHEMA, Result
 
 if TYPE_CHECKING:

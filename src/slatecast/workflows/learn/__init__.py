@@ -21,7 +21,7 @@ from slatecast.specs import confidence as confidence
 from slatecast.specs import random_seed as random_seed
 from slatecast.workflows.evaluate import evaluated
 from slatecast.workflows.extended_table import check_new, id_columns
-from slatecast.workflows.files import files_read
+from slatecast.workflows.input_files import files_read
 from slatecast.workflows.learn.fold_fits import trained
 from slatecast.workflows.learn.numbered_log import called, number_rows
 from slatecast.workflows.learn.scoring import contexts, write_scores

@@ -30,7 +30,7 @@ from slatecast.models.ranker.model import Model
 from slatecast.output import writing
 from slatecast.paths import paths_among
 from slatecast.workflows.extended_table import Column, format_of, table_with, whole, write
-from slatecast.workflows.files import files_of
+from slatecast.workflows.input_files import files_of
 
 _REQUEST, _QUERY, _FOLD = "request", "asked", "fold"
 #: What joins the parts of an id that is in several columns.

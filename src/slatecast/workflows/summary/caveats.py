@@ -8,7 +8,7 @@ from slatecast.inference.diagnostics import diagnose, diagnose_log
 from slatecast.inference.estimates import Answer
 from slatecast.inference.jackknife import Jackknife
 from slatecast.urls import redacted
-from slatecast.workflows.files import candidate_files, files_of
+from slatecast.workflows.input_files import candidate_files, files_of
 from slatecast.workflows.result import Caveat, Estimate
 
 _ESTIMATED = (
