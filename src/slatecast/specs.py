@@ -5,7 +5,7 @@ import math
 import os
 import re
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from numbers import Number
 from typing import Any, TypeVar
@@ -15,7 +15,7 @@ from slatecast.errors import InputError, listed
 T = TypeVar("T")
 
 _CALL = re.compile(r"\s*([A-Za-z][\w-]*)\s*(?:\((.*)\))?\s*", re.DOTALL)
-_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|[(),]""")
+_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|[][(),]""")
 _KEYWORD = re.compile(r"([A-Za-z_]\w*)\s*=(.*)", re.DOTALL)
 _LABELLED = re.compile(r"""('[^']*'|"[^"]*"|[\w.+-]+)\s*=(.*)""", re.DOTALL)
 
@@ -58,6 +58,25 @@ def softmax(
 def top(scores: str | Callable[..., object], epsilon: float = 0) -> Spec:
     """The highest scores, with ties shared equally. The arguments are as for `softmax`."""
     return Spec("top", (scores,), {"epsilon": epsilon})
+
+
+def shuffle(scores: str | Callable[..., object], top: int, rate: float = 1) -> Spec:
+    """Sort by the score. With chance `rate`, put the best `top` items in a random order."""
+    return Spec("shuffle", (scores,), {"top": top, "rate": rate})
+
+
+def swap(scores: str | Callable[..., object], rate: float) -> Spec:
+    """Sort by the score, pair neighbouring places, and swap each pair with chance `rate`."""
+    return Spec("swap", (scores,), {"rate": rate})
+
+
+def explore(scores: str | Callable[..., object], slots: int | Iterable[int], rate: float) -> Spec:
+    """Sort by the score. With chance `rate`, each of these slots draws an item that is not shown.
+
+    The first slot is 1.
+    """
+    named = tuple(slots) if isinstance(slots, Iterable) and not isinstance(slots, str) else slots
+    return Spec("explore", (scores,), {"slots": named, "rate": rate})
 
 
 def uniform(items: int | None = None) -> Spec:
@@ -146,7 +165,7 @@ def _split(arguments: str) -> list[str] | None:
     """Split at the commas outside brackets and quotes. None if the brackets don't pair up."""
     depth, start, parts = 0, 0, []
     for token in _TOKEN.finditer(arguments):
-        depth += {"(": 1, ")": -1}.get(token[0], 0)
+        depth += {"(": 1, "[": 1, ")": -1, "]": -1}.get(token[0], 0)
         if depth < 0:
             return None
         if token[0] == "," and depth == 0:

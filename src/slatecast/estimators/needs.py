@@ -122,6 +122,8 @@ class Pairing:
             )
         elif Gives.FULL not in self.policy.gives:
             yield Refusal("a ranking policy's chance of every candidate, from a candidates table")
+        elif Gives.PLACKETT_LUCE not in self.logger.gives:
+            yield Refusal("a logger that ranks by softmax, top or uniform")
         elif Gives.UNIFORM not in self.logger.gives:
             from slatecast.policies.rankings.pseudo_inverse import fits
 

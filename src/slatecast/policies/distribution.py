@@ -12,9 +12,8 @@ from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.batch import MOST_SLOTS
 from slatecast.data.keys import uniforms
 from slatecast.data.lists import Ragged
+from slatecast.policies.rankings.overlap import NEVER, keeps_tiers
 
-#: A candidate whose log-odds are this far behind another's has no chance in float64.
-NEVER = 746.0
 #: For each request. Their error averages out over the log.
 _DRAWS = 2
 
@@ -112,6 +111,15 @@ class Ranking(Distribution):
         """Whether every ranking is known to be possible."""
         return False
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether each request is known to have only one slate."""
+        return False
+
+    def odds(self) -> tuple[Floats, float] | None:
+        """If it is a Plackett–Luce ranking, its log-odds and its chance of a uniform draw."""
+        return None
+
     def slot_marginals(self) -> Floats:
         """The chance of every candidate in every place, as [candidate, place]."""
         deepest = depth_for(self.lists, self.places)
@@ -137,12 +145,23 @@ class Ranking(Distribution):
         return marks
 
     def beyond(self, logger: Distribution, keys: Keys) -> Floats:
-        """Estimated from draws, without bias."""
+        """Exact between Plackett–Luce rankings, and otherwise an unbiased estimate from draws."""
         assert isinstance(logger, Ranking)
         if logger.shows_all:
             return np.zeros(len(keys))
-        slates = self.draw(keys, 0, _DRAWS).transpose(1, 0, 2)
-        return np.mean([logger.impossible(each).any(axis=1) for each in slates], axis=0)
+        if not self.is_fixed and (theirs := logger.odds()) and (ours := self.odds()):
+            return self._leaves_tiers(theirs[0], *ours)
+        slates = self.draw(keys, 0, 1 if self.is_fixed else _DRAWS).transpose(1, 0, 2)
+        return np.array([logger.impossible(each).any(axis=1) for each in slates]).mean(axis=0)
+
+    def _leaves_tiers(self, logger: Floats, logits: Floats, epsilon: float) -> Floats:
+        outside, depths = np.zeros(len(self.source)), self.places[:, -1] + 1
+        for depth in np.unique(depths).tolist():
+            inside = (1 - epsilon) * keeps_tiers(self.lists, logger, logits, depth)
+            if epsilon:
+                inside += epsilon * keeps_tiers(self.lists, logger, np.zeros_like(logits), depth)
+            outside[depths == depth] = 1 - inside[self.source[depths == depth, 0]]
+        return outside
 
 
 def explored(chances: Floats, epsilon: float, sizes: Ints) -> Floats:

@@ -8,8 +8,8 @@ import numpy as np
 from slatecast.arrays import Floats, Mask
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
-from slatecast.policies.distribution import NEVER
 from slatecast.policies.policy import Chances, Gives, Policy
+from slatecast.policies.rankings.overlap import NEVER
 from slatecast.policies.stated import Meaning, as_stated
 
 #: How far a logged propensity may be off: at all, and if an export's rounding explains it.
@@ -35,14 +35,16 @@ def verified(logger: Policy, propensity: Field | None, meaning: Meaning | None) 
 
 
 def _check_possible(logger: Policy, batch: Batch, chances: Chances, gapped: Mask) -> None:
-    impossible = ~(np.diff(chances.log_prefix(), axis=1, prepend=0) > -NEVER)
+    with np.errstate(invalid="ignore"):
+        impossible = ~(np.diff(chances.log_prefix(), axis=1, prepend=0) > -NEVER)
     if gapped.any():
         impossible[gapped] = chances.marginal()[gapped] == 0
     batch.reject(
         impossible,
         batch.roles.item,
         f"the logger, {logger.spec}, could never have shown this item here",
-        "Correct --logger or the candidates table, or use the logged propensities alone.",
+        "Correct --logger or the candidates table, or use the logged propensities alone. If rules "
+        "changed the slate after it was drawn, give --logger lists('FILE') with replayed draws.",
     )
 
 

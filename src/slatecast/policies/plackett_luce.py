@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from slatecast.arrays import Floats, Ints, Keys
-from slatecast.data.grouping import offsets_of, spans
-from slatecast.data.lists import Ragged
-from slatecast.policies.distribution import NEVER, Distribution, Ranking, explored, stratified
+from slatecast.data.grouping import offsets_of
+from slatecast.policies.distribution import Ranking, explored, stratified
+from slatecast.policies.rankings.overlap import NEVER
 from slatecast.policies.rankings.prefixes import log_prefixes
 
 
@@ -24,6 +24,9 @@ class PlackettLuce(Ranking):
     @cached_property
     def shows_all(self) -> bool:
         return bool(self.epsilon or np.ptp(self.logits) < NEVER)
+
+    def odds(self) -> tuple[Floats, float]:
+        return self.logits, self.epsilon
 
     def marginals_to(self, depth: int) -> Floats:
         from slatecast.policies.rankings.marginals import slot_marginals
@@ -78,47 +81,3 @@ class PlackettLuce(Ranking):
                 picks = np.where(numbers[..., :1] < self.epsilon, shuffles, picks)
             slates[some] = np.take_along_axis(picks, self.places[some, None, :], axis=2)
         return slates
-
-    def beyond(self, logger: Distribution, keys: Keys) -> Floats:
-        if not isinstance(logger, PlackettLuce):
-            return super().beyond(logger, keys)
-        outside = np.zeros(len(self.source))
-        if logger.shows_all:
-            return outside
-        depths = self.places[:, -1] + 1
-        for depth in np.unique(depths).tolist():
-            inside = (1 - self.epsilon) * _keeps_tiers(
-                self.lists, logger.logits, self.logits, depth
-            )
-            if self.epsilon:
-                flat = np.zeros_like(self.logits)
-                inside += self.epsilon * _keeps_tiers(self.lists, logger.logits, flat, depth)
-            outside[depths == depth] = 1 - inside[self.source[depths == depth, 0]]
-        return outside
-
-
-def _keeps_tiers(lists: Ragged, logger: Floats, logits: Floats, depth: int) -> Floats:
-    """For each list, the chance that a ranking by `logits` is one that `logger` can show.
-
-    The logger's candidates fall into tiers, each of which it uses up before the next. A ranking
-    does the same when, in every tier, all that lies below (merged into one item) comes too late.
-    """
-    from slatecast.policies.rankings.marginals import slot_marginals
-
-    order = np.lexsort((-logger, lists.owner))
-    logits = logits[order]
-    breaks = np.flatnonzero(-np.diff(logger[order]) >= NEVER) + 1
-    edges = np.union1d(lists.offsets, breaks)
-    starts, ends, owners = edges[:-1], edges[1:], lists.owner[edges[:-1]]
-    slots = np.minimum(ends - starts, lists.offsets[owners] + depth - starts)
-    below = lists.offsets[owners + 1] - ends
-    inside = np.ones(len(lists.sizes))
-    for count in np.unique(slots[(slots > 0) & (below > 0)]).tolist():
-        tiers = (slots == count) & (below > 0)
-        rest = Ragged(offsets_of(below[tiers]), shared=False)
-        sizes = (ends - starts)[tiers] + 1
-        offsets, merged = offsets_of(sizes), logits[spans(starts[tiers], sizes)]
-        merged[offsets[1:] - 1] = rest.log_sum_exp(logits[spans(ends[tiers], below[tiers])])
-        early = slot_marginals(merged, offsets, count)[offsets[1:] - 1].sum(axis=1)
-        np.multiply.at(inside, owners[tiers], (1 - early).clip(0, 1))
-    return inside

@@ -23,6 +23,8 @@ class Gives(Enum):
     UNIFORM = auto()
     #: The chance of every candidate, shown or not.
     FULL = auto()
+    #: It is a ranking that has `odds`.
+    PLACKETT_LUCE = auto()
 
 
 class Chances:

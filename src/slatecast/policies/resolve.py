@@ -134,6 +134,9 @@ class _SpecReader:
             "uniform": self.uniform,
             "softmax": self.softmax,
             "top": self.top,
+            "shuffle": self.shuffle,
+            "swap": self.swap,
+            "explore": self.explore,
         }
         if not isinstance(given, str | Spec):
             raise InputError(
@@ -185,6 +188,15 @@ class _SpecReader:
     def top(self, column: object, epsilon: object = 0) -> Policy:
         rule = rules.top(epsilon)
         return replace(self.by_score("top", column, rule), top_epsilon=rule.epsilon)
+
+    def shuffle(self, column: object, top: object, rate: object = 1) -> Policy:
+        return self.by_score("shuffle", column, rules.shuffle(top, rate))
+
+    def swap(self, column: object, rate: object) -> Policy:
+        return self.by_score("swap", column, rules.swap(rate))
+
+    def explore(self, column: object, slots: object, rate: object) -> Policy:
+        return self.by_score("explore", column, rules.explore(slots, rate))
 
     def by_score(self, name: str, source: object, rule: rules.ScoreRule) -> Policy:
         inputs = self.inputs

@@ -1,57 +1,81 @@
-"""How scores become log-odds: `softmax`, `top`, and plain probabilities."""
+"""How a policy uses its scores. Serving reads this too, so it loads only NumPy."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from slatecast.arrays import Floats
-from slatecast.data.lists import Ragged
-from slatecast.policies.distribution import NEVER
-from slatecast.specs import number
+from slatecast.errors import InputError
+from slatecast.policies.perturbations import UNPERTURBED, Explore, Perturbation, Shuffle, Swap
+from slatecast.specs import count, number
 
-_TIER = 1_000.0  # beyond NEVER
+if TYPE_CHECKING:
+    from slatecast.data.lists import Ragged
+
+#: A gap in log-odds that leaves the lower item no chance.
+TIER = 1_000.0
+_MOST_EXPLORED = 100
 
 
 @dataclass(frozen=True)
 class ScoreRule:
-    #: From scores, their lists, and how many items a list must supply.
-    logits: Callable[[Floats, Ragged, int], Floats]
+    #: Of a softmax. At 0 the items are sorted, and None reads the scores as probabilities.
+    temperature: float | None
     epsilon: float = 0.0
+    #: What is done to the sorted items.
+    perturbation: Perturbation = UNPERTURBED
     #: Whether a score of -inf means never. Otherwise it means last.
     masks: bool = True
+
+    def logits(self, scores: Floats, lists: "Ragged", depth: int) -> Floats:
+        """Log-odds without the perturbation, for lists that must supply `depth` items."""
+        if self.temperature is None:
+            # Items of probability 0 come last, in a random order, if a ranking needs them.
+            return np.log(scores, out=np.full(len(scores), -2 * TIER), where=scores > 0)
+        if self.temperature:
+            return scores if self.temperature == 1 else scores / self.temperature
+        tiers, left = np.zeros(len(scores)), scores
+        for _ in range(depth):
+            lower = (left < lists.spread(lists.maxima(left))) & (left > -np.inf)
+            tiers += lower
+            left = np.where(lower, left, -np.inf)
+        return -TIER * tiers
 
 
 def softmax(temperature: object = 1, epsilon: object = 0) -> ScoreRule:
     scale = number(temperature, "temperature", "above 0", lambda t: 1e-100 < t < math.inf)
-    return ScoreRule(
-        lambda scores, lists, depth: scores if scale == 1 else scores / scale, _chance(epsilon)
-    )
+    return ScoreRule(scale, _chance(epsilon, "epsilon"))
 
 
 def top(epsilon: object = 0) -> ScoreRule:
-    return ScoreRule(_tiers, _chance(epsilon))
+    return ScoreRule(0, _chance(epsilon, "epsilon"))
 
 
-def _chance(epsilon: object) -> float:
-    return number(epsilon, "epsilon", "from 0 to 1", lambda e: 0 <= e <= 1)
+def shuffle(top: object, rate: object = 1) -> ScoreRule:
+    best = count(top, "shuffle's top", most=10**9)
+    return ScoreRule(0, perturbation=Shuffle(best, _chance(rate, "rate")))
 
 
-def _tiers(scores: Floats, lists: Ragged, depth: int) -> Floats:
-    """Equal scores get equal odds, and higher ones come surely first, down to `depth`."""
-    tiers = np.zeros(len(scores))
-    left = scores
-    for _ in range(depth):
-        lower = (left < lists.spread(lists.maxima(left))) & (left > -np.inf)
-        tiers += lower
-        left = np.where(lower, left, -np.inf)
-    return -_TIER * tiers
+def swap(rate: object) -> ScoreRule:
+    return ScoreRule(0, perturbation=Swap(_chance(rate, "rate")))
 
 
-def _logs(chances: Floats, lists: Ragged, depth: int) -> Floats:
-    """Items of probability 0 come last, in a random order, if a ranking needs them."""
-    return np.log(chances, out=np.full(len(chances), -3 * NEVER), where=chances > 0)
+def explore(slots: object, rate: object) -> ScoreRule:
+    texts = slots if isinstance(slots, tuple) else str(slots).strip("()[]'\", ").split(",")
+    places = sorted({count(text, "Each of explore's slots") - 1 for text in texts})
+    if len(places) > _MOST_EXPLORED:
+        raise InputError(f"explore takes up to {_MOST_EXPLORED} slots, not {len(places):,}.")
+    return ScoreRule(0, perturbation=Explore(tuple(places), _chance(rate, "rate")))
 
 
-PROBABILITIES = ScoreRule(_logs)
+def _chance(value: object, name: str) -> float:
+    return number(value, name, "from 0 to 1", lambda chance: 0 <= chance <= 1)
+
+
+RULES: dict[str, Callable[..., ScoreRule]] = {
+    rule.__name__: rule for rule in (softmax, top, shuffle, swap, explore)
+}
+PROBABILITIES = ScoreRule(None)

@@ -11,10 +11,12 @@ from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
 from slatecast.data.lists import Candidates, Lists
 from slatecast.errors import InputError
-from slatecast.policies.distribution import NEVER, Distribution, Independent, depth_for
+from slatecast.policies.distribution import Distribution, Independent, depth_for
+from slatecast.policies.perturbations import UNPERTURBED, Explore
 from slatecast.policies.plackett_luce import PlackettLuce
 from slatecast.policies.policy import Chances, Gives, Policy
-from slatecast.policies.rules import ScoreRule
+from slatecast.policies.rules import TIER, ScoreRule
+from slatecast.policies.sorted_ranking import Order, SortedRanking
 
 #: A score for each of a batch's candidates.
 Scores = Callable[[Batch, Candidates], Floats]
@@ -44,17 +46,23 @@ class Drawn(Chances):
 def scored(
     spec: str, scores: Scores, rule: ScoreRule, ranking: bool, uniform: bool = False
 ) -> Policy:
+    is_plain = rule.perturbation is UNPERTURBED
+    if not (ranking or is_plain):
+        raise InputError(
+            f"{spec}(…) reorders a ranking, but each slot of these candidates has its own list.\n"
+            "Use top(COLUMN, epsilon=…) or softmax(COLUMN), or candidates without a slot column."
+        )
+
     def on(batch: Batch) -> Chances:
         candidates = batch.candidates
         assert candidates is not None
-        lists = candidates.lists
         if ranking:
             check_ranking(batch, candidates)
-        depth = depth_for(lists, candidates.places) if ranking else 1
-        key = (on, depth)
-        logits, allowed = lists.once(
-            key, lambda: _logits(scores(batch, candidates), rule, lists, depth)
-        )
+        distribution: Distribution
+        if ranking and rule.temperature == rule.epsilon == 0:
+            distribution, allowed = _sorted(batch, candidates, scores, rule, on)
+        else:
+            distribution, allowed = _softmax(batch, candidates, scores, rule, on)
         if allowed is not None:
             batch.reject(
                 (candidates.places if ranking else 0) >= allowed[candidates.source],
@@ -63,14 +71,48 @@ def scored(
                 "means never",
                 _LAST,
             )
-        kind = PlackettLuce if ranking else Independent
-        distribution = kind(lists, candidates.source, candidates.places, key, logits, rule.epsilon)
         return Drawn(distribution, candidates.shown)
 
     gives = {Gives.SLATE, Gives.PREFIX, Gives.MARGINAL, Gives.FULL}
-    gives |= set() if ranking else {Gives.INDEPENDENT}
+    gives |= {Gives.PLACKETT_LUCE if ranking else Gives.INDEPENDENT} if is_plain else set()
     gives |= {Gives.UNIFORM} if uniform else set()
     return Policy(spec, frozenset(gives), on, "a ranking" if ranking else "independent slots")
+
+
+def _sorted(
+    batch: Batch, candidates: Candidates, scores: Scores, rule: ScoreRule, key: object
+) -> tuple[Distribution, Floats | Ints | None]:
+    """Also how many candidates of each list may be shown."""
+    lists, places = candidates.lists, candidates.places
+
+    def compute() -> tuple[Floats, Order]:
+        values = scores(batch, candidates)
+        return values, Order.of(values, lists, rule.masks)
+
+    values, order = lists.once(key, compute)
+    if isinstance(rule.perturbation, Explore):
+        batch.reject(
+            places != np.arange(batch.length),
+            batch.roles.slot,
+            "a slot above this one is missing, and explore(…) needs whole slates to tell which "
+            "items would not be shown",
+            "Log every shown item with its request. Leave out pinned ones, and renumber the slots.",
+        )
+        key = key, batch.length
+    ranked = SortedRanking(lists, candidates.source, places, key, values, order, rule.perturbation)
+    return ranked, order.sizes
+
+
+def _softmax(
+    batch: Batch, candidates: Candidates, scores: Scores, rule: ScoreRule, key: object
+) -> tuple[Distribution, Floats | Ints | None]:
+    lists, places = candidates.lists, candidates.places
+    depth = depth_for(lists, places) if candidates.ranking else 1
+    logits, allowed = lists.once(
+        (key, depth), lambda: _logits(scores(batch, candidates), rule, lists, depth)
+    )
+    kind = PlackettLuce if candidates.ranking else Independent
+    return kind(lists, candidates.source, places, (key, depth), logits, rule.epsilon), allowed
 
 
 def _logits(
@@ -86,7 +128,7 @@ def _logits(
         problem = "a score of -inf or a blank means never, but epsilon draws from all candidates"
         lists.reject(never, None, problem, f"Remove such rows. {_LAST}")
     logits = rule.logits(np.where(never, scores[~never].min(initial=0), scores), lists, depth)
-    return np.where(never, 2 * logits.min(initial=0) - 2 * NEVER, logits), lists.sums(1.0 - never)
+    return np.where(never, 2 * logits.min(initial=0) - 2 * TIER, logits), lists.sums(1.0 - never)
 
 
 def equal(items: int | None = None) -> Scores:
