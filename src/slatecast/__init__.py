@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from slatecast.workflows.evaluate import evaluate
     from slatecast.workflows.learn import Learned, learn, train
     from slatecast.workflows.learn.scoring import score
+    from slatecast.workflows.position_bias import PositionBias, position_bias
     from slatecast.workflows.result import Result
     from slatecast.workflows.tallies import merge
     from slatecast.workflows.validate import Validation, validate
@@ -22,6 +23,7 @@ __all__ = [
     "InputError",
     "Learned",
     "Model",
+    "PositionBias",
     "Result",
     "Spec",
     "Validation",
@@ -29,6 +31,7 @@ __all__ = [
     "evaluate",
     "learn",
     "merge",
+    "position_bias",
     "probability",
     "score",
     "serve",
@@ -43,6 +46,8 @@ __all__ = [
 
 # Loaded on first use, so that importing the package loads neither NumPy nor Polars.
 _HOMES = {
+    "PositionBias": "workflows.position_bias",
+    "position_bias": "workflows.position_bias",
     "Result": "workflows.result",
     "Validation": "workflows.validate",
     "evaluate": "workflows.evaluate",

@@ -352,7 +352,22 @@ class LogOptions(Options):
 
 
 @_record
-class ResultOptions(Options):
+class DocumentOptions(Options):
+    """Of a job that gives intervals, and can write them."""
+
+    level: Annotated[
+        float, Flag(Panel.VERDICT, "P", "The confidence level.", Scope.VERDICT, check=confidence)
+    ] = 0.95
+    json: Annotated[
+        File | None, _file(Panel.FIRST, "Write the result as JSON. '-': standard output.")
+    ] = None
+    report: Annotated[
+        File | None, _file(Panel.FIRST, "Write the result as one HTML page, with charts.")
+    ] = None
+
+
+@_record
+class ResultOptions(DocumentOptions):
     """How a policy is valued."""
 
     estimators: Annotated[
@@ -366,15 +381,6 @@ class ResultOptions(Options):
             spelt=("--estimator",),
         ),
     ] = "auto"
-    level: Annotated[
-        float, Flag(Panel.VERDICT, "P", "The confidence level.", Scope.VERDICT, check=confidence)
-    ] = 0.95
-    json: Annotated[
-        File | None, _file(Panel.FIRST, "Write the result as JSON. '-': standard output.")
-    ] = None
-    report: Annotated[
-        File | None, _file(Panel.FIRST, "Write the result as one HTML page, with charts.")
-    ] = None
 
     @property
     def estimator_specs(self) -> list[str | Spec]:
@@ -452,6 +458,11 @@ class EvaluateOptions(ResultOptions, LogOptions):
             "TALLY",
         ),
     ] = None
+
+
+@_record
+class PositionBiasOptions(DocumentOptions, LogOptions):
+    position_bias: None = field(default=None, init=False)
 
 
 _CAP = Flag(

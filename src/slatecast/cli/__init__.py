@@ -19,6 +19,7 @@ from slatecast.cli.demo import demo
 from slatecast.cli.evaluate import evaluate
 from slatecast.cli.learn import learn
 from slatecast.cli.merge import merge
+from slatecast.cli.position_bias import position_bias
 from slatecast.cli.report import report
 from slatecast.cli.score import score
 from slatecast.cli.simulate import simulate
@@ -31,8 +32,20 @@ from slatecast.errors import InputError
 app = typer.Typer(
     cls=Commands, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (demo, evaluate, merge, report, validate, weights, learn, score, simulate):
-    app.command(cls=PanelledCommand if command in (evaluate, weights, learn) else None)(command)
+for command in (
+    demo,
+    evaluate,
+    position_bias,
+    merge,
+    report,
+    validate,
+    weights,
+    learn,
+    score,
+    simulate,
+):
+    has_record = "__signature__" in vars(command)
+    app.command(cls=PanelledCommand if has_record else None)(command)
 app.add_typer(study, name="study")
 
 

@@ -13,8 +13,7 @@ from slatecast.options import File, Progress
 from slatecast.output import silence
 
 if TYPE_CHECKING:
-    from slatecast.workflows.result import Result
-    from slatecast.workflows.validate import Validation
+    from slatecast.workflows.document import Document
 
 
 def say(*lines: str, aside: bool = False) -> None:
@@ -27,7 +26,7 @@ def say(*lines: str, aside: bool = False) -> None:
 
 
 def deliver(
-    result: Result | Validation,
+    result: Document,
     json: File | None,
     report: File | None,
     show: Callable[[], None] | None = None,
@@ -38,7 +37,7 @@ def deliver(
 
 
 def announce(
-    result: Result | Validation,
+    result: Document,
     json: File | None,
     report: File | None,
     show: Callable[[], None] | None = None,

@@ -2,8 +2,6 @@
 
 import os
 import tempfile
-import textwrap
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Annotated
@@ -14,9 +12,6 @@ import slatecast
 from slatecast.cli.command import Seed, shared
 from slatecast.cli.console import deliver, progress_bar, say
 
-#: Given classes take a tenth of the time that learning them does.
-_LIPS = "lips(by=(histogram(category), histogram(price, edges=(15, 40))))"
-
 
 def demo(
     seed: Seed = 0,
@@ -26,38 +21,28 @@ def demo(
         Option(metavar="FILE", help="The page to write. [default: slatecast-demo.html]"),
     ] = None,
 ) -> None:
-    """Evaluate a simulated shop's log, and show the estimates beside the truth."""
+    """Evaluate a simulated search log, and show the estimates beside the truth."""
     from slatecast.cli.tables import show
     from slatecast.output import check_outputs
-    from slatecast.simulate import shop
+    from slatecast.simulate import search
 
     page = report or _unused_name()
     check_outputs(slatecast.Result.outputs(json, page))
-    world = shop(seed=seed)
+    world = search(seed=seed)
     if json != "-":
-        say("A simulated shop shows four products on each page. Which recommender is best?")
-        say("Slatecast sees only production's log. The simulator knows the truth.", "")
+        say("A simulated search engine sorts by a score, and logs no propensities. Its log")
+        say("spans four releases. Which new ranker is best? Only the simulator knows.", "")
     with progress_bar() as progress:
         result = slatecast.evaluate(
             world.log,
             world.policies,
             candidates=world.candidates,
             logger=world.logger,
-            context=world.context,
-            estimators=["auto", _LIPS],
             seed=seed,
             progress=progress,
         )
 
-    def shown() -> None:
-        # A newcomer gets one estimator, without its workings. The report has the rest.
-        first = [replace(e, method="auto") for e in result.estimates if e.estimator != _LIPS]
-        warnings = [each for each in result.warnings if each.estimator != _LIPS]
-        show(replace(result, estimates=first, warnings=warnings), world.truth)
-        second = (f"{e.policy} {e.value:.3f}" for e in result.estimates if e.estimator == _LIPS)
-        say("", *textwrap.wrap(f"A second estimator, LIPS, gives {', '.join(second)}.", 80))
-
-    deliver(result, json, page, shown)
+    deliver(result, json, page, lambda: show(result, world.truth))
 
 
 def _unused_name() -> Path:

@@ -10,6 +10,8 @@ from typer import Option, Typer
 
 from slatecast.cli.command import Seed
 from slatecast.cli.console import progress_bar, say
+from slatecast.errors import InputError
+from slatecast.specs import number, one_of
 
 if TYPE_CHECKING:
     import altair as alt
@@ -38,6 +40,41 @@ def playlists(
     from slatecast.studies.playlists import study
 
     conduct(lambda runner: study(runner, repeats, requests, seed), playlist_figures, output, jobs)
+
+
+@study.command()
+def search(
+    output: Folder = Path("study-search"),
+    logs: Annotated[
+        str,
+        Option(
+            metavar="LIST", help="Of releases, softmax, fixed, unlogged, personalised and revenue."
+        ),
+    ] = "releases,softmax,fixed",
+    users: Annotated[
+        str | None, Option(metavar="LIST", help="How they click. [default: all nine ways]")
+    ] = None,
+    data: Annotated[
+        Path | None, Option(metavar="FILE", help="A LETOR file, for every second world.")
+    ] = None,
+    worlds: Annotated[int, Option(min=1, help="For each kind of log and of user.")] = 10,
+    requests: Annotated[int, Option(min=100, help="The size of each log.")] = 20_000,
+    seed: Annotated[int, Option(min=0, max=10**9, help="The first world.")] = 1_000,
+    jobs: Jobs = None,
+) -> None:
+    """How sharp and how right are verdicts on rankers, with little or no exploration?"""
+    from slatecast.report.study_charts import search_figures
+    from slatecast.simulate.browsing import BEHAVIOURS
+    from slatecast.studies.search import LOGS, study
+
+    kinds = (
+        _chosen(logs, "--logs", LOGS),
+        _chosen(users or ",".join(BEHAVIOURS), "--users", BEHAVIOURS),
+    )
+    if not all(kinds):
+        raise InputError("--logs and --users each need at least one name.")
+    design = *kinds, range(seed, seed + worlds), requests, str(data) if data else None
+    conduct(lambda runner: study(runner, *design), search_figures, output, jobs, ["summary"])
 
 
 @study.command()
@@ -101,23 +138,17 @@ def slates(
     jobs: Jobs = None,
 ) -> None:
     """Which estimator has the least error on long slates with one reward?"""
-    from slatecast.errors import InputError
     from slatecast.report.study_charts import slate_figures
     from slatecast.simulate.slate_rewards import REWARDS
-    from slatecast.specs import number, one_of
     from slatecast.studies import slates
 
-    def chosen(text: str, flag: str, known: Iterable[Any]) -> list[Any]:
-        names = {str(each): each for each in known}
-        return [one_of(word.strip(), flag, names) for word in text.split(",") if text != "none"]
-
-    logs = logs or (4 if quick else slates.Design.logs)
+    logs = logs or (4 if quick else slates.SlateStudy.logs)
     sweeps = sweeps or ("none" if quick else ",".join(slates.SWEEPS))
-    design = slates.Design(
+    design = slates.SlateStudy(
         data=data or (),
-        model=model or slates.Design.model,
-        methods=chosen(methods, "--methods", slates.Design.methods),
-        rewards=chosen(rewards, "--rewards", REWARDS),
+        model=model or slates.SlateStudy.model,
+        methods=_chosen(methods, "--methods", slates.SlateStudy.methods),
+        rewards=_chosen(rewards, "--rewards", REWARDS),
         spreads=[
             number(word, "--spreads", "from 0.001 to 100", lambda spread: 1e-3 <= spread <= 100)
             for word in spreads.split(",")
@@ -125,15 +156,20 @@ def slates(
         slots=slots,
         requests=requests,
         logs=logs,
-        sweeps=chosen(sweeps, "--sweeps", slates.SWEEPS),
+        sweeps=_chosen(sweeps, "--sweeps", slates.SWEEPS),
         sweep_logs=sweep_logs or logs,
         seed=seed,
     )
     if not (design.methods and design.rewards):
         raise InputError("--methods and --rewards each need at least one name.")
-    again = chosen(redo, "--redo", design.methods)
+    again = _chosen(redo, "--redo", design.methods)
     shown = "summary", "auto"
     conduct(lambda runner: slates.study(runner, design, again), slate_figures, output, jobs, shown)
+
+
+def _chosen(text: str, flag: str, known: Iterable[Any]) -> list[Any]:
+    names = {str(each): each for each in known}
+    return [one_of(word.strip(), flag, names) for word in text.split(",") if text != "none"]
 
 
 def conduct(

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from slatecast.cli.plain import empty_table, terminal
 from slatecast.errors import printable
+from slatecast.estimators.clicks import CLICK_MODEL
 from slatecast.report.methods import assumed_in
 from slatecast.report.numbers import Digits, chance
 from slatecast.report.phrases import (
@@ -27,6 +28,7 @@ _COLOURS = {"better": "green", "worse": "red", "unclear": "yellow", "unsupported
 _COLOURS |= {"holds": "green", "broken": "red", "moved up": "yellow", "moved down": "yellow"}
 _WORDS = ("Policy", "Baseline", "Method", "Verdict", "Guardrail", "Segment")
 _PROSE_WIDTH = 80
+_NEVER = "Never shown is the share of attention on items that the log lacks for their query."
 
 Row = dict[str, str]
 
@@ -79,7 +81,7 @@ class _Sections:
         deciding, result = self.groups[0], self.result
         for group in self.groups:
             if group[0].metric == deciding[0].metric:
-                notes = [ESS] if group is deciding else []
+                notes = [_NEVER if _is_by_clicks(group) else ESS] if group is deciding else []
                 notes += assumed_in(each.method for each in group if each.method != each.estimator)
                 yield self._title(group), self._values(group), " ".join(notes)
         segments = [
@@ -107,6 +109,7 @@ class _Sections:
     def _values(self, group: Sequence[Estimate]) -> list[Row]:
         metric, value = group[0].metric, f"Value {self.interval}"
         digits = self.digits[metric]
+        by_exposure = any(each.never_shown is not None for each in group)
         mixed = len({each.method for each in group}) > 1
 
         def row(name: str, key: str, of: Estimate | Interval) -> Row:
@@ -115,8 +118,8 @@ class _Sections:
 
         rows = [
             row(each.policy, each.policy, each)
-            | {"ESS": "" if each.ess is None else f"{each.ess:,.0f}"}
-            | {"Mean weight": "" if each.mean_weight is None else f"{each.mean_weight:.3g}"}
+            | ({} if _is_by_clicks(group) else _weights(each))
+            | ({"Never shown": _share(each.never_shown)} if by_exposure else {})
             | ({"Method": each.method} if mixed else {})
             for each in group
         ]
@@ -175,6 +178,22 @@ class _Sections:
     def _lift(self, each: Estimate) -> Row:
         lift = self.digits[each.metric].ranged(each.lift, each.lift_low, each.lift_high, "+")
         return {"Policy": each.policy, f"Lift {self.interval}": lift}
+
+
+def _is_by_clicks(group: Sequence[Estimate]) -> bool:
+    return all(each.method == CLICK_MODEL for each in group)
+
+
+def _weights(each: Estimate) -> Row:
+    ess = "" if each.ess is None else f"{each.ess:,.0f}"
+    return {
+        "ESS": ess,
+        "Mean weight": "" if each.mean_weight is None else f"{each.mean_weight:.3g}",
+    }
+
+
+def _share(share: float | None) -> str:
+    return "" if share is None else f"{share:.0%}"
 
 
 def _table(rows: Sequence[Row]) -> Table:

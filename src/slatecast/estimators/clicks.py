@@ -90,7 +90,7 @@ class Clicks:
     def option(self) -> Estimator:
         """With all that `conclude` reads."""
         never = self._term("never shown", self._never_shown)
-        moved = self._term("moved", lambda view: self._valued(view, None).moved, personal=False)
+        moved = self._term("moved", self._moved, personal=False)
         curve = self._term("curve", self._curve, personal=False, layout=Layout.POOLED)
         return Estimator(
             (logged(self.exposure.on.metric).slate, self._lift, self._correction, self._errors),
@@ -157,10 +157,13 @@ class Clicks:
         attention, never = view[self.exposure.attention], self._valued(view, view.name).never
         return np.asarray((never * attention).sum(axis=1) / attention.sum(axis=1))
 
+    def _moved(self, view: View) -> Floats:
+        return np.full(view.batch.size, view.fitted[self.exposure.learner].moved)
+
     def _curve(self, view: View) -> Floats:
         """The attention in each place, the requests that fill it, and draws of the fit's error."""
         model: ClickModel = view.fitted[self.exposure.learner]
-        return model.curves.pooled * view.batch.size
+        return model.curves.of() * view.batch.size
 
     def _valued(self, view: View, policy: str | None) -> "Valued":
         """None is the logged slates. All are valued at once, as they share their items."""

@@ -1,4 +1,4 @@
-"""Weights by exposure: the attention that a policy gives an item, over that which the logger did."""
+"""Weights by exposure: the attention that a policy gives an item, over what the logger did."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -30,7 +30,7 @@ class Exhibit:
 
 @dataclass(frozen=True)
 class Reach:
-    """For an estimator that weights by exposure: terms that say what the log can show of a policy."""
+    """For an estimator by exposure: terms that say what the log can show of a policy."""
 
     #: The share of its exposure that goes to items which production never shows.
     never_shown: Term | None = None

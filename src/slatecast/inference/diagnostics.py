@@ -20,6 +20,11 @@ _HEAVY_TAIL = 0.5
 _FEW_USERS = 20
 #: So many errors from the estimate take in every plausible curve of attention.
 _EVERY_CURVE = 3.0
+ONE_ORDER = (
+    "Production shows each query's items in one order, so the log cannot tell a slot's "
+    "attention from its items' appeal. To settle it, give the curve with --position-bias, "
+    "add the log of another release or A/B arm, or swap neighbours in some requests."
+)
 _FOR_WRONG_PROBABILITIES = "Check how they are logged, --logger and --propensities."
 
 
@@ -117,7 +122,7 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
 
 
 def _of_exposure(answer: Answer) -> Iterator[Finding]:
-    if (never := answer.never_shown or 0.0) >= _MATERIAL:
+    if (never := answer.never_shown or 0.0) >= 2 * _MATERIAL:
         yield Finding(
             "never-shown",
             f"Production never showed, for their query, the items that get {never:.0%} of this "
@@ -129,9 +134,7 @@ def _of_exposure(answer: Answer) -> Iterator[Finding]:
         low, high = answer.lift.interval(_EVERY_CURVE)
         yield Finding(
             "one-order",
-            "Production shows each query's items in one order, so the log cannot tell a slot's "
-            "attention from its items' appeal. To settle it, give the curve with --position-bias, "
-            "add the log of another release or A/B arm, or swap neighbours in some requests.",
+            ONE_ORDER,
             fatal=low < 0 < high
             and answer.lift.accounts[-1].error > 1e-9 * abs(answer.value.value),
         )

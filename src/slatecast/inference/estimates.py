@@ -19,7 +19,8 @@ from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
 from slatecast.inference.selection import ENOUGH
 
-_HARDLY_EVER = 0.01
+#: If items are outside their usual slots less often, the log says nothing of attention.
+HARDLY_EVER = 0.01
 
 
 @dataclass(frozen=True)
@@ -149,10 +150,9 @@ def answer(question: Question, estimator: Estimator, jackknife: Jackknife, scale
     found = Answer(question, estimator, scale, value, lift, health, beyond, assumes, refuted)
     if reach is None:
         return found
-    never, moved = (
-        t and float(jackknife.whole(t, policy)) for t in (reach.never_shown, reach.moved)
-    )
-    return replace(found, never_shown=never, one_order=moved is not None and moved < _HARDLY_EVER)
+    never = float(jackknife.whole(reach.never_shown, policy)) if reach.never_shown else None
+    one_order = reach.moved is not None and float(jackknife.whole(reach.moved)) < HARDLY_EVER
+    return replace(found, never_shown=never, one_order=one_order)
 
 
 def _heaviness(question: Question, of: Estimator, health: Health, jackknife: Jackknife) -> float:

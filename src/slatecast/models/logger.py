@@ -157,7 +157,9 @@ def _cross_fit(options: _Options) -> Floats:
     design = _Centred(options, np.zeros(sum(options.widths)))
     start, loss = Posterior.before(design, design.chances), np.inf
     fixed = np.arange(len(start.priors)) == 0
-    posterior = replace(start, priors=np.where(fixed, _FREELY, _FAINTLY * start.priors), fixed=fixed)
+    posterior = replace(
+        start, priors=np.where(fixed, _FREELY, _FAINTLY * start.priors), fixed=fixed
+    )
     for _ in range(_STEPS):
         curvature = Curvature.of(design, design.chances)
         last, loss = loss, -np.log(design.chances[options.shown] + 1e-300).mean()

@@ -93,6 +93,18 @@ def path(knob_path: Plain, knob: str, logged: Number) -> alt.TopLevelMixin:
     )
 
 
+def attention(slots: Sequence[Plain]) -> alt.TopLevelMixin:
+    x = alt.X("slot:Q", title="Slot", scale={"zero": False, "nice": False, "padding": 12})
+    base = _chart(slots).encode(x.axis(tickMinStep=1, format="d", grid=False))
+    y = alt.Y("attention:Q", title="Attention", axis={"format": "%", "tickCount": 4})
+    return _small(
+        base.mark_rule(color=ACCENT, opacity=0.3, strokeWidth=6).encode(
+            y=alt.Y("low:Q"), y2=alt.Y2("high:Q")
+        ),
+        base.mark_line(color=ACCENT, strokeWidth=1.5, point={"color": ACCENT}).encode(y),
+    )
+
+
 def weights(histogram: Plain) -> alt.TopLevelMixin:
     bins = zip(histogram["edges"], histogram["requests"], histogram["weight"], strict=True)
     rows = [

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from slatecast.estimators.assumptions import ADDITIVE, ALONE, CASCADE
+from slatecast.estimators.clicks import CLICK_MODEL
 from slatecast.estimators.registry import ASSUMPTIONS
 
 #: The parts that `auto` names in a method.
@@ -13,6 +14,8 @@ _PARTS = {
     "slot-pi": ADDITIVE,
     "beta-pi": ADDITIVE,
     "pairwise": "assumes that a slate's items affect each other only in pairs.",
+    CLICK_MODEL: "assumes that items changed slots for reasons that had nothing to do with "
+    "the user.",
     "model": "assumes that what the log seldom shows earns like similar items and slates.",
 }
 
@@ -27,4 +30,8 @@ def assumed_by(spec: str, method: str) -> str:
 def assumed_in(methods: Iterable[str]) -> list[str]:
     """A sentence for each part of `auto`'s methods that assumes something."""
     used = {part.strip() for method in methods for part in method.split("+")}
-    return [f"{part} {said}" for part, said in _PARTS.items() if part in used]
+    return [
+        f"{'The ' * (part == CLICK_MODEL)}{part} {said}"
+        for part, said in _PARTS.items()
+        if part in used
+    ]

@@ -75,3 +75,26 @@ def reservations(validation: Mapping[str, Any]) -> list[str]:
     if is_result and validation["online_only"] and "production" not in validation["online"]:
         said.append("If one of them is the logger, call it 'production' to compare it too.")
     return said
+
+
+def attention_rows(found: Mapping[str, Any]) -> list[dict[str, str]]:
+    """A row for each slot of a `position-bias` result, with a column for each curve."""
+    curves = {"Attention": found["slots"]}
+    curves |= {f"{each['column']} = {each['label']}": each["slots"] for each in found["contexts"]}
+    rows = {each["slot"]: dict.fromkeys(curves, "") for each in found["slots"]}
+    for heading, slots in curves.items():
+        for each in slots:
+            rows[each["slot"]][heading] = _ranged(each["attention"], each)
+    return [{"Slot": str(slot), **cells} for slot, cells in rows.items()]
+
+
+def habit_rows(found: Mapping[str, Any]) -> list[dict[str, str]]:
+    return [
+        {"Habit": each["name"], "Value": _ranged(each["value"], each)}
+        | {"Found": "yes" if each["found"] else "no", "Measure": each["measure"]}
+        for each in found["behaviour"]
+    ]
+
+
+def _ranged(value: float, ends: Mapping[str, float]) -> str:
+    return f"{value:.2f} ({ends['low']:.2f} to {ends['high']:.2f})"

@@ -37,6 +37,14 @@ def playlist_figures(tables: Mapping[str, pl.DataFrame]) -> dict[str, alt.TopLev
     }
 
 
+def search_figures(tables: Mapping[str, pl.DataFrame]) -> dict[str, alt.TopLevelMixin]:
+    ratios = tables["summary"].select("log", "estimator", col("rmse") / col("ab_error"))
+    rows = [Row(name, ratio, ratio, ratio, group=log) for log, name, ratio in ratios.rows()]
+    forest = Forest("errors", "Error of the lift, beside an A/B test's", rows, at=1.0)
+    title = alt.Title("Error by log and estimator", subtitle="Lower is better.")
+    return {"errors": charts.intervals(forest).properties(title=title)}
+
+
 def training_figures(tables: Mapping[str, pl.DataFrame]) -> dict[str, alt.TopLevelMixin]:
     columns = tables["training"].select("context", "data", "gain_over_raw", "gain_error")
     rows = [

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -96,7 +97,11 @@ def search(
         if personalised
         else rng.choice(count, requests, p=traffic)
     )
-    columns = {"request": ids(requests)[:, None], "query": queries[:, None] + 1, "slot": ids(slots)}
+    columns: dict[str, Any] = {
+        "request": ids(requests)[:, None],
+        "query": queries[:, None] + 1,
+        "slot": ids(slots),
+    }
     if releases:
         truth[PRODUCTION] = float(np.mean([value(name) for name in served]))
         arm = rng.integers(releases, size=requests)
@@ -181,7 +186,7 @@ def _lists(
         scores[f"ranker_{n + 1}"] = kept * production + (1 - kept) * own
     scores = {name: np.where(real, score, -np.inf) for name, score in scores.items()}
     price = np.exp(3 + 0.3 * x[..., -1] + 0.5 * rng.normal(size=real.shape)).round(2)
-    return _Lists(documents, appeal, rng.integers(4, size=real.shape) * 1.0, price, scores)
+    return _Lists(documents, appeal, rng.integers(4, size=real.shape).astype(float), price, scores)
 
 
 def _candidates(

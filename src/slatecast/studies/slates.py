@@ -24,7 +24,7 @@ WORLDS = 10
 
 
 @dataclass(frozen=True)
-class Design:
+class SlateStudy:
     """A cell is a data set, a spread, a reward and a size. Every method sees the same logs."""
 
     #: Each a data set's folder or file. Without any, the simulator's generated documents.
@@ -41,7 +41,7 @@ class Design:
     seed: int = 0
 
 
-def study(runner: Runner, design: Design, redo: Sequence[str] = ()) -> dict[str, pl.DataFrame]:
+def study(runner: Runner, design: SlateStudy, redo: Sequence[str] = ()) -> dict[str, pl.DataFrame]:
     """The study's tables. Finished trials of the methods in `redo` are measured again."""
     names = _store(runner, design)
     plan = pl.DataFrame(_plan(design, list(names))).unique(maintain_order=True)
@@ -61,7 +61,7 @@ def place(index: int) -> tuple[int, int]:
     return divmod(index, 2) if index < 2 * WORLDS else (index % WORLDS, index // WORLDS)
 
 
-def _plan(design: Design, data: Sequence[str]) -> list[dict[str, Any]]:
+def _plan(design: SlateStudy, data: Sequence[str]) -> list[dict[str, Any]]:
     """Log by log, and the default cells first, so that an interruption leaves cells level."""
     size = {"slots": design.slots, "requests": design.requests}
     swept = [(sweep, size | {sweep: at}) for sweep in design.sweeps for at in SWEEPS[sweep]]
@@ -76,7 +76,7 @@ def _plan(design: Design, data: Sequence[str]) -> list[dict[str, Any]]:
     ]
 
 
-def _store(runner: Runner, design: Design) -> dict[str, str]:
+def _store(runner: Runner, design: SlateStudy) -> dict[str, str]:
     """Leave each data set where the workers load it. Returns their names, by a key of content."""
     names: dict[str, str] = {}
     slots = max(design.slots, *(SWEEPS["slots"] if "slots" in design.sweeps else [0]))

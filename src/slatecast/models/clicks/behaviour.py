@@ -45,7 +45,7 @@ class Shape:
         return np.cumsum([self.layouts * self.places, self.places * STATES, self.places, POWERS])
 
     def split(self, vector: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """Views of attention [layout, place], after [place, state], trust [place] and the powers."""
+        """Views of attention [layout, place], after [place, state], trust [place] and powers."""
         attention, after, trust, powers = np.split(vector, self.edges[:-1])
         rest = vector.shape[1:]
         attention = attention.reshape(self.layouts, self.places, *rest)
@@ -61,7 +61,6 @@ class Pages:
     #: Its row in the design of appeal.
     unit: Ints
     place: Ints
-    layout: Ints
     #: The log of the attention that the user gave, or 0.
     known: Floats
 
@@ -73,12 +72,14 @@ class Pages:
 
 
 class Browsing:
-    """Some pages, as users of one behaviour read them. `index` is each unit's logit of appeal."""
+    """Some pages as users read them. Each unit has a logit of appeal, its `index`, and a layout."""
 
-    def __init__(self, shape: Shape, parameters: Floats, pages: Pages, index: Floats) -> None:
+    def __init__(
+        self, shape: Shape, parameters: Floats, pages: Pages, index: Floats, layout: Ints
+    ) -> None:
         attention, self._after, trust, self._powers = shape.split(parameters)
         self._shape, self._pages = shape, pages
-        self._curve = pages.layout * shape.places + pages.place
+        self._curve = layout[pages.unit] * shape.places + pages.place
         self._looks = np.exp(attention.ravel()[self._curve] + pages.known)
         self.appeal, self.trust = expit(index)[pages.unit], expit(trust)[pages.place]
         self._taken = self.trust + (1 - self.trust) * self.appeal
@@ -102,17 +103,18 @@ class Browsing:
         return (1 - self.trust) * self.appeal * (1 - self.appeal) / self._taken
 
     @cached_property
-    def _by_trust(self) -> Floats:
+    def by_trust(self) -> Floats:
+        """The same in the logit of its slot's trust."""
         return self.trust * (1 - self.trust) * (1 - self.appeal) / self._taken
 
-    def by_parameters(self, items: Ints, state: Ints) -> Sparse:
+    def by_parameters(self, items: Ints, state: Ints, by_trust: Floats) -> Sparse:
         """The slopes of the log chances, by [row, parameter], with the pulls held as they are."""
         after, trust, powers, size = self._shape.edges
         place, ones = self._pages.place[items], np.ones(len(items))
         entries = [
             (self._curve[items], ones),
             (after + place * STATES + state, ones),
-            (trust + place, self._by_trust[items]),
+            (trust + place, by_trust[items]),
             (powers + np.minimum(state, 1), self._above[items]),
             (np.full(len(items), powers + 2), self._below[items]),
         ]
@@ -153,7 +155,7 @@ class Browsing:
         parameters = [
             np.bincount(self._curve, total + by_pull, shape.layouts * shape.places),
             np.column_stack([np.bincount(place, each, shape.places) for each in slopes.T]).ravel(),
-            np.bincount(place, total * self._by_trust, shape.places),
+            np.bincount(place, total * self.by_trust, shape.places),
             np.array([before @ self._above, since @ self._above, total @ self._below]),
         ]
         return total * self.by_index + by_pull * (1 - self.appeal), np.concatenate(parameters)

@@ -49,6 +49,7 @@ class KnownCurve:
         if (needed := int(places.max()) + 1) > len(self.values):
             raise InputError(
                 f"{_FLAG} is too short: it has {len(self.values)} values, and {batch.table.name} "
-                f"has {needed} slots or more.\nGive one for each slot, or leave it out to fit the curve."
+                f"has {needed} slots or more.\n"
+                "Give one for each slot, or leave it out to fit the curve."
             )
         return np.array(self.values)[places]

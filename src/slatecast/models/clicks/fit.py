@@ -62,7 +62,7 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Fit:
     coefficients: Floats
     parameters: Floats
     #: The prior variance of each block.
@@ -91,7 +91,7 @@ def fit(
     expand: Callable[[Floats, Floats], Expansion],
     level: float,
     skew: float,
-) -> Estimate:
+) -> Fit:
     """`expand` takes the units' indexes and the parameters. The first column is the intercept.
 
     `level` is where that starts. An uncertain index has the mean outcome of one that is higher by
@@ -142,9 +142,7 @@ def fit(
     errors = precision.solve(design.backward(scores) + pulls[: size + edges[-1]], tolerance=0.02)
     shared_errors = basis @ np.vstack([errors[size:], move])
     variances = posterior.priors[: len(blocks)]
-    return Estimate(
-        coefficients, parameters, variances, errors[:size].astype(np.float32), shared_errors
-    )
+    return Fit(coefficients, parameters, variances, errors[:size].astype(np.float32), shared_errors)
 
 
 def _before(
@@ -170,7 +168,7 @@ class _Reduced:
 
     def __init__(self, members: Sparse, near: Expansion, basis: Floats, weights: Floats) -> None:
         slopes, self._by_unit = near.by_parameters, members * near.by_index
-        by_unit = self._by_unit @ (weights * near.by_index) + 1e-12
+        by_unit = np.asarray(self._by_unit @ (weights * near.by_index)) + 1e-12
         means = (self._by_unit * weights @ slopes) @ basis / by_unit[:, None]
         within = basis.T @ ((slopes.T * weights @ slopes) @ basis) - means.T * by_unit @ means
         sizes, directions = np.linalg.eigh(within)

@@ -85,7 +85,8 @@ class ClickLearner(Learner["ClickModel"]):
         from slatecast.models.clicks.units import Describer
 
         def ranking(policy: Policy) -> Ranking:
-            assert isinstance(found := policy.on(batch).distribution, Ranking)
+            found = policy.on(batch).distribution
+            assert isinstance(found, Ranking)
             return found
 
         rankings = {name: ranking(policy) for name, policy in self.policies.items()}
@@ -138,14 +139,19 @@ class ClickLearner(Learner["ClickModel"]):
         return found
 
     def fit(self, sample: Sample) -> "ClickModel":
+        from slatecast.models.clicks.sample import ClickSample
         from slatecast.models.clicks.training import train
 
-        def table(name: str) -> pl.DataFrame:
-            return pl.concat(frame[name][0].struct.unnest() for frame in sample.frames)
-
+        units, shown, slates = (
+            pl.concat([frame[name][0].struct.unnest() for frame in sample.frames])
+            for name in ("units", "shown", "slates")
+        )
         placements = sample.fitted[self.counter] if self.counter else None
-        model = train(table("units"), table("shown"), table("slates"), placements, sample.profile)
-        return replace(model, seed=sample.seed)
+        places = placements.counts.shape[1] if placements else shown["place"].to_numpy().max() + 1
+        model = train(
+            ClickSample.of(units, shown, slates), placements, int(places), bool(self.known)
+        )
+        return replace(model, widest=max(sample.profile.widest, 1), seed=sample.seed)
 
     def batch_rows(self, fitted: "ClickModel") -> int:
         return max(_BATCH_CELLS // fitted.widest // min(len(self.policies) + 1, 64) * 8, 1_000)

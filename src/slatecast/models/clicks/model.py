@@ -2,17 +2,21 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from slatecast.arrays import Floats, Ints, Mask
+from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.keys import mix
 from slatecast.models.clicks.behaviour import Browsing, Pages, Shape
-from slatecast.models.clicks.fit import DRAWS, Estimate, scattered
+from slatecast.models.clicks.fit import Fit, scattered
 from slatecast.models.clicks.placements import Placements
 from slatecast.models.clicks.units import Describer, UnitEncoder
 from slatecast.models.matrix import FeatureMatrix
+
+#: With a smaller error in the log of the last slot's attention, values are nearly linear in it.
+_WELL_KNOWN = 0.25
 
 
 @dataclass(frozen=True)
@@ -27,24 +31,12 @@ class Curves:
     def attention(self) -> Floats:
         """A layout that never filled a place has the mean of all layouts there."""
         usual = (self.sums.sum(axis=0) + 1e-9) / (self.filled.sum(axis=0) + 1e-6)
-        return (self.sums + 1e-3 * usual) / (self.filled + 1e-3)
+        return np.asarray((self.sums + 1e-3 * usual) / (self.filled + 1e-3))
 
-    def of(self, layouts: Mask) -> Floats:
-        """By [place, part]: the items shown, their attention, and its draws, for each first slot."""
+    def of(self, layouts: Mask | slice = slice(None)) -> Floats:
+        """The three side by side, by [place, part], for one request of these layouts."""
         parts = np.dstack([self.filled, self.sums, self.errors])[layouts].sum(axis=0)
         return np.asarray(parts / max(parts[:, 0].max(), 1))
-
-    @property
-    def pooled(self) -> Floats:
-        return self.of(np.ones(len(self.filled), bool))
-
-
-def relative(parts: Floats) -> Iterator[tuple[int, float, float]]:
-    """From `Curves.of`: each place, its attention beside the first's, and that one's log's error."""
-    places = np.flatnonzero(parts[:, 0])
-    attention, draws = parts[places, 1] / parts[places, 0], parts[places, 2:] / parts[places, 1:2]
-    errors = np.sqrt(np.mean((draws - draws[0]) ** 2, axis=1))
-    return zip(places.tolist(), (attention / attention[0]).tolist(), errors.tolist(), strict=True)
 
 
 @dataclass(frozen=True)
@@ -55,10 +47,8 @@ class Valued:
     rewards: Floats
     #: Draws of the model's error in their total.
     errors: Floats
-    #: How far each item counts as never shown for its query, by [request, slot].
-    never: Floats
-    #: How often production shows these items in other slots than their usual ones, by [request].
-    moved: Floats
+    #: Whether production never shows the item for its query, by [request, slot].
+    never: Mask
 
 
 @dataclass(frozen=True)
@@ -66,112 +56,133 @@ class ClickModel:
     encoder: UnitEncoder
     placements: Placements | None
     shape: Shape
-    clicks: Estimate
+    clicks: Fit
     #: What a click earns is `scale`, times what this gives if amounts differ.
-    amounts: Estimate | None
+    amounts: Fit | None
     scale: float
     curves: Curves
-    #: The mean log likelihood of an item in the sample, given the clicks above it.
-    likelihood: float
-    #: The share of the log's requests that it was fitted to, and the log's most candidates.
-    trained: float
-    widest: int
+    #: How often production shows an item outside its usual slot.
+    moved: float
+    #: The mean chance of a click in the first slot.
+    first_clicks: float
+    #: The most candidates of a request, and the seed of the slates that policies draw.
+    widest: int = 1
     seed: int = 0
+
+    @cached_property
+    def ridge(self) -> tuple[Floats, Floats] | None:
+        """How the coefficients and parameters move with two errors of the curve's steepness.
+
+        None if that is well known.
+        """
+        fitted, used = self.clicks, np.flatnonzero(self.curves.filled.sum(axis=0))
+        curves = self.shape.split(fitted.parameter_errors)[0].mean(axis=0)
+        draws = curves[used[-1]] - curves[used[0]]
+        if (error := np.sqrt(np.mean(draws**2))) < _WELL_KNOWN:
+            return None
+        along = 2 * draws / error / len(draws)
+        return fitted.errors @ along, fitted.parameter_errors @ along
 
     def attention(self, requests: pl.DataFrame, places: Ints) -> Floats:
         """By [request, slot]. `requests` has their context."""
         layouts = self.encoder.layout(requests)[:, None]
-        return self.curves.attention[layouts, places.clip(max=self.shape.places - 1)]
+        return np.asarray(self.curves.attention[layouts, places.clip(max=self.shape.places - 1)])
 
     def value(
         self, describer: Describer, slates: Mapping[str | None, Ints], known: Floats | None
     ) -> dict[str | None, Valued]:
         """`slates` are entries by [request, slot]. Requests that are alike are worked out once."""
-        batch, shape = describer.batch, self.shape
-        places = batch.places.clip(max=shape.places - 1)
+        batch, rows = describer.batch, np.arange(describer.batch.size)[:, None]
+        places = batch.places.clip(max=self.shape.places - 1)
         logs = np.zeros(places.shape) if known is None else np.log(known)
-        rows = np.arange(batch.size)[:, None]
-        # A request that the placements have not counted adds its own slate to them.
-        own = _hashed(describer.keys(rows, describer.shown)) * (batch.keys > self._last)
         setting = _hashed(places.astype(np.uint64) + logs.view(np.uint64))
-        pages, parts = {}, []
+        # A request that the placements have not counted adds its own slate to them.
+        is_new = batch.keys > np.uint64(self.placements.last if self.placements else 2**64 - 1)
+        own = _hashed(describer.keys(rows, describer.shown)) * is_new
+        distinct, parts = {}, []
         for name, entries in slates.items():
             keys = describer.keys(rows, entries) + own[:, None]
-            _, first, page, counts = np.unique(_hashed(keys) + setting, True, True, True)
-            pages[name] = first, page, counts
+            _, first, page = np.unique(_hashed(keys) + setting, True, True)
+            distinct[name] = first, page
             parts.append((keys[first].ravel(), first.repeat(batch.length), entries[first].ravel()))
         keys, requests, entries = map(np.concatenate, zip(*parts, strict=True))
-        _, firsts, unit = np.unique(keys, return_index=True, return_inverse=True)
-        units = _Units(self, describer, requests[firsts], entries[firsts])
+        _, firsts, unit = np.unique(keys, True, True)
+        units = FittedUnits(self, describer.frame(requests[firsts], entries[firsts]))
         valued, start = {}, 0
-        for name, (first, page, counts) in pages.items():
-            own = unit[start : (start := start + first.size * batch.length)]
+        for name, (first, page) in distinct.items():
             offsets = np.arange(len(first) + 1) * batch.length
-            shown = Pages(
-                offsets, own, places[first].ravel(), units.layout[own], logs[first].ravel()
-            )
-            rewards, errors = units.swept(shown, counts)
-            never, moved = (each[own].reshape(rewards.shape) for each in (units.never, units.moved))
-            valued[name] = Valued(rewards[page], errors, never[page], moved.mean(axis=1)[page])
+            shown, start = unit[start : start + offsets[-1]], start + offsets[-1]
+            pages = Pages(offsets, shown, places[first].ravel(), logs[first].ravel())
+            rewards, errors = units.swept(pages, np.bincount(page).astype(np.float64))
+            never = units.never[shown].reshape(rewards.shape)
+            valued[name] = Valued(rewards[page], errors, never[page])
         return valued
 
-    @property
-    def _last(self) -> np.uint64:
-        """A request with a larger key adds its own slate to the placements."""
-        return np.uint64(self.placements.last if self.placements else 2**64 - 1)
 
+class FittedUnits:
+    """A model's appeal for the rows of a frame of units."""
 
-class _Units:
-    def __init__(
-        self, model: ClickModel, describer: Describer, requests: Ints, entries: Ints
-    ) -> None:
-        self._model, frame = model, describer.frame(requests, entries)
-        blocks, self.never, self.moved = model.encoder.blocks(frame, model.placements)
-        self.layout = model.encoder.layout(frame)
-        self._design = FeatureMatrix([block.columns for block in blocks])
-        self._index = self._design.forward(model.clicks.coefficients)
+    def __init__(self, model: ClickModel, frame: pl.DataFrame) -> None:
+        encoded = model.encoder.encode(frame, model.placements)
+        self._model, self._layout, self.never = model, encoded.layout, encoded.never
+        self._design = FeatureMatrix([block.columns for block in encoded.blocks])
+        self.index = self._design.forward(model.clicks.coefficients)
         if model.amounts:
             self._worth = self._design.forward(model.amounts.coefficients)
         # An effect that the fit never met is 0, give or take its prior.
+        rows = np.arange(frame.height)
         self._unmet = [
-            scattered(keys, 1.0 * (index.codes(keys) < 0), np.arange(len(keys)), len(keys))
+            scattered(keys, (index.codes(keys) < 0).astype(np.float64), rows, len(rows))
             for index, keys in model.encoder.effect_keys(frame)
         ]
 
+    def browsing(self, pages: Pages, along: float = 0.0) -> Browsing:
+        """`along` moves the fit on its ridge."""
+        model, index, parameters = self._model, self.index, self._model.clicks.parameters
+        if along and model.ridge:
+            index = index + along * self._design.forward(model.ridge[0])
+            parameters = parameters + along * model.ridge[1]
+        return Browsing(model.shape, parameters, pages, index, self._layout)
+
     def swept(self, pages: Pages, counts: Floats) -> tuple[Floats, Floats]:
-        model, size = self._model, len(self._index)
-        amounts = np.full(len(pages.unit), model.scale)
+        """For pages of one length: each item's mean reward, and draws of their total's error."""
+        model, worth = self._model, np.zeros(len(pages.unit))
         if model.amounts:
-            amounts *= np.exp(
-                (self._worth[pages.unit] + model.amounts.parameters[pages.place]).clip(-20, 20)
-            )
-        amounts = amounts.reshape(len(counts), -1)
-        browsing = Browsing(model.shape, model.clicks.parameters, pages, self._index)
-        clicks, by_index, by_parameters = browsing.sweep(amounts, counts)
-        errors = self._errors(model.clicks, np.bincount(pages.unit, by_index, size), by_parameters)
+            worth = (self._worth[pages.unit] + model.amounts.parameters[pages.place]).clip(-20, 20)
+        amounts = model.scale * np.exp(worth).reshape(len(counts), -1)
+        clicks, by_index, by_parameters = self.browsing(pages).sweep(amounts, counts)
+        errors = self._errors(model.clicks, pages, by_index, by_parameters)
         if model.amounts:
             earned = (clicks * amounts * counts[:, None]).ravel()
-            by_place = np.bincount(pages.place, earned, model.shape.places)
+            by_place = np.bincount(pages.place, earned, model.shape.places).astype(np.float64)
             # The two fits' errors are independent, but their draws have the same keys.
-            errors += self._errors(model.amounts, np.bincount(pages.unit, earned, size), by_place)[
-                ::-1
-            ]
+            errors += self._errors(model.amounts, pages, earned, by_place)[::-1]
+        if model.ridge:  # a lift can be least between a flat curve and a steep one
+            ends = [self.browsing(pages, end).sweep(amounts, counts)[0] for end in (-1, 1)]
+            bend = counts @ ((ends[0] + ends[1]) / 2 * amounts - clicks * amounts).sum(axis=1)
+            errors += bend * np.resize([1, 1, -1, -1], len(errors))
         return clicks * amounts, errors
 
-    def _errors(self, fitted: Estimate, by_unit: Floats, by_parameters: Floats) -> Floats:
+    def _errors(self, fitted: Fit, pages: Pages, by_index: Floats, by_parameters: Floats) -> Floats:
+        by_unit = np.bincount(pages.unit, by_index, len(self.index)).astype(np.float64)
         slopes = self._design.backward(by_unit)
         used = np.flatnonzero(slopes)
-        errors = (
-            slopes[used].astype(np.float32) @ fitted.errors[used]
-            + by_parameters @ fitted.parameter_errors
-        )
+        errors = by_parameters @ fitted.parameter_errors
+        errors += slopes[used].astype(np.float32) @ fitted.errors[used]
         for unmet, variance in zip(self._unmet, fitted.variances[-len(self._unmet) :], strict=True):
             errors += variance**0.5 * (by_unit @ unmet)
-        assert errors.shape == (DRAWS,)
         return np.asarray(errors)
 
 
-def _hashed(values: Ints) -> Ints:
+def relative(parts: Floats) -> Iterator[tuple[int, float, float]]:
+    """From `Curves.of`: each place, its attention beside the first's, and its log's error."""
+    places = np.flatnonzero(parts[:, 0])
+    attention, draws = parts[places, 1] / parts[places, 0], parts[places, 2:] / parts[places, 1:2]
+    errors = np.sqrt(np.mean((draws - draws[0]) ** 2, axis=1))
+    return zip(places.tolist(), (attention / attention[0]).tolist(), errors.tolist(), strict=True)
+
+
+def _hashed(values: Keys) -> Keys:
     """A hash of each row, in which order matters."""
     steps = mix(np.arange(values.shape[1], dtype=np.uint64))
-    return mix(values + steps).sum(axis=1)
+    return np.asarray(mix(values + steps).sum(axis=1))

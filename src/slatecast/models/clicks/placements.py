@@ -1,6 +1,6 @@
 """Where production put each item of each query, for a log that has no propensities."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +15,9 @@ from slatecast.models.learner import Learner, Sample
 
 if TYPE_CHECKING:
     from slatecast.data.lists import Candidates
+
+
+MOST_ROWS = 2**23
 
 
 def lowest_keys(batch: Batch, share: float) -> list[Batch]:
@@ -80,7 +83,7 @@ class PlacementCounter(Learner[Placements]):
 
     #: What tells queries apart, in a log without a column of them.
     features: Features | None
-    rows: int = 2**23
+    rows: int = field(default_factory=lambda: MOST_ROWS)
 
     def __str__(self) -> str:
         return "placements"

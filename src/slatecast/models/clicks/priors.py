@@ -30,6 +30,7 @@ _CROWDING = 0.3
 _INSIGHT, _INSIGHT_BUMP, _LEFT_OUT, _INSIGHT_SLOTS = 0.6, 0.07, 0.4, 12
 #: How much all the items that it never showed may differ further from what the rest imply.
 NEVER_SHOWN = 0.1
+INTERCEPT = 3.0
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def summarised(chances: Floats) -> Floats:
     """Of production's chances by [item, place]: their sum, the log slot, the largest, the first."""
     places = np.arange(chances.shape[1])
     basis = [np.ones(len(places)), np.log1p(places), *(places == n for n in range(_INSIGHT_SLOTS))]
-    return np.insert(chances @ np.array(basis).T, 2, chances.max(axis=1), axis=1)
+    return np.asarray(np.insert(chances @ np.array(basis).T, 2, chances.max(axis=1), axis=1))
 
 
 def insight(summary: Floats, places: int) -> Floats:

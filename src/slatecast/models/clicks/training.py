@@ -1,179 +1,127 @@
 """Fitting the chance of a click, and then what a click earns."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
-from scipy import sparse
 from scipy.special import logit
 
 from slatecast.arrays import Floats, Ints
-from slatecast.data.grouping import offsets_of, spans
-from slatecast.data.keys import GOLDEN, mix
-from slatecast.data.profile import Profile
 from slatecast.models.clicks import priors
-from slatecast.models.clicks.behaviour import STATES, Browsing, Pages, Shape, states
-from slatecast.models.clicks.fit import Block, Estimate, Expansion, Observations, fit
+from slatecast.models.clicks.behaviour import Browsing, Shape
+from slatecast.models.clicks.fit import Block, Expansion, Fit, Observations, fit
 from slatecast.models.clicks.model import ClickModel, Curves
 from slatecast.models.clicks.placements import Placements
-from slatecast.models.clicks.units import QUERY, UnitEncoder
+from slatecast.models.clicks.sample import ClickSample, numbered
+from slatecast.models.clicks.units import UnitEncoder
 from slatecast.models.encoding import indicators
-from slatecast.models.features import CLUSTER, KEY
 from slatecast.models.matrix import FeatureMatrix
 
-#: The most distinct units times their columns, and the most items on distinct pages.
-_MOST_CELLS, _MOST_ITEMS = 25_000_000, 1_600_000
 #: Where the columns explain nearly every order, production's insight is this share of the usual.
 _EXPLAINED, _NEARLY_ALL = 0.15, 0.98
 
 
 def train(
-    units: pl.DataFrame,
-    shown: pl.DataFrame,
-    slates: pl.DataFrame,
-    placements: Placements | None,
-    profile: Profile,
+    sample: ClickSample, placements: Placements | None, places: int, is_known: bool
 ) -> ClickModel:
-    """`shown` has the items of the `slates`, end to end, and `units` describes them."""
-    units = units.unique("unit").sort("unit")
-    unit = np.searchsorted(units.drop_in_place("unit").to_numpy(), shown["unit"].to_numpy())
-    known = shown["known"].to_numpy() if "known" in shown else np.zeros(len(unit))
-    place = shown["place"].to_numpy()
-    # Requests go in the order of their hashes, so the first ones are a random sample.
-    offsets = offsets_of(slates["length"].to_numpy())
-    content = unit.astype(np.uint64) * GOLDEN + place.astype(np.uint64) + known.view(np.uint64)
-    slates = slates.with_columns(
-        start=offsets[:-1], page=np.add.reduceat(mix(content), offsets[:-1])
-    )
-    slates = _affordable(slates.sort(KEY, "page"), unit, _MOST_CELLS // (units.width + 60))
-    lengths = slates["length"].to_numpy().astype(np.int64)
-    rows, starts = spans(slates["start"].to_numpy(), lengths), offsets_of(lengths)[:-1]
-    used = np.bincount(unit[rows], minlength=units.height) > 0
-    units, unit = units.filter(used), (used.cumsum() - 1)[unit[rows]]
-    rewards, cluster = shown["reward"].to_numpy()[rows], slates[CLUSTER].to_numpy().repeat(lengths)
-    place, known = place[rows].astype(np.int64), known[rows]
-
-    repeated = slates[QUERY].filter(slates[QUERY].is_duplicated()).unique().to_numpy()
-    places = max(
-        int(shown["place"].to_numpy().max()) + 1, placements.counts.shape[1] if placements else 0
-    )
-    encoder = UnitEncoder.of(units, repeated, places, _insight(slates["release"]))
-    blocks, *_ = encoder.blocks(units, placements)
-    shape = Shape(len(encoder.levels), places)
-
-    _, firsts, page = np.unique(slates["page"].to_numpy(), return_index=True, return_inverse=True)
-    items, edges = spans(starts[firsts], lengths[firsts]), offsets_of(lengths[firsts])
-    pages = Pages(
-        edges, unit[items], place[items], encoder.layout(units)[unit[items]], known[items]
-    )
-    clicked = rewards != 0
-    cells = spans(edges[page], lengths) * STATES + states(clicked, starts.repeat(lengths))
-    cells, row = _numbered(cells)
-    seen = Observations(pages.unit[cells // STATES], row, clicked, cluster)
-    prior = priors.of_clicks(shape, encoder.levels, "known" in shown)
-    clicks, curves, likelihood = _clicks(
-        blocks, prior, shape, pages, *np.divmod(cells, STATES), seen
-    )
-
-    earned, amounts = rewards[clicked], None
+    """`is_known` says that the user gave the curve."""
+    is_explained = _is_explained(sample.slates["release"])
+    insight = _EXPLAINED if is_explained else 1.0
+    encoder = UnitEncoder.of(sample.units, sample.repeated, places, insight)
+    units = encoder.encode(sample.units, placements)
+    clicks = _Clicks(sample, Shape(len(encoder.levels), places), units.layout, is_known)
+    prior = priors.of_clicks(clicks.shape, encoder.levels, is_known)
+    fitted = clicks.fit(units.blocks, prior)
+    index = FeatureMatrix([block.columns for block in units.blocks]).forward(fitted.coefficients)
+    earned = sample.reward[sample.reward != 0]
     scale = float(earned.mean()) if len(earned) else 0.0
-    if scale and np.ptp(earned):
-        pairs, row = _numbered(unit[clicked] * places + place[clicked])
-        seen = Observations(pairs // places, row, earned / scale, cluster[clicked])
-        amounts = _amounts(blocks, pairs % places, places, seen)
-    trained, widest = slates.height / profile.requests, max(profile.widest, 1)
+    amounts = _amounts(units.blocks, sample, scale, places) if scale and np.ptp(earned) else None
+    place = sample.pages.place[sample.item]
     return ClickModel(
-        encoder, placements, shape, clicks, amounts, scale, curves, likelihood, trained, widest
+        encoder=encoder,
+        placements=placements,
+        shape=clicks.shape,
+        clicks=fitted,
+        amounts=amounts,
+        scale=scale,
+        curves=clicks.curves(index, fitted),
+        moved=1.0 if is_explained else float(units.moved[sample.pages.unit[sample.item]].mean()),
+        first_clicks=float(np.mean(sample.reward[place == place.min()] != 0)),
     )
 
 
-def _affordable(slates: pl.DataFrame, unit: Ints, most_units: int) -> pl.DataFrame:
-    """The first slates, as far as their distinct pages and units stay within the limits."""
-    is_new = slates["page"].is_first_distinct().to_numpy()
-    lengths = slates["length"].to_numpy() * is_new
-    fresh = (
-        pl.Series(unit[spans(slates["start"].to_numpy(), lengths)]).is_first_distinct().to_numpy()
-    )
-    ends = lengths.cumsum()
-    return slates.head(
-        int(((ends <= _MOST_ITEMS) & (fresh.cumsum()[ends - 1] <= most_units)).sum())
-    )
+def _is_explained(releases: pl.Series) -> bool:
+    """Several releases that each sort by a logged score leave no room for an unlogged signal."""
+    shares = np.bincount(releases.to_numpy() + 1) / len(releases)
+    return bool(shares[0] < 1 - _NEARLY_ALL and shares.max() < 0.9)
 
 
-def _numbered(cells: Ints) -> tuple[Ints, Ints]:
-    """As `np.unique` with its inverse, without a sort."""
-    used = np.bincount(cells) > 0
-    return np.flatnonzero(used), (used.cumsum() - 1)[cells]
+class _Clicks:
+    """The likelihood of the clicks, with a row for each item of a page and state above it."""
 
+    def __init__(self, sample: ClickSample, shape: Shape, layout: Ints, is_known: bool) -> None:
+        self.shape, self._is_known = shape, is_known
+        self._pages = pages = sample.pages
+        self._layout = layout
+        self._items, self._state, row = sample.rows()
+        clicked = (sample.reward != 0).astype(np.float64)
+        self._seen = Observations(pages.unit[self._items], row, clicked, sample.cluster)
+        self._counts = np.bincount(row).astype(np.float64)
+        self._slots = layout[self._seen.unit] * shape.places + pages.place[self._items]
 
-def _insight(releases: pl.Series) -> float:
-    """Several releases that each sort by a logged score leave little room for an unlogged signal."""
-    shares = np.bincount(releases.to_numpy() + 1, minlength=2) / len(releases)
-    is_explained = shares[0] < 1 - _NEARLY_ALL and shares.max() < 0.9
-    return _EXPLAINED if is_explained else 1.0
+    def fit(self, blocks: list[Block], prior: priors.Prior) -> Fit:
+        known, mean = self._pages.known, prior.mean.copy()
+        attention = self.shape.split(mean)[0]
+        attention -= known.max()  # only a given curve's shape counts
+        looks = self._counts @ np.exp(attention.ravel()[self._slots] + known[self._items])
+        appeal = min((self._seen.outcome.sum() + 0.5) / (looks + 1), 0.7)
+        level, skew = float(logit(appeal)) / priors.INTERCEPT, 1 - 2 * appeal
+        return fit(blocks, replace(prior, mean=mean), self._seen, self._expand, level, skew)
 
+    def curves(self, index: Floats, fitted: Fit) -> Curves:
+        """How much a slot's clicks follow appeal, on average over the clicks above it."""
+        browsing = self._browsing(index, fitted.parameters)
+        items, state, table = self._items, self._state, (self.shape.layouts, self.shape.places)
+        attention = browsing.attention(items, state) * (1 - browsing.trust[items])
+        slopes = browsing.by_parameters(items, state, by_trust=-browsing.trust)
+        totals = indicators(self._slots, table[0] * table[1]).T * (self._counts * attention)
+        errors = np.asarray((totals @ slopes) @ fitted.parameter_errors)
+        filled, sums = self._by_slot(np.ones(1)), self._by_slot(attention)
+        return Curves(filled, sums, errors.reshape(*table, -1))
 
-def _clicks(
-    blocks: list[Block],
-    prior: priors.Prior,
-    shape: Shape,
-    pages: Pages,
-    items: Ints,
-    state: Ints,
-    seen: Observations,
-) -> tuple[Estimate, Curves, float]:
-    counts = np.bincount(seen.row)
-    slots = pages.layout[items] * shape.places + pages.place[items]
-    by_slot = indicators(slots, shape.layouts * shape.places).T.tocsr() * counts
-    is_known = np.isinf(prior.mean).any()
-
-    def expand(index: Floats, parameters: Floats) -> Expansion:
-        if is_known:  # the given curve is what attention averages to, over the clicks above
-            attention = shape.split(parameters)[0]
-            found = Browsing(shape, parameters, pages, index).attention(items, state)
-            added = found / np.exp(attention.ravel()[slots] + pages.known[items])
-            attention -= np.log((by_slot @ added + 1e-9) / (by_slot.sum(axis=1) + 1e-9)).reshape(
-                attention.shape
-            )
-        browsing = Browsing(shape, parameters, pages, index)
+    def _expand(self, index: Floats, parameters: Floats) -> Expansion:
+        items, state = self._items, self._state
+        if self._is_known:  # the given curve is what attention averages to, over the clicks above
+            attention = self.shape.split(parameters)[0]
+            plain = np.exp(attention.ravel()[self._slots] + self._pages.known[items])
+            added = self._browsing(index, parameters).attention(items, state) / plain
+            attention -= np.log((self._by_slot(added) + 1e-9) / (self._by_slot(np.ones(1)) + 1e-9))
+        browsing = self._browsing(index, parameters)
         chance, bend = browsing.chances(items, state)
         gain = bend / (1 - chance)
-        slopes = browsing.by_index[items], browsing.by_parameters(items, state)
+        slopes = browsing.by_index[items], browsing.by_parameters(items, state, browsing.by_trust)
         return Expansion(chance, *slopes, gain, gain * bend * chance)
 
-    rate = (seen.outcome.sum() + 0.5) / (len(seen.outcome) + 1)
-    looks = (
-        np.exp(shape.split(prior.mean)[0].ravel()[slots] + pages.known[items])
-        @ counts
-        / counts.sum()
-    )
-    appeal = min(rate / looks, 0.7)
-    estimate = fit(blocks, prior, seen, expand, float(logit(appeal)) / 2, 1 - 2 * appeal)
+    def _browsing(self, index: Floats, parameters: Floats) -> Browsing:
+        return Browsing(self.shape, parameters, self._pages, index, self._layout)
 
-    index = FeatureMatrix([block.columns for block in blocks]).forward(estimate.coefficients)
-    browsing = Browsing(shape, estimate.parameters, pages, index)
-    attention = browsing.attention(items, state) * (1 - browsing.trust[items])
-    slopes = browsing.by_parameters(items, state)
-    trust = slice(*shape.edges[1:3])
-    by_trust = sparse.csr_array(
-        (-browsing.trust[items], pages.place[items] + trust.start, np.arange(len(items) + 1)),
-        slopes.shape,
-    )
-    slopes.data[2::5] = by_trust.data
-    sums, filled = by_slot @ attention, by_slot.sum(axis=1)
-    errors = (by_slot * attention @ slopes) @ estimate.parameter_errors
-    table = shape.layouts, shape.places
-    curves = Curves(filled.reshape(table), sums.reshape(table), errors.reshape(*table, -1))
-    chance, hits = browsing.chances(items, state)[0], np.bincount(seen.row, seen.outcome)
-    likelihood = (hits @ np.log(chance) + (counts - hits) @ np.log1p(-chance)) / counts.sum()
-    return estimate, curves, float(likelihood)
+    def _by_slot(self, values: Floats) -> Floats:
+        layouts, places = self.shape.layouts, self.shape.places
+        sums = np.bincount(self._slots, self._counts * values, layouts * places)
+        return np.asarray(sums, np.float64).reshape(layouts, places)
 
 
-def _amounts(blocks: list[Block], place: Ints, places: int, seen: Observations) -> Estimate:
-    """A log-linear mean, with a variance in proportion to it. The outcomes average 1."""
-    counts, slopes = np.bincount(seen.row), indicators(place, places)
-    totals, squares = (np.bincount(seen.row, seen.outcome**power) for power in (1, 2))
+def _amounts(blocks: list[Block], sample: ClickSample, scale: float, places: int) -> Fit:
+    """A log-linear mean of the rewards that are not 0, with a variance in proportion to it."""
+    clicked, pages = sample.reward != 0, sample.pages
+    pairs, row = numbered((pages.unit * places + pages.place)[sample.item[clicked]])
+    unit, place = np.divmod(pairs, places)
+    seen = Observations(unit, row, sample.reward[clicked] / scale, sample.cluster[clicked])
+    counts, totals, squares = (np.bincount(row, seen.outcome**power) for power in range(3))
+    slopes = indicators(place, places)
 
     def expand(index: Floats, parameters: Floats) -> Expansion:
-        mean = np.exp((index[seen.unit] + parameters[place]).clip(-20, 20))
+        mean = np.exp((index[unit] + parameters[place]).clip(-20, 20))
         misfit = (squares - 2 * mean * totals + counts * mean**2).sum() / (counts @ mean)
         gain = np.full(len(mean), 1 / max(misfit, 1e-3))
         return Expansion(mean, np.ones(len(mean)), slopes, gain, gain * mean)

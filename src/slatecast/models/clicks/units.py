@@ -1,4 +1,4 @@
-"""Units of appeal: an item, for one query and context. What describes one, and how it is encoded."""
+"""Units of appeal: an item for one query and context. What describes one, and its encoding."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from slatecast.arrays import Floats, Ints, Keys
+from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.batch import Batch
 from slatecast.data.keys import GOLDEN, content_hash, stable_hash
 from slatecast.models.clicks import priors
@@ -20,8 +20,6 @@ from slatecast.models.features import KEY, Features
 QUERY, ITEM, OWN, PLACED, EXPOSURE = "query", "item", "own place", "placed", "exposure"
 #: A context with more values has no curves of its own, nor have more contexts than fit the rest.
 _MOST_VALUES, _MOST_CURVES, _MOST_LAYOUTS = 8, 16, 64
-#: The prior variance of the intercept.
-_FLAT = 4.0
 
 
 @dataclass(frozen=True)
@@ -88,6 +86,16 @@ class Describer:
 
 
 @dataclass(frozen=True)
+class EncodedUnits:
+    #: The intercept comes first, and the effects last.
+    blocks: list[Block]
+    layout: Ints
+    #: Whether production never shows each, and its chance of being outside its usual slot.
+    never: Mask
+    moved: Floats
+
+
+@dataclass(frozen=True)
 class UnitEncoder:
     vocabulary: Vocabulary
     #: Skewed columns enter as the log of their value plus this.
@@ -111,10 +119,10 @@ class UnitEncoder:
         pairs = units.select(QUERY, ITEM).unique()
         shared = pairs.filter(pl.col(ITEM).is_duplicated())[ITEM].to_numpy()
         queries, items = (each.to_numpy() for each in pairs)
-        keys = repeated, pair_keys(queries, items)[np.isin(queries, repeated)], shared
-        # An index is never empty.
-        indexes = (KeyIndex.of(np.append(each, GOLDEN)) for each in keys)
-        return cls(vocabulary, offsets, *indexes, _layouts(units), places, insight)  # type: ignore[call-arg]
+        keys = pair_keys(queries, items)[np.isin(queries, repeated)]
+        # With one more key, an index is never empty.
+        first, second, third = (KeyIndex.of(np.append(x, GOLDEN)) for x in (repeated, keys, shared))
+        return cls(vocabulary, offsets, first, second, third, _layouts(units), places, insight)
 
     def effect_keys(self, units: pl.DataFrame) -> list[tuple[KeyIndex, Keys]]:
         queries, items = units[QUERY].to_numpy(), units[ITEM].to_numpy()
@@ -124,31 +132,23 @@ class UnitEncoder:
             (self.items, items),
         ]
 
-    def blocks(
-        self, units: pl.DataFrame, placements: Placements | None
-    ) -> tuple[list[Block], Floats, Floats]:
-        """The effects come last.
-
-        Also whether production never shows each unit, and its chance of not being in its usual slot.
-        """
+    def encode(self, units: pl.DataFrame, placements: Placements | None) -> EncodedUnits:
         if placements is None:
             summary = units[PLACED].to_numpy()
         else:
-            found = (units[name].to_numpy() for name in (QUERY, ITEM, OWN, KEY))
-            summary = priors.summarised(placements.chances(*found, self.places))  # type: ignore[call-arg]
-        never = 1.0 * (summary[:, 0] < 1e-6)
+            query, item, own, key = (units[name].to_numpy() for name in (QUERY, ITEM, OWN, KEY))
+            summary = priors.summarised(placements.chances(query, item, own, key, self.places))
+        never = summary[:, 0] < 1e-6
         insight = priors.insight(summary, self.places) * self.insight
-        fixed = np.column_stack(
-            [np.full(len(never), _FLAT**0.5), insight, priors.NEVER_SHOWN * never]
-        )
+        fixed = np.full(len(never), priors.INTERCEPT), insight, priors.NEVER_SHOWN * never
         encoded = self.vocabulary.encode(_straightened(units, self.offsets))
-        blocks = [Block(fixed, 1.0), *(Block(each) for each in encoded.blocks() if each.shape[1])]
-        effects = (
-            Block(of.indicators(keys), None if len(of.known) > 1 else 1e-9, of.known)
-            for of, keys in self.effect_keys(units)
-        )
-        moved = 1 - summary[:, 2] if self.insight == 1 else np.ones(len(never))
-        return [*blocks, *effects], never, moved
+        blocks = [Block(np.column_stack(fixed), 1.0)]
+        blocks += [Block(each) for each in encoded.blocks() if each.shape[1]]
+        blocks += [
+            Block(index.indicators(keys), None if len(index.known) > 1 else 1e-9, index.known)
+            for index, keys in self.effect_keys(units)
+        ]
+        return EncodedUnits(blocks, self.layout(units), never, 1 - summary[:, 2])
 
     @cached_property
     def levels(self) -> Ints:
@@ -176,7 +176,7 @@ def _layouts(units: pl.DataFrame) -> dict[str, list[str]]:
     few = (each for each in contexts if 1 < len(each) <= _MOST_VALUES)
     layouts: dict[str, list[str]] = {}
     for values in sorted(few, key=len):
-        sizes = [len(each) + 1 for each in (*layouts.values(), values)]
+        sizes = [len(values) + 1, *(len(each) + 1 for each in layouts.values())]
         if sum(sizes) <= _MOST_CURVES and np.prod(sizes) <= _MOST_LAYOUTS:
             layouts[values.name] = values.sort().cast(pl.String).to_list()
     return layouts

@@ -21,6 +21,7 @@ def page(result: Plain) -> Page:
         decision.guardrails(view),
         parts.segments(view),
         parts.slots(view),
+        diagnostics.curve(view),
         diagnostics.agreement(view),
         diagnostics.paths(view),
         diagnostics.weights(view),

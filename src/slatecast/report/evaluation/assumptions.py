@@ -13,18 +13,7 @@ def assumptions(result: Plain) -> Section:
 
 def _assumed(result: Plain) -> Iterator[tuple[str, str]]:
     inputs, metric = result["inputs"], result["metrics"][0]
-    yield (
-        "The probabilities are right",
-        "Production's chances of showing each item were estimated from the log, and any error "
-        "in them passes into every estimate."
-        if inputs.get("estimated_logger")
-        else "Production showed items with the chances that were given for it, and nothing "
-        "outside the log drove both the slate and the reward.",
-    )
-    yield (
-        "Production explored",
-        "It sometimes shows whatever a candidate would. The log says nothing of the rest.",
-    )
+    yield from _of_production(result)
     yield (
         "The future is like the log",
         "Users, items and tastes stay as they were. Novelty, habit and other slow effects of "
@@ -52,5 +41,30 @@ def _assumed(result: Plain) -> Iterator[tuple[str, str]]:
         methods.setdefault(each["estimator"], []).append(each["method"])
     for place, (spec, used) in enumerate(methods.items()):
         said = f"This estimator {assumed_by(spec, used[-1])}"
-        here = (f"Here, {part}" for part in assumed_in(m for m in used if m != spec))
+        here = (
+            f"Here, {part[0].lower()}{part[1:]}"
+            for part in assumed_in(m for m in used if m != spec)
+        )
         yield f"{spec}{', which decides' * (place == 0)}", " ".join([said, *here])
+
+
+def _of_production(result: Plain) -> Iterator[tuple[str, str]]:
+    if result["options"].get("logger") == "unknown":
+        yield (
+            "Production's order varied by chance",
+            "Where one query's items came in different orders, as under two releases, the users "
+            "who saw each were alike. Items that were never shown are judged by their features.",
+        )
+        return
+    yield (
+        "The probabilities are right",
+        "Production's chances of showing each item were estimated from the log, and any error "
+        "in them passes into every estimate."
+        if result["inputs"].get("estimated_logger")
+        else "Production showed items with the chances that were given for it, and nothing "
+        "outside the log drove both the slate and the reward.",
+    )
+    yield (
+        "Production explored",
+        "It sometimes shows whatever a candidate would. The log says nothing of the rest.",
+    )

@@ -1,8 +1,11 @@
 """The sections on how far to trust the estimators."""
 
+import math
 from functools import partial
+from itertools import islice
+from statistics import NormalDist
 
-from slatecast.report import charts
+from slatecast.report import attention, charts
 from slatecast.report.blocks import (
     BarCell,
     Block,
@@ -16,6 +19,19 @@ from slatecast.report.blocks import (
 from slatecast.report.evaluation.view import IndexedResult
 from slatecast.report.numbers import Number, brief
 from slatecast.report.phrases import ESS, LEADERS
+
+
+def curve(view: IndexedResult) -> Section:
+    fitted = (each for each in view.result["exhibits"] if each["kind"] == "attention")
+    quantile = NormalDist().inv_cdf((1 + view.result["options"]["level"]) / 2)
+    slots = [
+        {**row, "low": row["attention"] / reach, "high": row["attention"] * reach}
+        for each in islice(fitted, 1)
+        for row in each["rows"]
+        for reach in [math.exp(min(quantile * row["error"], 50))]
+    ]
+    panels = Panels([attention.panel("All requests", slots)])
+    return Section("curve", "Attention by slot", attention.LEAD, [panels] * bool(slots))
 
 
 def agreement(view: IndexedResult) -> Section:
@@ -84,6 +100,7 @@ def weights(view: IndexedResult) -> Section:
         "On the top 1%": ("tail_weight", ".0%"),
         "Unseen": ("missing_weight", ".0%"),
         "Never shown": ("no_overlap", ".1%"),
+        "On new items": ("never_shown", ".1%"),
     }
     estimates = view.ranked(view.metric)
     is_chosen = any(each["method"] != view.estimator for each in estimates)
@@ -91,9 +108,9 @@ def weights(view: IndexedResult) -> Section:
         {"Candidate": each["policy"]}
         | ({"Method": each["method"]} if is_chosen else {})
         | {
-            heading: "?" if each[key] is None else format(each[key], style)
+            heading: "?" if each.get(key) is None else format(each[key], style)
             for heading, (key, style) in columns.items()
-            if any(other[key] is not None for other in estimates)
+            if any(other.get(key) is not None for other in estimates)
         }
         for each in estimates
     ]
@@ -113,6 +130,7 @@ def weights(view: IndexedResult) -> Section:
 
 def exhibits(view: IndexedResult) -> Section:
     shown = [each for each in view.leading(view.result["exhibits"]) if each["rows"]]
+    shown = [each for each in shown if each["kind"] != "attention"]
     classes = [each for each in shown if each["kind"] == "classes"]
     panels = [
         ChartPanel(

@@ -1,0 +1,36 @@
+"""`slatecast position-bias`."""
+
+from __future__ import annotations
+
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import slatecast
+from slatecast.cli.command import command
+from slatecast.cli.console import announce, progress_bar, say
+from slatecast.options import PositionBiasOptions
+
+if TYPE_CHECKING:
+    from slatecast.workflows.position_bias import PositionBias
+
+
+@command(PositionBiasOptions)
+def position_bias(**given: Any) -> None:
+    """Fit the attention that each slot gets, and say how users read the list."""
+    with progress_bar() as progress:
+        found = slatecast.position_bias(progress=progress, **given)
+    announce(found, given.get("json"), given.get("report"), lambda: _show(found))
+
+
+def _show(found: PositionBias) -> None:
+    from slatecast.cli.plain import print_table
+    from slatecast.report.phrases import attention_rows, habit_rows
+
+    plain = found.to_dict()
+    say(f"{found.requests:,} requests. Intervals are {100 * found.level:g}%.", "")
+    print_table(attention_rows(plain))
+    say("")
+    print_table(habit_rows(plain))
+    warnings = [each.message for each in found.warnings if each.message != found.summary]
+    for text in (*warnings, found.summary):
+        say("", *textwrap.wrap(text, 80))

@@ -1,0 +1,77 @@
+"""The sampled requests, with each distinct unit and each distinct page held once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from slatecast.arrays import Floats, Ints, Keys
+from slatecast.data.grouping.runs import offsets_of, spans
+from slatecast.data.keys import GOLDEN, mix
+from slatecast.models.clicks.behaviour import STATES, Pages, states
+from slatecast.models.clicks.units import QUERY
+from slatecast.models.features import CLUSTER, KEY
+
+#: The most distinct units times their columns, and the most items on distinct pages.
+_MOST_CELLS, _MOST_ITEMS = 25_000_000, 1_600_000
+#: About how many columns a fit adds to those that describe a unit.
+_ADDED = 60
+
+
+@dataclass(frozen=True)
+class ClickSample:
+    units: pl.DataFrame
+    #: A row for each request.
+    slates: pl.DataFrame
+    pages: Pages
+    #: For each shown item: its place among the items of `pages`, the state of the clicks above it,
+    #: its reward and its user.
+    item: Ints
+    state: Ints
+    reward: Floats
+    cluster: Keys
+
+    @classmethod
+    def of(cls, units: pl.DataFrame, shown: pl.DataFrame, slates: pl.DataFrame) -> "ClickSample":
+        """`shown` has the items of the `slates`, end to end, and `units` describes them."""
+        units = units.unique("unit").sort("unit")
+        unit = np.searchsorted(units.drop_in_place("unit").to_numpy(), shown["unit"].to_numpy())
+        known = shown["known"].to_numpy() if "known" in shown else np.zeros(len(unit))
+        place, starts = shown["place"].to_numpy(), offsets_of(slates["length"].to_numpy())[:-1]
+        content = unit.view(np.uint64) * GOLDEN + place.astype(np.uint64) + known.view(np.uint64)
+        slates = slates.with_columns(start=starts, page=np.add.reduceat(mix(content), starts))
+        # In the order of their hashes, the first requests are a random sample.
+        slates = _affordable(slates.sort(KEY, "page"), unit, _MOST_CELLS // (units.width + _ADDED))
+        starts, lengths = (slates[name].cast(pl.Int64).to_numpy() for name in ("start", "length"))
+        _, firsts, page = np.unique(slates["page"].to_numpy(), True, True)
+        items, edges = spans(starts[firsts], lengths[firsts]), offsets_of(lengths[firsts])
+        used, numbers = numbered(unit[items])
+        pages = Pages(edges, numbers, place[items].astype(np.int64), known[items])
+        reward = shown["reward"].to_numpy()[spans(starts, lengths)]
+        state = states(reward != 0, offsets_of(lengths)[:-1].repeat(lengths))
+        cluster = slates[CLUSTER].to_numpy().repeat(lengths)
+        return cls(units[used], slates, pages, spans(edges[page], lengths), state, reward, cluster)
+
+    @property
+    def repeated(self) -> Keys:
+        """The queries of several requests."""
+        return self.slates[QUERY].filter(self.slates[QUERY].is_duplicated()).unique().to_numpy()
+
+    def rows(self) -> tuple[Ints, Ints, Ints]:
+        """Each distinct pair of a page's item and a state, and the pair of each shown item."""
+        pairs, row = numbered(self.item * STATES + self.state)
+        return pairs // STATES, pairs % STATES, row
+
+
+def numbered(values: Ints) -> tuple[Ints, Ints]:
+    """As `np.unique` with its inverse, without a sort."""
+    used = np.bincount(values) > 0
+    return np.flatnonzero(used), (used.cumsum() - 1)[values]
+
+
+def _affordable(slates: pl.DataFrame, unit: Ints, most_units: int) -> pl.DataFrame:
+    """The first slates, as far as their distinct pages and units stay within the limits."""
+    lengths = slates["length"].to_numpy() * slates["page"].is_first_distinct().to_numpy()
+    units = pl.Series(unit[spans(slates["start"].to_numpy(), lengths)])
+    ends, counts = lengths.cumsum(), units.is_first_distinct().to_numpy().cumsum()
+    return slates.head(int(((ends <= _MOST_ITEMS) & (counts[ends - 1] <= most_units)).sum()))

@@ -1,0 +1,204 @@
+"""How much attention each slot gets, and how users read the list."""
+
+import math
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from slatecast import __version__
+from slatecast.arrays import Floats
+from slatecast.data.roles import Level
+from slatecast.errors import InputError
+from slatecast.inference.diagnostics import ONE_ORDER
+from slatecast.inference.estimates import HARDLY_EVER
+from slatecast.models.clicks.learner import ClickLearner
+from slatecast.options import PositionBiasOptions, keywords
+from slatecast.output import check_outputs
+from slatecast.policies.policy import unknown_logger
+from slatecast.policies.resolve import resolve_logger
+from slatecast.urls import redacted
+from slatecast.workflows.document import Document, json_kind
+from slatecast.workflows.files import files_read
+from slatecast.workflows.logging_policy import is_estimated, meaning_in
+from slatecast.workflows.opening import check_whole, open_inputs
+from slatecast.workflows.result import SCHEMA, Caveat
+from slatecast.workflows.sampling_pass import fit
+
+if TYPE_CHECKING:
+    from slatecast.data.profile import Profile
+    from slatecast.models.clicks.model import ClickModel
+    from slatecast.report.blocks import Page
+
+#: A blind click counts as found once it is surely this share of the first slot's clicks.
+_NOTABLE_TRUST = 0.1
+
+
+@dataclass(frozen=True)
+class SlotAttention:
+    #: As the log numbers it.
+    slot: int
+    #: Beside that of the first slot.
+    attention: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class ContextCurve:
+    column: str
+    label: str
+    slots: list[SlotAttention]
+
+
+@dataclass(frozen=True)
+class Habit:
+    #: "after-click", "trust" or "competition".
+    name: str
+    #: What `value` measures.
+    measure: str
+    value: float
+    low: float
+    high: float
+    #: Whether the log shows it clearly.
+    found: bool
+
+
+@dataclass(frozen=True)
+class PositionBias(Document):
+    KIND = json_kind("a Slatecast curve of attention", "behaviour")
+
+    requests: int
+    #: Whether the log can tell attention from appeal. If not, the intervals span what is plausible.
+    identified: bool
+    summary: str
+    slots: list[SlotAttention]
+    contexts: list[ContextCurve]
+    behaviour: list[Habit]
+    warnings: list[Caveat]
+    level: float
+    inputs: list[str]
+    version: str = __version__
+
+    @property
+    def curve(self) -> list[float]:
+        """As `position_bias=` takes it."""
+        return [each.attention for each in self.slots]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"schema": SCHEMA, **asdict(self)}
+
+    def _page(self) -> "Page":
+        from slatecast.report import attention
+
+        return attention.page(self.to_dict())
+
+    def _files_read(self) -> list[str]:
+        return self.inputs
+
+
+@keywords(PositionBiasOptions)
+def position_bias(options: PositionBiasOptions) -> PositionBias:
+    """Fit the attention that each slot gets, with intervals, and say how users read the list.
+
+    It is learned from the same item turning up in different slots for one query. The keywords
+    describe the log as they do for `evaluate`; it needs no propensities and no candidates.
+    """
+    inputs = open_inputs(options)
+    check_outputs(PositionBias.outputs(options.json, options.report), files_read(inputs))
+    metric, offered = inputs.roles.metrics[0], inputs.candidates
+    if metric.level is not Level.SUM or inputs.roles.slot is None or (offered and offered.slot):
+        raise InputError(
+            "position-bias needs rankings, with a slot and a reward for each shown item.\n"
+            "Name them with --slot and --reward. Any --candidates must have no slot column."
+        )
+    inputs.places, logger = True, unknown_logger()
+    if options.logger is not None and not is_estimated(options.logger):
+        meaning = meaning_in(inputs, options)
+        logger = resolve_logger(inputs, options.logger, meaning, options.propensity)
+    learner, profiles = ClickLearner.of(inputs, metric, None, logger, {}), list["Profile"]()
+    with closing(inputs.open(options.progress)) as log:
+        model = fit(log, [learner], options.seed, profiles.append)[learner]
+    check_whole(options, inputs, profile := profiles[-1])
+    if not model.scale:
+        raise InputError(
+            f"{inputs.table.name}, column {metric.name!r}: every reward is 0, so there are no "
+            "clicks to learn from.\nName the column of clicks with --reward."
+        )
+    quantile, first = NormalDist().inv_cdf((1 + options.level) / 2), min(profile.first_slot, 1)
+    slots = _slots(model.curves.of(), first, quantile)
+    habits, is_identified = list(_habits(model, quantile)), model.moved >= HARDLY_EVER
+    notes = [*inputs.notes(), *[("one-order", ONE_ORDER)] * (not is_identified)]
+    found = PositionBias(
+        requests=profile.requests,
+        identified=is_identified,
+        summary=_summary(slots, habits) if is_identified else ONE_ORDER,
+        slots=slots,
+        contexts=list(_contexts(model, first, quantile)),
+        behaviour=habits,
+        warnings=[Caveat(code, None, None, redacted(message)) for code, message in notes],
+        level=options.level,
+        inputs=[*map(redacted, files_read(inputs))],
+    )
+    found.publish(options.json, options.report)
+    return found
+
+
+def _slots(parts: Floats, first: int, quantile: float) -> list[SlotAttention]:
+    from slatecast.models.clicks.model import relative
+
+    return [
+        SlotAttention(first + place, *_around(value, quantile * error))
+        for place, value, error in relative(parts)
+    ]
+
+
+def _contexts(model: "ClickModel", first: int, quantile: float) -> Iterator[ContextCurve]:
+    encoder = model.encoder
+    for (name, labels), levels in zip(encoder.layouts.items(), encoder.levels.T, strict=True):
+        for number, label in enumerate(labels, 1):
+            slots = _slots(model.curves.of(levels == number), first, quantile)
+            yield ContextCurve(name.removeprefix("context:"), label, slots)
+
+
+def _habits(model: "ClickModel", quantile: float) -> Iterator[Habit]:
+    fitted, filled = model.clicks, model.curves.filled.sum(axis=0)
+    # The first column is the estimate, and the others are draws of its error.
+    parameters = np.column_stack([fitted.parameters, fitted.parameter_errors])
+    attention, after, trust, powers = model.shape.split(parameters)
+    first = int(np.flatnonzero(filled)[0])
+
+    def factor(logs: Floats) -> tuple[float, float, float]:
+        return _around(math.exp(logs[0]), quantile * math.sqrt(np.mean(logs[1:] ** 2)))
+
+    if filled[first + 1 :].any():
+        below = np.average(after[first + 1 :, 1:4].mean(axis=1), 0, filled[first + 1 :])
+        value, low, high = factor(below)
+        measure = "The chance of a click after an earlier one, beside that after none"
+        yield Habit("after-click", measure, value, low, high, not low <= 1 <= high)
+    value, low, high = factor(attention[0, first] + trust[first])
+    measure = "The chance of a click in the first slot, whatever it holds"
+    yield Habit("trust", measure, value, low, high, low > _NOTABLE_TRUST * model.first_clicks)
+    value, low, high = factor(powers[-1] * math.log(2))
+    measure = "The chance of a click when the items below would draw one, beside when none would"
+    yield Habit("competition", measure, value, low, high, high < 1)
+
+
+def _around(value: float, log_reach: float) -> tuple[float, float, float]:
+    return value, value * math.exp(-log_reach), value * math.exp(min(log_reach, 50))
+
+
+def _summary(slots: list[SlotAttention], habits: list[Habit]) -> str:
+    first, last = slots[0], slots[-1]
+    said = [f"Slot {last.slot} gets {last.attention:.0%} of the attention of slot {first.slot}."]
+    for habit in (each for each in habits if each.found):
+        if habit.name == "after-click":
+            said.append(f"After a click, users click {'less' if habit.value < 1 else 'more'}.")
+        elif habit.name == "trust":
+            said.append("They click high slots partly whatever these hold.")
+        else:
+            said.append("Items compete for a click.")
+    return " ".join(said)

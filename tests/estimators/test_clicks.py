@@ -1,0 +1,139 @@
+"""The click model's verdicts, beside the simulator's exact truths."""
+
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+
+import slatecast as sc
+from slatecast.models.clicks import learner, placements
+from slatecast.simulate import search
+
+world = cache(search)
+
+
+def evaluate(made, log=None, policies=None, **options):
+    options = {"candidates": made.candidates, "logger": made.logger} | options
+    log = made.log if log is None else log
+    return sc.evaluate(log, policies or made.policies, context=made.context, **options)
+
+
+def errors(made, result):
+    """Each lift's error, and its interval's half-width."""
+    lifts = {name: value - made.truth["production"] for name, value in made.truth.items()}
+    found = [(e.lift - lifts[e.policy], (e.lift_high - e.lift_low) / 2) for e in result.estimates]
+    return np.abs(found).T
+
+
+def ab_width(made):
+    earned = made.log.group_by("request").agg(pl.col("reward").sum())["reward"]
+    return 1.96 * 2 * earned.std() / len(earned) ** 0.5
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"users": "cascade", "unlogged": True},
+        {"users": "choice"},
+        {"users": "trust", "devices": True, "revenue": True},
+    ],
+    ids=str,
+)
+def test_releases_give_intervals_narrower_than_an_a_b_test_s(options):
+    made = world(world_seed=7, **options)
+    missed, widths = errors(made, result := evaluate(made))
+    assert (missed < widths).sum() >= 7
+    assert np.median(widths) < ab_width(made)
+    assert result.decision.winner is not None
+    assert made.truth[result.decision.winner] > made.truth["production"]
+
+
+def test_heavy_weights_give_way_to_the_click_model_and_mild_ones_do_not():
+    made = world(3_000, logger="softmax")
+    near = "softmax(release_1, temperature=0.32)"
+    result = evaluate(made, policies={"far": "top(ranker_7)", "near": near})
+    far, near = result.estimates
+    assert (far.method, near.method == "click model") == ("click model", False)
+    assert far.low < made.truth["ranker_7"] < far.high
+
+
+def test_one_order_gives_no_verdict_until_the_curve_is_given():
+    made = world(users="position", logger="fixed", unlogged=True, world_seed=3)
+    missed, widths = errors(made, result := evaluate(made))
+    assert (missed < widths).all()
+    assert set(result.decision.verdicts.values()) == {"unsupported"}
+    assert "--position-bias" in result.decision.summary
+    curve = sc.position_bias(world(users="position", world_seed=3).log).curve
+    missed, narrower = errors(made, result := evaluate(made, position_bias=curve))
+    assert (narrower < widths).all()
+    assert "one-order" not in [each.code for each in result.warnings]
+
+
+def test_a_deterministic_logger_may_be_declared():
+    made = world(2_000, logger="fixed")
+    declared, unknown = (evaluate(made, logger=of) for of in ("top(release_1)", "unknown"))
+    assert declared.table["lift"].to_list() == pytest.approx(unknown.table["lift"], abs=1e-4)
+
+
+def test_production_itself_has_no_lift():
+    result = evaluate(world(2_000, logger="fixed"), policies={"same": "top(release_1)"})
+    assert (result.estimates[0].lift, result.estimates[0].never_shown) == (0, 0)
+    assert result.decision.verdicts == {"same": "unclear"}
+
+
+def test_items_that_were_never_shown_are_reported_and_widen_the_interval():
+    made = world(3_000)
+    result = evaluate(made, policies={"near": "top(release_1)", "far": "top(-release_1)"})
+    near, far = result.estimates
+    assert near.never_shown < 0.02 < 0.2 < far.never_shown
+    assert far.lift_high - far.lift_low > 3 * (near.lift_high - near.lift_low)
+    assert [(each.code, each.policy) for each in result.warnings] == [("never-shown", "far")]
+
+
+def test_neither_the_order_of_rows_nor_a_name_changes_a_number():
+    made = world(2_000)
+    first = evaluate(made, policies={"a": "top(ranker_1)", "b": "softmax(ranker_2)"})
+    shuffled = made.log.sample(fraction=1, shuffle=True, seed=0)
+    second = evaluate(made, shuffled, {"y": "softmax(ranker_2)", "z": "top(ranker_1)"})
+    columns = "value", "lift_low", "lift_high"
+    assert first.table[columns].to_numpy() == pytest.approx(
+        second.table[columns].to_numpy()[::-1], abs=1e-6
+    )
+
+
+def test_a_log_larger_than_the_sample_is_still_valued_whole(monkeypatch):
+    made = world(users="choice", world_seed=7)
+    monkeypatch.setattr(learner, "_MOST_ROWS", 30_000)
+    monkeypatch.setattr(placements, "MOST_ROWS", 60_000)
+    missed, widths = errors(made, result := evaluate(made))
+    assert result.requests == 20_000
+    assert (missed < widths).sum() >= 7
+
+
+@pytest.mark.parametrize("estimator", ["auto", "pbm", "interpol", "click-dr"])
+def test_days_add_up_and_a_tally_holds_no_model(tmp_path, estimator):
+    made, tally = world(3_000), tmp_path / "tally.npz"
+    days = [made.log.filter(pl.col("request") % 2 == day) for day in range(2)]
+    options = {"policies": {"new": "top(ranker_7)"}, "estimators": estimator}
+    first = evaluate(made, days[0], save_tally=tally, **options)
+    both = evaluate(made, days[1], add_to=tally, **options)
+    assert (first.requests, both.requests) == (1_500, 3_000)
+    assert both.estimates[0].low < made.truth["ranker_7"] < both.estimates[0].high
+    assert sc.merge(tally).estimates == both.estimates
+    assert tally.stat().st_size < 200_000
+
+
+def test_segments_and_guardrails_follow():
+    made = world(3_000, devices=True, revenue=True)
+    result = evaluate(made, reward=["reward > 0", "reward"], by="device")
+    assert [each.label for each in result.segments] == ["desktop", "phone"]
+    assert len(result.decision.guardrails) == len(made.policies)
+    assert "Attention by slot" in result.to_html()
+
+
+@pytest.mark.parametrize("reward", ["0 * reward", "1 + reward", "-reward"])
+def test_rewards_that_are_no_clicks_give_finite_intervals(reward):
+    result = evaluate(world(1_000), reward=reward, combine="sum")
+    assert result.table["lift_high"].is_finite().all()
+    assert (result.table["lift"].abs() < 0.2).all()
