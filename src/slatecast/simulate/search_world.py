@@ -1,6 +1,7 @@
 """A search engine that sorts by a score, and eight other rankers that do too."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.random import Generator
 from slatecast.arrays import Floats, Ints
 from slatecast.simulate import browsing, judgements
 from slatecast.simulate.checks import check_draw, check_whole
+from slatecast.simulate.exploration import explorer
 from slatecast.simulate.rankings import conditional_chances, draw_rankings, shown
 from slatecast.simulate.simulation import PRODUCTION, Simulation
 from slatecast.simulate.tables import ids, long_table, named
@@ -44,6 +46,7 @@ def search(
     *,
     users: str = "mixed",
     logger: str = "releases",
+    exploring: str | None = None,
     data: str | os.PathLike[str] | None = None,
     slots: int = 8,
     personalised: bool = False,
@@ -59,6 +62,8 @@ def search(
     `softmax`. `data` is a LETOR file. If `personalised`, no query repeats. If `unlogged`,
     production knows something of relevance that no column holds, and its scores are withheld.
     With `devices`, phones show a list and desktops a grid. With `revenue`, a click earns an amount.
+    `exploring` is a logger that replaces production in the same world, such as
+    `swap(release_1, rate=0.5)`.
     """
     check_draw(requests, seed, world_seed)
     check_whole("slots", slots, 2, _DOCUMENTS)
@@ -102,17 +107,29 @@ def search(
         "query": queries[:, None] + 1,
         "slot": ids(slots),
     }
-    if releases:
+
+    def mean_over_draws(draw: Callable[[Ints], Ints]) -> tuple[float, float]:
+        repeats = np.arange(count).repeat(max(2 * _POPULATION // count, 2))
+        draws = earned(repeats, draw(repeats)).reshape(count, -1)
+        variance = traffic**2 @ draws.var(axis=1, ddof=1) / draws.shape[1]
+        return float(traffic @ draws.mean(axis=1)), float(np.sqrt(variance))
+
+    if exploring:
+        explore, scores = explorer(exploring, served[0]), lists.scores[served[0]]
+        truth[PRODUCTION], errors[PRODUCTION] = mean_over_draws(
+            lambda some: explore(world, scores[some], slots)
+        )
+        slates = explore(rng, scores[queries], slots)
+    elif releases:
         truth[PRODUCTION] = float(np.mean([value(name) for name in served]))
         arm = rng.integers(releases, size=requests)
         slates = np.stack([lists.ranked(name, slots) for name in served])[arm, queries]
         columns["release"] = arm[:, None] + 1
     else:
         chances = np.exp(lists.scores[served[0]] / _TEMPERATURE).clip(min=1e-300)
-        repeats = np.arange(count).repeat(max(2 * _POPULATION // count, 2))
-        draws = earned(repeats, draw_rankings(world, chances[repeats], slots)).reshape(count, -1)
-        truth[PRODUCTION] = float(traffic @ draws.mean(axis=1))
-        errors[PRODUCTION] = float(np.sqrt(traffic**2 @ draws.var(axis=1, ddof=1) / draws.shape[1]))
+        truth[PRODUCTION], errors[PRODUCTION] = mean_over_draws(
+            lambda some: draw_rankings(world, chances[some], slots)
+        )
         slates = draw_rankings(rng, chances[queries], slots)
         columns |= {} if unlogged else {"propensity": conditional_chances(chances[queries], slates)}
     device = rng.integers(len(curves), size=requests)
@@ -124,14 +141,14 @@ def search(
     log = long_table(columns).filter((np.arange(slots) < sizes[queries, None]).ravel())
     hidden = served if unlogged else []
     candidates, features = _candidates(lists, np.unique(queries), hidden, revenue)
-    spec = f"softmax({served[0]}, temperature={_TEMPERATURE})"
+    spec = "unknown" if releases else f"softmax({served[0]}, temperature={_TEMPERATURE})"
     return Simulation(
         log=log.with_columns(named("device", DEVICES)) if devices else log,
         candidates=candidates,
         truth={PRODUCTION: truth.pop(PRODUCTION), **truth},
         truth_error=errors,
         policies=policies,
-        logger="unknown" if releases or unlogged else spec,
+        logger="unknown" if unlogged else exploring or spec,
         propensities="conditional",
         context=["device"] * devices,
         features=features,
