@@ -22,7 +22,7 @@ from slatecast.policies.policy import unknown_logger
 from slatecast.policies.resolve import resolve_logger
 from slatecast.urls import redacted
 from slatecast.workflows.document import Document, json_kind
-from slatecast.workflows.files import files_read
+from slatecast.workflows.input_files import files_read
 from slatecast.workflows.logging_policy import is_estimated, meaning_in
 from slatecast.workflows.opening import check_whole, open_inputs
 from slatecast.workflows.result import SCHEMA, Caveat
