@@ -17,7 +17,7 @@ def slates(shown, whole=True, context=None, queries=None):
     """Of items that have only an id."""
     (size, length), count = shown.shape, max(shown.max() + 1, 8)
     ids = np.arange(count)[:, None]
-    items = EncodedItems(ids, [count], np.zeros((count, 0)), np.zeros((count, 0, 2)))
+    items = EncodedItems(ids, [count], np.zeros((count, 0)), np.zeros((0, count)))
     codes = np.zeros((size, 0), int) if queries is None else queries[:, None]
     numbers = np.zeros((size, 0)) if context is None else context
     context = Encoded(codes, (codes.max(axis=0) + 1).tolist(), numbers)

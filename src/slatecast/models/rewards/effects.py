@@ -169,7 +169,7 @@ def _groups(slates: EncodedSlates) -> list[Factor]:
 
 
 def _item_parts(slates: EncodedSlates, gains: tuple[float, ...]) -> list[Factor]:
-    count = slates.items.leads.shape[1]
+    count = len(slates.items.gaps)
     parts = [Factor(FactorKind.CODE, gains, column) for column in range(len(slates.items.sizes))]
     leads = range(count) if count <= _FEW else [None]
     return [
@@ -189,6 +189,6 @@ def _width(slates: EncodedSlates, part: Factor) -> int:
         FactorKind.CONTEXT: slates.matrix(_CONTEXT).shape[1],
         FactorKind.SLOT: slates.slots,
         FactorKind.NUMBERS: items.numbers.shape[1],
-        FactorKind.LEADS: 2 * (items.leads.shape[1] if part.column is None else 1),
+        FactorKind.LEADS: 2 * (len(items.gaps) if part.column is None else 1),
     }
     return widths[part.kind]

@@ -105,12 +105,8 @@ class _Pool:
         return self.take(np.arange(len(self.codes)))
 
     def take(self, chosen: Ints) -> EncodedItems:
-        """A blank never leads its list."""
         vocabulary, values = self.vocabulary, self.values.take(chosen, axis=1)
         gaps = values - self.highest.take(self.owner[chosen], axis=1)
-        leads = np.empty((len(chosen), len(values), 2))
-        leads[..., 0] = (gaps == 0).T
         gaps /= np.array([scale["deviation"] for scale in vocabulary.scales.values()])[:, None]
-        leads[..., 1] = np.fmax(np.exp(gaps, out=gaps), 0, out=gaps).T
         numbers = vocabulary.standardised(values)
-        return EncodedItems(self.codes[chosen], vocabulary.sizes, numbers, leads)
+        return EncodedItems(self.codes[chosen], vocabulary.sizes, numbers, gaps)

@@ -16,7 +16,7 @@ from slatecast.models.ridge import Curvature, Posterior, is_stale
 _ROUNDS, _ADDED, _UPDATES = 4, 10, 5
 #: The log Bayes factor that admits an effect, and the degrees of freedom that keep it.
 _EVIDENCE, _FADED = 3.0, 0.1
-#: The most values that one effect may add to the design, and the most in all.
+#: The most values that one effect may add to the design, and that all may add.
 _MOST_ADDED, _MOST_VALUES = 5_000_000, 20_000_000
 
 
@@ -122,8 +122,8 @@ def _telling(
             break
         strength, variance, size = judge(effect, residuals, noise)
         blocks = [each.block for each in chosen + added]
-        room = min(_MOST_ADDED, _MOST_VALUES - sum(block.size for block in blocks))
-        if strength < _EVIDENCE or size > room:
+        room = _MOST_VALUES - sum(each.block.size for each in chosen + added if not each.lasting)
+        if strength < _EVIDENCE or size > min(room, _MOST_ADDED):
             continue
         block = (new := _choose(judge.slates, effect, variance)).block
         dense = sum(each.shape[1] for each in (*blocks, block) if isinstance(each, np.ndarray))

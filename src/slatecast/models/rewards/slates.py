@@ -47,8 +47,15 @@ class EncodedItems:
     codes: Ints
     sizes: list[int]
     numbers: Floats
-    #: By [item, numeric column, 2].
-    leads: Floats
+    #: By [numeric column, item]: its distance below the highest of its list, in deviations.
+    gaps: Floats
+
+    @cached_property
+    def leads(self) -> Floats:
+        """By [item, numeric column, 2]. A blank never leads."""
+        leads = np.empty((*self.gaps.T.shape, 2))
+        leads[..., 0], leads[..., 1] = (self.gaps == 0).T, np.fmax(np.exp(self.gaps), 0).T
+        return leads
 
     def matrix(self, kind: FactorKind, column: int | None) -> Floats:
         if kind is FactorKind.NUMBERS:
