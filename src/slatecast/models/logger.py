@@ -5,10 +5,10 @@ effect for each item that depends on the slot and the context.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import expit
 
@@ -29,7 +29,7 @@ _FREELY = 100.0
 #: The other priors start small, as the evidence raises a variance sooner than it lowers one.
 _FAINTLY = 0.05
 #: The most steps, and the gain in log likelihood for each slot that is worth another.
-_STEPS, _GAIN = 20, 3e-4
+_STEPS, _GAIN = 20, 2e-3
 
 
 @dataclass(frozen=True)
@@ -128,11 +128,6 @@ class _Centred(Design):
         self.groups = np.arange(len(options.widths)).repeat(options.widths)
         self.core = np.arange(options.widths[0])
 
-    @cached_property
-    def _features(self) -> Floats:
-        lists, features = self._options.lists, self._options.features
-        return features - lists.sums(features * self.chances[:, None])[lists.owner]
-
     def forward(self, coefficients: Floats) -> Floats:
         lists, scores = self._options.lists, self._options.scores(coefficients)
         return scores - lists.spread(lists.sums(self.chances * scores))
@@ -142,14 +137,16 @@ class _Centred(Design):
         return np.append(values @ options.features, options.context.T @ options.by_item(values))
 
     def diagonal(self, weights: Floats) -> Floats:
-        options, features = self._options, self._features
+        """0 for the core, whose own is in `gram`."""
+        options = self._options
         effects = (options.context**2).T @ options.by_item(weights * (1 - self.chances))
-        return np.append(np.einsum("i,ij,ij->j", weights, features, features), effects)
+        return np.append(np.zeros(len(self.core)), effects)
 
     def gram(self, weights: Floats) -> Floats:
-        used = np.flatnonzero(weights)
-        rows = self._features[used] * np.sqrt(weights[used])[:, None]
-        return np.asarray(rows.T @ rows)
+        """`weights` are the chances, or 0 in all of a slot."""
+        offsets, features = self._options.lists.offsets, self._options.features
+        means = sparse.csr_array((weights, np.arange(len(weights)), offsets)) @ features
+        return np.asarray(features.T @ (features * weights[:, None]) - means.T @ means)
 
 
 def _cross_fit(options: _Options) -> Floats:

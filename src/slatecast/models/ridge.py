@@ -62,10 +62,10 @@ class Curvature:
 
     @cached_property
     def diagonal(self) -> Floats:
-        design = self.design
-        if len(design.core) < len(design.groups):
-            return design.diagonal(self.weights)
-        return np.diag(self.gram)[np.argsort(design.core)]
+        core, size = self.design.core, len(self.design.groups)
+        diagonal = self.design.diagonal(self.weights) if len(core) < size else np.empty(size)
+        diagonal[core] = np.diag(self.gram)
+        return diagonal
 
     def without(self, rows: Mask) -> "Curvature":
         gram = self.gram - self.design.gram(self.weights * rows)
