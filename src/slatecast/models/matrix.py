@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from slatecast.arrays import Floats, Ints, Keys, Mask
-from slatecast.models.encoding import Matrix
+from slatecast.models.encoding import Matrix, Sparse
 from slatecast.models.ridge import Design
 from slatecast.policies.rankings.compiler import entry
 
@@ -44,7 +44,9 @@ class FeatureMatrix(Design):
         # The dense blocks are left apart, as joining them would take as long as a fit.
         self._dense = [np.asarray(blocks[i]) for i in dense]
         nothing = sparse.csr_array((blocks[0].shape[0], 0))
-        self._narrow = sparse.hstack([nothing, *(blocks[i] for i in narrow)], format="csr")
+        self._narrow: Sparse = sparse.hstack(
+            [nothing, *(sparse.csr_array(blocks[i]) for i in narrow)], format="csr"
+        )
 
     def places(self) -> Ints:
         """Each column's place in the core, or -1."""

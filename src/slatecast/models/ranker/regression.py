@@ -85,10 +85,10 @@ class Bilinear(Design):
         return np.asarray(self._cells @ by_item.ravel(), dtype=np.float64)
 
     def backward(self, values: Floats) -> Floats:
-        return self._sums(*self._transposed, values)
+        return self._sums(self._transposed, values)
 
     def diagonal(self, weights: Floats) -> Floats:
-        return self._sums(*self._squared, weights)
+        return self._sums(self._squared, weights)
 
     @cached_property
     def _transposed(self) -> list[Any]:
@@ -100,7 +100,8 @@ class Bilinear(Design):
             sparse.csc_array((m.data**2, m.indices, m.indptr), m.shape) for m in self._transposed
         ]
 
-    def _sums(self, items: Any, cells: Any, values: Floats) -> Floats:
+    def _sums(self, transposed: list[Any], values: Floats) -> Floats:
+        items, cells = transposed
         by_item = (cells @ values.astype(np.float32)).reshape(-1, self._width)
         return np.asarray(items @ by_item, dtype=np.float64).ravel()
 

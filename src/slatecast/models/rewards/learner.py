@@ -29,8 +29,8 @@ from slatecast.specs import one_of
 if TYPE_CHECKING:  # only fitting loads SciPy
     from slatecast.models.rewards.model import BatchPredictions, SlateModel
 
-#: The most rows and values for `auto` to train on. Others take twice as many.
-_MOST_ROWS, _MOST_VALUES = 160_000, 10_000_000
+#: The most rows to train on, and values in them. `auto` runs unasked, so it takes fewer.
+_MOST, _MOST_FOR_AUTO = (300_000, 40_000_000), (160_000, 10_000_000)
 #: `auto` takes a model from so many users, and so many rewards that differ from the commonest.
 _FEWEST_USERS, _FEWEST_REWARDS = 50, 20
 #: `auto` caps weights at the root of the log's size, and cannot know how many logs will be merged.
@@ -38,8 +38,8 @@ _FEWEST_USERS, _FEWEST_REWARDS = 50, 20
 _LIKELY_LOGS = 30
 
 
-def _rows(features: Features) -> int:
-    return min(_MOST_VALUES // (len(features.context) + 3 * len(features.item)), _MOST_ROWS)
+def _rows(features: Features, rows: int, values: int) -> int:
+    return min(values // (len(features.context) + 3 * len(features.item)), rows)
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class RegressionLearner(_SlateLearner["SlateModel | None"]):
 
     @classmethod
     def of(cls, features: Features, metric: Metric) -> "RegressionLearner":
-        return cls(features, metric, _rows(features))
+        return cls(features, metric, _rows(features, *_MOST_FOR_AUTO))
 
     def __str__(self) -> str:
         return f"structured model of {self.metric.name}"
@@ -201,4 +201,4 @@ def reward_learner(
     if name == MLP and not inputs.feature_patterns:
         # As published. Given policies' scores, it extrapolates wildly to a candidate's slates.
         features = replace(features, item=features.item[:1])
-    return RewardLearner(features, metric, 2 * _rows(features), shared, name, model)
+    return RewardLearner(features, metric, _rows(features, *_MOST), shared, name, model)

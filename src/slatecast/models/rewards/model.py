@@ -69,11 +69,8 @@ class SlateModel(ModelSummary):
     ) -> "SlateModel":
         """`shown` is a training frame. `regressor` is a name, or the user's object."""
         encoder = SlateEncoder.of(features, shown, whole)
-        slates, rows, profile = (
-            encoder.logged(shown),
-            first_rows(shown) if whole else shown,
-            sample.profile,
-        )
+        slates, profile = encoder.logged(shown), sample.profile
+        rows = first_rows(shown) if whole else shown
         y, clusters, count = rows[REWARD].to_numpy(), rows[CLUSTER].to_numpy(), fold_count(profile)
         regression, shares, signal = None, np.ones(1), 0.0
         if regressor in (REGRESSION, DEFAULT) and np.ptp(y):

@@ -154,7 +154,7 @@ def _shares(slates: EncodedSlates, fit: Selected) -> tuple[Floats, float]:
     for each in fit.chosen:
         parts = each.effect.parts
         if {p.kind for p in parts} & {FactorKind.CODE, FactorKind.NUMBERS, FactorKind.LEADS}:
-            total += (effect := each.block @ each.coefficients)
+            total += (effect := np.asarray(each.block @ each.coefficients))
             gains = np.sum([np.square(part.gains) for part in parts if part.gains], axis=0)
             variances += effect.var() * gains / gains.sum()
     total = (total - total.mean()) * fit.glm.family.slope(fit.fitted)

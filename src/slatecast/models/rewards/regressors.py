@@ -141,7 +141,7 @@ class PerceptronFitter:
     """One hidden layer of 100 units. Validation picks each fold's epoch, and one weight penalty."""
 
     def __init__(self, columns: PlainColumns, seed: int) -> None:
-        self._columns, self._seed, self._penalties = columns, seed, _PENALTIES[:]
+        self._columns, self._seed, self._penalties = columns, seed, list(_PENALTIES)
 
     def __call__(self, x: Any, y: Floats) -> Perceptron:
         from sklearn.exceptions import ConvergenceWarning
@@ -165,7 +165,7 @@ class PerceptronFitter:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             networks = map(trained, self._penalties if validates else [1.0])
             best = max(networks, key=lambda network: network.best_validation_score_ or 0)
-        self._penalties, scale = (best.alpha,), np.ptp(y) * unit.std()
+        self._penalties, scale = [best.alpha], np.ptp(y) * unit.std()
         (first, second), (inner, outer) = best.coefs_, best.intercepts_
         bounds = [y.min(), y.max()] if np.isin(unit, (0, 1)).all() else [-np.inf, np.inf]
         weights, biases = [first, scale * second], [inner, y.mean() + scale * outer]

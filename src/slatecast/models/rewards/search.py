@@ -13,7 +13,9 @@ from slatecast.models.rewards.evidence import Judge
 from slatecast.models.rewards.slates import EncodedSlates, Factor, FactorKind
 from slatecast.models.ridge import Curvature, Posterior, is_stale
 
-_ROUNDS, _ADDED, _UPDATES = 4, 10, 5
+_ROUNDS, _ADDED = 4, 10
+#: Of the priors, in each step. With columns outside the core, each takes several passes.
+_UPDATES, _WIDE_UPDATES = 5, 2
 #: The log Bayes factor that admits an effect, and the degrees of freedom that keep it.
 _EVIDENCE, _FADED = 3.0, 0.1
 #: The most values that one effect may add to the design, and that all may add.
@@ -70,7 +72,9 @@ def search(slates: EncodedSlates, y: Floats, family: Family) -> Selected:
 def _choose(slates: EncodedSlates, effect: Effect, prior: float) -> Chosen:
     """Where most values are seen once, as a search's documents are, those would pass for noise."""
     block = effect.columns(slates)
-    counts = np.asarray((block != 0).sum(axis=0))
+    counts = (
+        np.count_nonzero(block, axis=0) if isinstance(block, np.ndarray) else block.count_nonzero(0)
+    )
     kept = np.flatnonzero(counts > (2 * np.sum(counts == 1) > counts.sum()))
     block = block if len(kept) == block.shape[1] else block[:, kept]
     return Chosen(effect, kept, block, prior, np.zeros(len(kept)), np.full(len(kept), -1))
@@ -88,8 +92,9 @@ def _refit(chosen: list[Chosen], y: Floats, family: Family, last: Selected | Non
         lasting=np.array([each.lasting for each in chosen]),
         noise=last.posterior.noise if last else 1.0,
     )
-    glm = Glm(matrix, y, family, curvature=last and _carried(last, matrix, chosen))
-    found = glm.fit(1 if family is Family.NORMAL else 2, start, _UPDATES)
+    glm = Glm(matrix, y, family, curvature=_carried(last, matrix, chosen) if last else None)
+    updates = _UPDATES if len(matrix.core) == len(coefficients) else _WIDE_UPDATES
+    found = glm.fit(1 if family is Family.NORMAL else 2, start, updates)
     parts = chosen, found.priors, matrix.split(found.coefficients), matrix.split(matrix.places())
     chosen = [
         replace(each, prior=prior, coefficients=own, places=places)
