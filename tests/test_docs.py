@@ -22,7 +22,7 @@ from slatecast.estimators.registry import ESTIMATORS
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
-TUTORIAL = DOCS / "first-evaluation.md"
+TUTORIALS = DOCS / "first-evaluation.md", DOCS / "search.md"
 
 
 def blocks(page, language):
@@ -35,23 +35,26 @@ def pages_with(language):
     return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
 
 
-def run_in_a_shell(page):
-    """Each line of a `text` block must be in the output, with … for anything."""
+def shell(script):
     env = os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
-    command = ["bash", "-ec", "".join(blocks(page, "sh"))]
-    printed = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
-    for line in "".join(blocks(page, "text")).splitlines():
-        pattern = ".*".join(re.escape(" ".join(part.split())) for part in line.split("…"))
-        assert re.search(pattern, re.sub(" +", " ", printed)), f"{line!r} is not in:\n{printed}"
+    command = ["bash", "-ec", script]
+    return subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 @pages_with("python")
 def test_examples_run(page, tmp_path, monkeypatch):
+    """In a tutorial the commands run too, and each line of a `text` block must be in the output."""
     monkeypatch.chdir(tmp_path)
-    if page == TUTORIAL:
-        run_in_a_shell(page)
-    (script := tmp_path / "example.py").write_text("\n".join(blocks(page, "python")), "utf-8")
-    runpy.run_path(str(script))
+    names, printed, is_tutorial = {}, "", page in TUTORIALS
+    for language, code in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page.read_text("utf-8")):
+        if language == "python":
+            (script := tmp_path / "example.py").write_text(code, "utf-8")
+            names = runpy.run_path(str(script), names)
+        elif language == "sh" and is_tutorial:
+            printed += re.sub(" +", " ", shell(code))
+        for line in code.splitlines() if language == "text" and is_tutorial else ():
+            pattern = ".*".join(re.escape(" ".join(part.split())) for part in line.split("…"))
+            assert re.search(pattern, printed), f"{line!r} is not in:\n{printed}"
 
 
 @pages_with("sh")

@@ -9,7 +9,7 @@ from slatecast.report.phrases import attention_rows, habit_rows
 from slatecast.report.provenance import provenance
 
 LEAD = (
-    "Attention is how much a slot's clicks follow the appeal of its item, beside the first slot. "
+    "Attention is how often an average item is clicked in a slot, beside the first slot. "
     "It is learned from the same item turning up in different slots for one query. Bars are "
     "intervals."
 )

@@ -116,6 +116,8 @@ def position_bias(options: PositionBiasOptions) -> PositionBias:
             "Name them with --slot and --reward. Any --candidates must have no slot column."
         )
     inputs.places, logger = True, unknown_logger()
+    if inputs.roles.query and not offered:  # or it would not be read
+        inputs.group(inputs.roles.query.text, "--query")
     if options.logger is not None and not is_estimated(options.logger):
         meaning = meaning_in(inputs, options)
         logger = resolve_logger(inputs, options.logger, meaning, options.propensity)

@@ -32,7 +32,6 @@ def train(
     clicks = _Clicks(sample, Shape(len(encoder.levels), places), units.layout, is_known)
     prior = priors.of_clicks(clicks.shape, encoder.levels, is_known)
     fitted = clicks.fit(units.blocks, prior)
-    index = FeatureMatrix([block.columns for block in units.blocks]).forward(fitted.coefficients)
     earned = sample.reward[sample.reward != 0]
     scale = float(earned.mean()) if len(earned) else 0.0
     amounts = _amounts(units.blocks, sample, scale, places) if scale and np.ptp(earned) else None
@@ -44,7 +43,7 @@ def train(
         clicks=fitted,
         amounts=amounts,
         scale=scale,
-        curves=clicks.curves(index, fitted),
+        curves=clicks.curves(FeatureMatrix([block.columns for block in units.blocks]), fitted),
         moved=1.0 if is_explained else float(units.moved[sample.pages.unit[sample.item]].mean()),
         first_clicks=float(np.mean(sample.reward[place == place.min()] != 0)),
     )
@@ -78,14 +77,20 @@ class _Clicks:
         level, skew = float(logit(appeal)) / priors.INTERCEPT, 1 - 2 * appeal
         return fit(blocks, replace(prior, mean=mean), self._seen, self._expand, level, skew)
 
-    def curves(self, index: Floats, fitted: Fit) -> Curves:
-        """How much a slot's clicks follow appeal, on average over the clicks above it."""
-        browsing = self._browsing(index, fitted.parameters)
+    def curves(self, design: FeatureMatrix, fitted: Fit) -> Curves:
+        """How often an average item is clicked in each slot, whatever the clicks above it."""
+        browsing = self._browsing(design.forward(fitted.coefficients), fitted.parameters)
         items, state, table = self._items, self._state, (self.shape.layouts, self.shape.places)
-        attention = browsing.attention(items, state) * (1 - browsing.trust[items])
-        slopes = browsing.by_parameters(items, state, by_trust=-browsing.trust)
+        shares, appeal, trust = self._counts / self._counts.sum(), browsing.appeal, browsing.trust
+        usual = shares @ appeal[items]
+        taken = trust + (1 - trust) * usual
+        attention = browsing.attention(items, state) * taken[items]
+        slopes = browsing.by_parameters(items, state, trust * (1 - trust) * (1 - usual) / taken)
         totals = indicators(self._slots, table[0] * table[1]).T * (self._counts * attention)
-        errors = np.asarray((totals @ slopes) @ fitted.parameter_errors)
+        by_unit = np.bincount(self._seen.unit, shares * (appeal * (1 - appeal))[items])
+        of_usual = design.backward(by_unit.astype(np.float64)) @ fitted.errors
+        errors = np.outer(np.asarray(totals @ ((1 - trust) / taken)[items]), of_usual)
+        errors += np.asarray((totals @ slopes) @ fitted.parameter_errors)
         filled, sums = self._by_slot(np.ones(1)), self._by_slot(attention)
         return Curves(filled, sums, errors.reshape(*table, -1))
 
