@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from slatecast.errors import InputError
-from slatecast.specs import Spec, estimator, probability, softmax, top, uniform
+from slatecast.specs import Spec, estimator, lists, probability, softmax, top, uniform
 
 if TYPE_CHECKING:
     from slatecast.models.ranker.model import Model
@@ -30,6 +30,7 @@ __all__ = [
     "estimator",
     "evaluate",
     "learn",
+    "lists",
     "merge",
     "position_bias",
     "probability",

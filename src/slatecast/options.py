@@ -35,6 +35,9 @@ Guardrails: TypeAlias = Texts | Mapping[str, str]
 #: It is called with a stage, the work done and its total.
 Progress: TypeAlias = Callable[[str, int, int], None]
 
+#: What `--per` takes, besides a reward.
+UNITS = "request", "item"
+
 
 class Panel(Enum):
     """The headings of `--help`, in order."""
@@ -73,6 +76,11 @@ def _reward_range(value: object) -> tuple[float, float]:
     if len(ends) != 2 or ends[0] >= ends[1]:
         raise InputError("--reward-range takes LOW and HIGH, with LOW below HIGH.")
     return ends[0], ends[1]
+
+
+def _unit(value: object) -> str:
+    text = str(value).strip()
+    return text.lower() if text.lower() in UNITS else text
 
 
 def _penalty(value: object) -> float:
@@ -214,7 +222,13 @@ class LogOptions(Options):
         ),
     ] = None
     slot: Annotated[
-        str | None, Flag(Panel.COLUMNS, "COLUMN", "The order in the slate, from 0 or 1.")
+        str | None,
+        Flag(
+            Panel.COLUMNS,
+            "COLUMN[,…]",
+            "The order in the slate, from 0 or 1. For a page of shelves, two columns: shelf,card.",
+            check=lambda given: ",".join(several(given)),
+        ),
     ] = None
     item: Annotated[
         str | None, Flag(Panel.COLUMNS, "COLUMN", "The id of the shown item.", Scope.SPELLING)
@@ -431,7 +445,14 @@ class EvaluateOptions(ResultOptions, LogOptions):
         ),
     ] = False
     per: Annotated[
-        str, Flag(Panel.VERDICT, "request|item", "The unit of a value.", Scope.VERDICT)
+        str,
+        Flag(
+            Panel.VERDICT,
+            "UNIT",
+            "What a value is divided by: request, item, or a reward, as for revenue per click.",
+            Scope.VERDICT,
+            check=_unit,
+        ),
     ] = "request"
     by: Annotated[
         Texts, Flag(Panel.VERDICT, "COLUMN", "Also give results for each of its values.", many=True)

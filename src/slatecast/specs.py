@@ -79,6 +79,15 @@ def explore(scores: str | Callable[..., object], slots: int | Iterable[int], rat
     return Spec("explore", (scores,), {"slots": named, "rate": rate})
 
 
+def lists(slates: object) -> Spec:
+    """A policy that is given by its slates.
+
+    `slates` is a path or a frame with `request` or `query`, `slot` and `item`, and for a sampler
+    `draw`. Or it is a function from one request's candidates and a NumPy generator to many slates.
+    """
+    return Spec("lists", (f"'{slates}'" if isinstance(slates, str) else slates,))
+
+
 def uniform(items: int | None = None) -> Spec:
     """Uniform over so many items, or else over the candidates."""
     return Spec("uniform", () if items is None else (items,))

@@ -15,7 +15,7 @@ def merge(
     ],
     per: Annotated[
         str | None,
-        Option(metavar="request|item", help="The unit of a value. [default: the tallies']"),
+        Option(metavar="UNIT", help="request, item, or a tallied reward. [default: the tallies']"),
     ] = None,
     guardrail: Annotated[
         list[str] | None,

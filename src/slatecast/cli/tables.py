@@ -11,6 +11,7 @@ from rich.text import Text
 from slatecast.cli.plain import empty_table, terminal
 from slatecast.errors import printable
 from slatecast.estimators.clicks import CLICK_MODEL
+from slatecast.options import UNITS
 from slatecast.report.methods import assumed_in
 from slatecast.report.numbers import Digits, chance
 from slatecast.report.phrases import (
@@ -69,6 +70,7 @@ class _Sections:
         self.places = {policy: place for place, policy in enumerate(result.decision.ranking)}
         self.leaders = winner_first(self.places, result.decision.winner)[:LEADERS]
         self.logged = {metric.name: metric.logged for metric in result.metrics}
+        self.units = {metric.name: metric.per or result.options["per"] for metric in result.metrics}
         self.interval = f"({100 * result.options['level']:g}% interval)"
         self.groups = [
             sorted(group, key=lambda each: self.places[each.policy])
@@ -89,10 +91,12 @@ class _Sections:
             for s in result.segments
         ]
         slots = [({"Slot": str(s.slot)}, s.estimates) for s in result.slots]
-        for name, parts in (("segment", segments), ("slot", slots)):
+        # A slot's reward is never divided.
+        own = "" if self.units[deciding[0].metric] in UNITS else f" in {deciding[0].metric} alone"
+        for title, parts in (("Lift by segment", segments), (f"Lift{own} by slot", slots)):
             if parts:
                 note = f"Only the {LEADERS} leading policies are shown; --json has them all."
-                yield f"Lift by {name}", self._parts(parts), note * (len(deciding) > LEADERS)
+                yield title, self._parts(parts), note * (len(deciding) > LEADERS)
         for group in self.groups[1:]:
             if group[0].estimator == deciding[0].estimator:
                 yield self._guardrail(group)
@@ -100,11 +104,14 @@ class _Sections:
         if result.baseline:
             yield self._baselines(deciding[0].metric)
 
+    def _named(self, metric: str) -> str:
+        return metric if self.units[metric] in UNITS else f"{metric} per {self.units[metric]}"
+
     def _title(self, group: Sequence[Estimate]) -> str:
         first = group[0]
         same = all(each.method == first.method for each in group)
         method = f" ({first.method})" if same and first.method != first.estimator else ""
-        return f"{first.metric} per {self.result.options['per']}, by {first.estimator}{method}"
+        return f"{first.metric} per {self.units[first.metric]}, by {first.estimator}{method}"
 
     def _values(self, group: Sequence[Estimate]) -> list[Row]:
         metric, value = group[0].metric, f"Value {self.interval}"
@@ -142,7 +149,11 @@ class _Sections:
         notes.append(verdict_scope(len(group), self.result.options))
         if "Needs" in rows[0]:
             notes.append("Needs is about how many more requests would settle an unclear one.")
-        return f"Against production, on {group[0].metric}", rows, " ".join(filter(None, notes))
+        return (
+            f"Against production, on {self._named(group[0].metric)}",
+            rows,
+            " ".join(filter(None, notes)),
+        )
 
     def _baselines(self, metric: str) -> tuple[str, list[Row], str]:
         rows = [
@@ -156,13 +167,13 @@ class _Sections:
             }
             for each in self.result.baseline
         ]
-        return f"Against the baseline, on {metric}", rows, BASELINE
+        return f"Against the baseline, on {self._named(metric)}", rows, BASELINE
 
     def _guardrail(self, group: Sequence[Estimate]) -> tuple[str, list[Row], str]:
         metric = group[0].metric
         checks = {c.policy: c for c in self.result.decision.guardrails if c.metric == metric}
         rule = checks[group[0].policy]
-        title = f"Guardrail {guardrail_rule(metric, rule.direction, rule.margin)}"
+        title = f"Guardrail {guardrail_rule(self._named(metric), rule.direction, rule.margin)}"
         states = {policy: guardrail_state(asdict(check)) for policy, check in checks.items()}
         return title, [self._lift(e) | {"Guardrail": states[e.policy]} for e in group], ""
 

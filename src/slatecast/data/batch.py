@@ -1,9 +1,9 @@
 """A batch: whole requests whose slates have one length, as [request, slot] arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -13,12 +13,16 @@ from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.columns.parsing import is_placeholder
 from slatecast.data.columns.table import ORIGIN, Table
 from slatecast.data.fields import Field
+from slatecast.data.grid import Grid
 from slatecast.data.grouping.runs import Runs
 from slatecast.data.grouping.stream import MOST_SLOTS as MOST_SLOTS
 from slatecast.data.grouping.stream import ROW_KEY as ROW_KEY
 from slatecast.data.keys import stable_hash, uniforms
 from slatecast.data.lists import Candidates
 from slatecast.data.roles import Level, Metric, Roles
+from slatecast.data.slates import Slates
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,11 @@ class Batch:
     candidates: Candidates | None = None
     #: The log's number for the top slot. It is known beside candidates, or if the job asked.
     first_slot: int | None = None
-    _numbers: dict[str, Floats] = field(default_factory=dict, init=False)
+    #: For pages of shelves × cards.
+    grid: Grid | None = None
+    #: Those of each table of lists that the job reads.
+    slates: tuple[Slates, ...] = ()
+    _kept: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @property
     def size(self) -> int:
@@ -50,7 +58,8 @@ class Batch:
             shown=self.candidates.shown[requests],
             places=self.candidates.places[requests],
         )
-        return replace(self, index=np.asfortranarray(self.index[requests]), candidates=offered)
+        index, slates = self.index[requests], tuple(each.take(requests) for each in self.slates)
+        return replace(self, index=np.asfortranarray(index), candidates=offered, slates=slates)
 
     def sample(self, share: float | Floats, seed: int) -> list["Batch"]:
         """About this share of the requests, by their keys: one batch, or none."""
@@ -59,12 +68,17 @@ class Batch:
 
     def numbers(self, of: Field, keep: bool = True) -> Floats:
         """A field's values by [request, slot]."""
-        if of.key in self._numbers:
-            return self._numbers[of.key]
-        values: Floats = self.arranged(self.rows.get_column(of.key).to_numpy())
-        if keep:
-            self._numbers[of.key] = values
-        return values
+
+        def read() -> Floats:
+            return self.arranged(self.rows.get_column(of.key).to_numpy())
+
+        return self.once(of.key, read) if keep or of.key in self._kept else read()
+
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
+        if key not in self._kept:
+            self._kept[key] = compute()
+        kept: T = self._kept[key]
+        return kept
 
     def arranged(self, column: NDArray[Any]) -> NDArray[Any]:
         """A value for each row, by [request, slot]."""
@@ -103,9 +117,16 @@ class Batch:
 
     @property
     def places(self) -> Ints:
-        """Slots, from 0."""
+        """Slots, from 0. A card keeps its place however short the shelves above it are."""
+        if self.grid:
+            return self.grid.places(self.slots)
         assert self.first_slot is not None
         return self.slots - self.first_slot
+
+    @cached_property
+    def turns(self) -> Ints:
+        """Which of a ranking's items each slot gets, from 0. A short shelf passes none over."""
+        return self.grid.turns(self.slots) if self.grid and self.roles.request else self.places
 
     @cached_property
     def keys(self) -> Keys:
@@ -162,7 +183,12 @@ def _is_nobody(users: pl.Series) -> pl.Series:
 
 
 def cut(
-    table: Table, roles: Roles, runs: Runs, most_rows: int, first_slot: int | None
+    table: Table,
+    roles: Roles,
+    runs: Runs,
+    most_rows: int,
+    first_slot: int | None,
+    grid: Grid | None,
 ) -> Iterator[tuple[Batch, Ints]]:
     """Requests as batches of one length each, with the numbers of their runs."""
     sizes = runs.sizes
@@ -171,7 +197,10 @@ def cut(
         pieces = min(len(chosen), -(-len(chosen) * length // most_rows))
         for some in np.array_split(chosen, pieces):
             index = runs.at(runs.offsets[some] + np.arange(length)[:, None]).T
-            yield _in_slot_order(Batch(table, roles, runs.rows, index, first_slot=first_slot)), some
+            yield (
+                _in_slot_order(Batch(table, roles, runs.rows, index, None, first_slot, grid)),
+                some,
+            )
 
 
 def _in_slot_order(batch: Batch) -> Batch:

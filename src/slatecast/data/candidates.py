@@ -1,6 +1,6 @@
 """The candidates table, and its join to the log by key."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +12,6 @@ from slatecast.data.batch import Batch
 from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field
 from slatecast.data.grouping.join import Index
-from slatecast.data.grouping.ordering import MISSING
 from slatecast.data.grouping.runs import Runs
 from slatecast.data.grouping.stream import MOST_CANDIDATES
 from slatecast.data.keys import stable_hash
@@ -20,6 +19,7 @@ from slatecast.data.lists import Candidates, Lists
 from slatecast.data.roles import Roles, find_beside, require
 from slatecast.errors import InputError
 
+MISSING = "The candidates table needs every item that each logged request could have shown."
 _MOST_HELD = 20_000_000
 
 
@@ -56,6 +56,14 @@ class CandidateTable:
                     f"a {role}.\nName its column with --{role}, or give candidates that are the "
                     f"same for every {role}.{hint * (is_learned and numbered.is_file())}"
                 )
+        if roles.slot and roles.slot.is_grid and not slot and roles.slot.columns[0] in table:
+            shelf, card = (log.columns[name] for name in roles.slot.columns)
+            page = roles.request.text if roles.request else "request"
+            raise InputError(
+                f"{table.name} has the column {shelf!r} but not {card!r}, and a ranking fills a "
+                f"whole page.\nIf each shelf ranks its own items, pass --request {page},{shelf} "
+                f"--slot {card} --by {shelf}. Otherwise drop or rename that column."
+            )
         item, shown = _same_type(item, require(log, "item", roles.item))
         roles = replace(roles, item=shown)
         if request and roles.request:
@@ -94,7 +102,7 @@ class Lookup:
                 "request, the most allowed.\nIf it covers many requests, give it a request column."
             )
         items = runs.rows.get_column(spec.item.key).gather(rows)
-        self._items = _canonical(items.unique())
+        self._items = canonical(items.unique())
         pairs = np.repeat(np.arange(len(chosen)), np.diff(offsets))
         self._slots = np.zeros(1, dtype=np.int64)
         if spec.slot:
@@ -139,7 +147,7 @@ class Lookup:
             MISSING,
         )
         source = np.searchsorted(self.lists.offsets, shown, side="right") - 1
-        candidates = Candidates(self.lists, source, shown, batch.places, self._spec.ranking)
+        candidates = Candidates(self.lists, source, shown, batch.turns, self._spec.ranking)
         return replace(batch, candidates=candidates)
 
     def _codes(self, items: pl.Series) -> Ints:
@@ -154,32 +162,45 @@ class Lookup:
         return items.replace_strict(self._items, codes, default=-1).to_numpy().astype(np.int64)
 
 
-class Catalogues:
-    """A table that is keyed by query, held whole."""
+class HeldByQuery:
+    """A table that is held whole. Without a `query`, all its rows go with every request."""
 
-    def __init__(self, spec: CandidateTable, chunks: Iterable[pl.DataFrame]) -> None:
-        assert spec.query is not None
-        if spec.table.height > _MOST_HELD:
+    def __init__(self, table: Table, query: Field | None, fields: Sequence[Field]) -> None:
+        if table.height > _MOST_HELD:
             raise InputError(
-                f"{spec.table.name} is keyed by query, so it is held in memory, and may have at "
+                f"{table.name} is not keyed by request, so it is held in memory, and may have at "
                 f"most {_MOST_HELD:,} rows.\nKeep only the logged queries, or key it by request."
             )
-        rows = pl.concat(chunks, rechunk=True)
-        self._spec, key = spec, spec.query.key
-        self._runs = Runs.gathered(rows.with_columns(as_query(rows[key])), key)
-        self._index = Index(self._runs.ids(key))
-        self.widest = int(self._runs.sizes.max())
+        rows = pl.concat(table.chunks(fields), rechunk=True)
+        self._name, self._index = table.name, None
+        self.runs = Runs(rows, np.array([0, rows.height]))
+        if query:
+            self.runs = Runs.gathered(rows.with_columns(as_query(rows[query.key])), query.key)
+            self._index = Index(self.runs.ids(query.key))
+        self.widest = int(self.runs.sizes.max())
 
-    def attach(self, batch: Batch) -> Batch:
-        """The batch with a list, or one for each slot, for each of its queries."""
+    def find(self, batch: Batch, remedy: str) -> Ints:
+        """Each request's run."""
+        if self._index is None:
+            return np.zeros(batch.size, dtype=np.int64)
         query = batch.roles.query
         assert query is not None
         runs = self._index.find(as_query(batch.per_request(query)))
-        batch.reject(
-            runs < 0, query, f"this query is missing from {self._spec.table.name}", MISSING
-        )
-        distinct, owners = np.unique(runs, return_inverse=True)
-        return Lookup(self._spec, self._runs, distinct).attach(batch, owners)
+        batch.reject(runs < 0, query, f"this query is missing from {self._name}", remedy)
+        return runs
+
+
+class Catalogues(HeldByQuery):
+    """Candidates that are keyed by query."""
+
+    def __init__(self, spec: CandidateTable, fields: Sequence[Field]) -> None:
+        super().__init__(spec.table, spec.query, fields)
+        self._spec = spec
+
+    def attach(self, batch: Batch) -> Batch:
+        """The batch with a list, or one for each slot, for each of its queries."""
+        distinct, owners = np.unique(self.find(batch, MISSING), return_inverse=True)
+        return Lookup(self._spec, self.runs, distinct).attach(batch, owners)
 
 
 def as_query(queries: pl.Series) -> pl.Series:
@@ -187,7 +208,7 @@ def as_query(queries: pl.Series) -> pl.Series:
     return queries.cast(pl.String).fill_null("")
 
 
-def _canonical(items: pl.Series) -> pl.Series:
+def canonical(items: pl.Series) -> pl.Series:
     """An order of items that is the same whether their ids are numbers or text."""
     items = items.sort()
     return items.gather(np.argsort(stable_hash(items), kind="stable"))

@@ -16,6 +16,8 @@ from slatecast.arrays import Floats, Mask
 _ONE = 1 + 1e-6
 LARGEST = 1e100  # squares and their sums stay finite
 _LAST_SLOT = 1_000_000
+#: Shelves and cards are numbered below this.
+CARDS = 1_000
 
 
 class Kind(StrEnum):
@@ -57,6 +59,11 @@ class Field:
     @property
     def is_numeric(self) -> bool:
         return self.kind not in (Kind.ID, Kind.LABEL)
+
+    @property
+    def is_grid(self) -> bool:
+        """Whether it is a slot that is given by its shelf and its card."""
+        return self.kind is Kind.SLOT and len(self.columns) == 2 and not self.is_expression
 
 
 def columns_of(fields: Iterable[Field | None]) -> set[str]:

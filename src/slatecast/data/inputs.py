@@ -1,11 +1,13 @@
 """The tables of one job, and the fields that its policies and estimators ask of them."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from slatecast.data.candidates import CandidateTable
 from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field, Kind, columns_of
+from slatecast.data.list_table import ListTable
 from slatecast.data.log import Log
 from slatecast.data.names import DEFAULTS, PLURALS, fold
 from slatecast.data.outcomes import find_outcomes
@@ -13,7 +15,7 @@ from slatecast.data.roles import Roles, is_none
 from slatecast.data.selection import selected
 from slatecast.data.unused_keys import refuse_unused_keys
 from slatecast.errors import InputError
-from slatecast.options import Progress
+from slatecast.options import Data, Progress
 
 
 @dataclass
@@ -37,11 +39,19 @@ class Inputs:
     #: does not matter what else a glob matches in this one, or what its values look like.
     context: list[Field] | None = None
     features: list[Field] | None = None
+    #: Opens a table of lists, on the job's engine.
+    opener: Callable[[Data], Table] | None = None
+    #: Those that have been opened: by their path, or by the identity of their frame.
+    lists: dict[str | int, ListTable] = field(default_factory=dict)
     #: The columns that were kept out of the default features, each with the reason.
     _outcomes: dict[str, str] = field(default_factory=dict)
     _logged: list[Field] = field(default_factory=list)
     _constants: list[Field] = field(default_factory=list)
     _offered: list[Field] = field(default_factory=list)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A cluster gets no means to open tables, as that holds the driver's session."""
+        return vars(self) | {"opener": None}
 
     def where(self, condition: Field) -> "Inputs":
         """With only the requests that meet the condition."""
@@ -57,6 +67,11 @@ class Inputs:
     def shown_fields(self) -> list[Field]:
         """What it reads of each item, in the log and among the candidates, beyond the roles."""
         return [*self._logged, *self._offered]
+
+    @property
+    def other_tables(self) -> list[Table]:
+        """The candidates and the lists."""
+        return [each.table for each in (self.candidates, *self.lists.values()) if each]
 
     @property
     def shares_candidates(self) -> bool:
@@ -89,6 +104,20 @@ class Inputs:
                 "Give them with --candidates FILE."
             )
         return self.candidates
+
+    def read_lists(self, data: Data, is_logger: bool) -> tuple[int, ListTable]:
+        """Have the job read a table of lists. Also returns its place in `Batch.slates`."""
+        assert self.opener is not None
+        if (
+            key := os.fspath(data) if isinstance(data, str | os.PathLike) else id(data)
+        ) not in self.lists:
+            self.lists[key] = ListTable.beside(self.opener(data), self.table, self.roles, is_logger)
+        found = self.lists[key]
+        if offered := self.candidates:
+            # Requests share a list of candidates only if they also share their slates.
+            is_own = found.request or found.is_pooled or (found.query and not offered.query)
+            self.unshare |= bool(is_own or found.slot.is_grid or not offered.ranking)
+        return [*self.lists].index(key), found
 
     def read_context(self) -> list[Field]:
         """Have the job read the features of a request."""
@@ -155,12 +184,13 @@ class Inputs:
             self.unshare,
             self.places,
             progress,
+            [*self.lists.values()],
         )
 
     def notes(self) -> list[tuple[str, str]]:
         """What the result should say of how the tables were read, by code. Call this last."""
-        offered = self.candidates.table.notes() if self.candidates else []
-        return self.table.notes() + offered + self.outcome_notes()
+        tables = self.table, *self.other_tables
+        return [note for table in tables for note in table.notes()] + self.outcome_notes()
 
     def outcome_notes(self) -> list[tuple[str, str]]:
         remedy = "If it was known before the slate was chosen, list it with --features."

@@ -60,7 +60,7 @@ class Profile:
 
     @classmethod
     def of(cls, batch: Batch) -> "Profile":
-        slots = batch.slots
+        slots = batch.turns if batch.grid else batch.slots
         starts = slots[:, 0]
         gap = None
         if (slots[:, -1] - starts >= batch.length).any():

@@ -8,6 +8,7 @@ from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field, Kind
 from slatecast.data.names import DEFAULTS, PLURALS, fold
 from slatecast.errors import InputError, listed
+from slatecast.options import UNITS
 
 _KINDS = {
     "request": Kind.ID,
@@ -45,6 +46,8 @@ class Metric:
     level: Level
     #: The declared bounds of one reward.
     bounds: tuple[float, float] | None = None
+    #: Otherwise it is estimated only for `--per` to divide by.
+    reported: bool = True
 
     @property
     def name(self) -> str:
@@ -66,6 +69,11 @@ class Roles:
     def fields(self) -> list[Field]:
         roles = (self.request, self.slot, self.item, self.user, self.propensity, self.query)
         return [field for field in roles if field] + [metric.field for metric in self.metrics]
+
+    @property
+    def reported(self) -> list[str]:
+        """The names of the deciding metric and the guardrails."""
+        return [metric.name for metric in self.metrics if metric.reported]
 
 
 def is_none(given: str | None) -> bool:
@@ -143,3 +151,21 @@ def find_metrics(
             raise InputError(f"The reward {field.text!r} is given twice. Keep one.")
         metrics[field.text] = Metric(field, level, None if metrics else bounds)
     return tuple(metrics.values())
+
+
+def find_denominator(metrics: Sequence[Metric], per: str) -> Metric | None:
+    """The reward that `--per` names, if it names one."""
+    if per in UNITS:
+        return None
+    found = next((each for each in metrics if fold(each.name) == fold(per)), None)
+    if found is None:
+        raise InputError(
+            f"--per {per!r} is none of the rewards ({listed(each.name for each in metrics)}).\n"
+            "Name one of them, or request or item."
+        )
+    if found is metrics[0]:
+        raise InputError(
+            f"--per {per!r} would divide the deciding reward by itself.\n"
+            "Name the numerator first, as in --reward revenue --per click."
+        )
+    return found

@@ -56,7 +56,7 @@ def by_clicks(on: Setting, share: float | None = None) -> Choice:
 
 
 def _exposure(on: Setting) -> Exposure:
-    if on.inputs.candidates is None:
+    if Gives.FULL not in on.policy.gives:  # lists bring their own items
         on.inputs.need_candidates("Valuing a ranking by its exposure, as without propensities,")
     return Exposure(on)
 

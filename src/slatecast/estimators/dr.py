@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from slatecast.data.roles import Level
+from slatecast.errors import InputError
 from slatecast.estimators import rewards
 from slatecast.estimators.assumptions import CASCADE
 from slatecast.estimators.forms import Choice, Estimator, doubly_robust, mean
@@ -64,6 +65,12 @@ def cascade_dr(on: Setting, model: object = None, predictions: object = None) ->
 
 def model_terms(on: Setting, model: object, predictions: object) -> tuple[Term, Reward]:
     """The model's mean under the policy, and its residuals."""
+    if on.inputs.candidates is None and Gives.FULL not in on.policy.gives:
+        raise InputError(
+            "A reward model needs every item that a policy could show, and a log holds only "
+            "those that were shown.\nList them with --candidates FILE (one `item` column will do "
+            "for `uniform`), or use an estimator without a model, such as snips."
+        )
     predicted, expected = rewards.modelled(reward_learner(on.inputs, on.metric, model, predictions))
     return expected, logged(on.metric) - predicted
 

@@ -10,6 +10,7 @@ from slatecast.data.inputs import Inputs
 from slatecast.data.profile import Profile
 from slatecast.data.roles import Metric
 from slatecast.errors import InputError
+from slatecast.estimators import reuse
 from slatecast.estimators.forms import Choice, Estimator
 from slatecast.estimators.ips import for_one_slot
 from slatecast.estimators.needs import Need, Setting
@@ -119,7 +120,7 @@ class Plan:
     slot_questions: Sequence[Question] = ()
     #: By the name of the candidate that must beat it.
     baselines: Mapping[str, Baseline] = field(default_factory=dict)
-    #: The deciding question, for each baseline that is not a candidate.
+    #: For each baseline that is not a candidate, and each metric, as any may be a denominator.
     baseline_questions: Sequence[Question] = ()
 
     @classmethod
@@ -152,7 +153,7 @@ class Plan:
             Question(q.policy, "--by-slot", q.setting, Choice((for_one_slot(q.setting),)))
             for q in (questions[: len(policies)] if slots else [])
         ]
-        also = [ask(name, policy, metrics[0], specs[0]) for name, policy in others.items()]
+        also = [ask(*other, metric, specs[0]) for metric in metrics for other in others.items()]
         learners = _learners([*questions, *also])
         ready = {each: each.ready for each in learners if each.ready is not None}
         return cls(
@@ -174,8 +175,13 @@ class Plan:
         """Each policy's terms on a log of this profile. Raises if a question has no answer."""
         check_meaning(self.inputs, [self.logger, *self.evaluated.values()], profile)
         common = [ONE, ITEMS, *(logged(metric).slate for metric in self.inputs.roles.metrics)]
+        common += [reuse.OF_LOGGER] * (Gives.REUSED in self.logger.gives)
+        # Draws cannot show that a slate is impossible.
+        is_exact = self.logger.gives & {Gives.FULL, Gives.DRAWN} == {Gives.FULL}
         terms = {
-            name: common + [BEYOND] * (Gives.FULL in self.logger.gives & policy.gives)
+            name: common
+            + [BEYOND] * (is_exact and Gives.FULL in policy.gives)
+            + [reuse.OF_POLICY] * (Gives.REUSED in policy.gives)
             for name, policy in self.evaluated.items()
         }
         for question in (*self.questions, *self.baseline_questions):

@@ -9,6 +9,7 @@ from slatecast.estimators.weights import PREFIX, SLATE, SLOT
 from slatecast.inference.estimates import Answer
 from slatecast.inference.health import COLLAPSED, TAIL
 from slatecast.inference.jackknife import Jackknife
+from slatecast.policies.policy import Gives
 
 #: The share of a policy that may go unseen, or its weights be off by, before it matters.
 _MATERIAL = 0.05
@@ -18,6 +19,8 @@ _LOW_ESS = 100
 #: The share of all weight that the tail may hold before it matters.
 _HEAVY_TAIL = 0.5
 _FEW_USERS = 20
+#: So many requests for each shared draw widen an interval by a quarter.
+_MUCH_REUSE = 0.56
 #: So many errors from the estimate take in every plausible curve of attention.
 _EVERY_CURVE = 3.0
 ONE_ORDER = (
@@ -55,6 +58,15 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
             + _for_unshown(answer),
             fatal=answer.beyond >= _MATERIAL,
         )
+    if (below := answer.denominator) and below.value.value <= 0:
+        yield Finding(
+            "no-value",
+            f"This policy's estimate of {below.question.setting.metric.name} is not positive, so "
+            "nothing can be divided by it. Collect more data, or leave out --per.",
+            fatal=True,
+        )
+        return
+    yield from _of_draws(answer)
     yield from _of_exposure(answer)
     if answer.estimator.reach and modelled:
         return
@@ -121,6 +133,27 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
         )
 
 
+def _of_draws(answer: Answer) -> Iterator[Finding]:
+    if answer.reuse > _MUCH_REUSE:
+        yield Finding(
+            "few-draws",
+            f"Many requests share the same draws, so the interval is up to "
+            f"{math.sqrt(1 + answer.reuse):.1f} times as wide. Replay more draws for each query, "
+            "or draw anew for each request.",
+        )
+    if _is_drawn(answer) and answer.health and answer.health.missing > _MATERIAL / 5:
+        yield Finding(
+            "few-draws",
+            f"The logger's draws lack about {answer.health.missing:.0%} of this policy, and the "
+            "interval allows for that. More draws will help, unless a rule of production's forbids "
+            "that part.",
+        )
+
+
+def _is_drawn(answer: Answer) -> bool:
+    return Gives.DRAWN in answer.question.setting.logger.gives
+
+
 def _of_exposure(answer: Answer) -> Iterator[Finding]:
     if (never := answer.never_shown or 0.0) >= 2 * _MATERIAL:
         yield Finding(
@@ -172,6 +205,8 @@ def _is_unshown(answer: Answer) -> bool:
 def _for_unshown(answer: Answer) -> str:
     setting = answer.question.setting
     explore = "Let production explore more, for example by shuffling its top few items"
+    if _is_drawn(answer):
+        return f"Replay more draws. If they still lack it: {explore.lower()}."
     if setting.metric.level is not Level.SUM or answer.estimator.reach:
         return f"{explore}."
     needs = "" if setting.inputs.candidates else " and a --candidates table"

@@ -68,6 +68,10 @@ class Answer:
     never_shown: float | None = None
     #: Whether it needs a curve of attention, and production hardly ever moves an item.
     one_order: bool = False
+    #: The requests for each of a sampler's draws, where they share them.
+    reuse: float = 0.0
+    #: For a ratio, the answer for the reward that it is divided by.
+    denominator: "Answer | None" = None
 
     @property
     def policy(self) -> str:
@@ -148,6 +152,7 @@ def answer(question: Question, estimator: Estimator, jackknife: Jackknife, scale
     low, high = scale.bounds
     value, lift = Figure(values, (low, high)), Figure(lifts, (low - high, high - low))
     found = Answer(question, estimator, scale, value, lift, health, beyond, assumes, refuted)
+    found = replace(found, reuse=jackknife.reuse(policy))
     if reach is None:
         return found
     never = float(jackknife.whole(reach.never_shown, policy)) if reach.never_shown else None

@@ -29,18 +29,21 @@ class IntervalSide(NamedTuple):
     unseen: float = 0.0
     #: The same for what it may lack, for all that the mean weight can tell. It adds as errors do.
     doubt: float = 0.0
+    #: For a ratio, the standard error of its denominator, as a share of that.
+    divisor_error: float = 0.0
 
     def chance(self, error: float, z: float) -> float:
         """The distance d that is z errors away, with the error as it would be there.
 
-        That is the root of d² = z²·(error² + step·d)·(1 − _SHRINK·d / room).
+        That is the root of d² = z²·(error² + step·d)·(1 − _SHRINK·d / room) + (z·divisor_error·d)².
         """
-        if math.isinf(error):
-            return error
+        if math.isinf(error) or z * self.divisor_error >= 1:
+            return math.inf
         distance = 0.0
         if self.room > 0:
             shrink = _SHRINK / self.room
-            a, half = 1 / (z * z) + self.step * shrink, (self.step - shrink * error * error) / 2
+            a = 1 / (z * z) + self.step * shrink - self.divisor_error**2
+            half = (self.step - shrink * error * error) / 2
             root = math.hypot(half, math.sqrt(a) * error)
             distance = (half + root) / a if half >= 0 else error * error / (root - half)
         return math.hypot(max(distance, z * z * self.least), self.doubt)

@@ -11,6 +11,7 @@ from statistics import NormalDist
 import numpy as np
 
 from slatecast.arrays import Floats
+from slatecast.estimators import reuse
 from slatecast.estimators.forms import Estimator
 from slatecast.estimators.terms import ONE, Layout, Term
 from slatecast.inference.tally import Sums, Tally
@@ -62,7 +63,16 @@ class Jackknife:
             return self.tally.sums[policy, term.name][""] / self.tally.profile.requests
         groups = self._sums[policy, term.name]
         sums = np.stack([groups[group] for group in sorted(groups)]) if term.group else groups[""]
-        return _replicates(sums.take(self._used, axis=-1)) / self._requests
+        means = _replicates(sums.take(self._used, axis=-1)) / self._requests
+        if policy is not None and (reused := self.reuse(policy)):
+            means[..., 1:] += (means[..., 1:] - means[..., :1]) * (math.sqrt(1 + reused) - 1)
+        return np.asarray(means)
+
+    def reuse(self, policy: str) -> float:
+        """The requests for each draw that they share. A policy's variances grow by this share."""
+        keys = (None, reuse.OF_LOGGER.name), (policy, reuse.OF_POLICY.name)
+        sketches = (self.tally.sums[key][""] for key in keys if key in self.tally.sums)
+        return sum(float(each @ each) for each in sketches) / self.tally.profile.requests
 
     def whole(self, term: Term, policy: str | None = None) -> Floats:
         """A term's mean without its replicates."""

@@ -19,6 +19,8 @@ _RANKED = [meaning for meaning in Meaning if meaning is not Meaning.INDEPENDENT]
 
 def verified(logger: Policy, propensity: Field | None, meaning: Meaning | None) -> Policy:
     """Without a `meaning`, a ranking's logged propensities must agree under one of them."""
+    if Gives.DRAWN in logger.gives:
+        return logger  # draws rule out no slate, and give its propensity only roughly
     meanings = [Meaning.INDEPENDENT] if Gives.INDEPENDENT in logger.gives else _RANKED
 
     def on(batch: Batch) -> Chances:

@@ -25,6 +25,9 @@ class Gives(Enum):
     FULL = auto()
     #: It is a ranking that has `odds`.
     PLACKETT_LUCE = auto()
+    #: It is known from a sampler's draws, and many requests share the same ones.
+    DRAWN = auto()
+    REUSED = auto()
 
 
 class Chances:

@@ -10,11 +10,12 @@ from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
 from slatecast.data.roles import find, is_none, require
 from slatecast.errors import InputError
-from slatecast.policies import mixture, rules, scored, stated
+from slatecast.policies import listed, mixture, rules, scored, stated
 from slatecast.policies.logger import verified
 from slatecast.policies.policy import UNKNOWN_LOGGER, Policy, unknown_logger
 from slatecast.policies.stated import Meaning
 from slatecast.specs import Spec, count, labelled, number, one_of, parse
+from slatecast.urls import redacted
 
 #: Names and specs, or texts as on the command line: `NAME`, `NAME=SPEC` or a glob of columns.
 Policies: TypeAlias = Mapping[str, str | Spec] | Iterable[str] | str
@@ -35,9 +36,9 @@ def resolve_policies(
         raise InputError(f"{len(named):,} policies are too many: the limit is {MOST_POLICIES:,}.")
     policies: dict[str, Policy] = {}
     for name, spec in named:
-        if str(name) in policies or name == "":
+        if (name := redacted(str(name))) in policies or name == "":
             raise InputError(f"Each policy needs a name of its own, and {name!r} is not.")
-        policies[str(name)] = _SpecReader(inputs, meaning, flag, Kind.PROBABILITY).policy(spec)
+        policies[name] = _SpecReader(inputs, meaning, flag, Kind.PROBABILITY).policy(spec)
     return policies
 
 
@@ -58,7 +59,7 @@ def resolve_logger(
         return stated.column(require(inputs.table, "propensity", logged), meaning)
     spec = given if isinstance(given, Spec) else parse(str(given))
     if spec and spec.name == "mixture" and str(given) not in inputs.table:
-        return replace(_mixture(reader, spec), spec=str(given))
+        return replace(_mixture(reader, spec), spec=redacted(str(given)))
     return verified(reader.policy(given), logged, meaning)
 
 
@@ -137,6 +138,7 @@ class _SpecReader:
             "shuffle": self.shuffle,
             "swap": self.swap,
             "explore": self.explore,
+            "lists": self.lists,
         }
         if not isinstance(given, str | Spec):
             raise InputError(
@@ -150,7 +152,14 @@ class _SpecReader:
         )
         if is_column or spec is None or spec.name not in builders:
             return self.probability(str(given))
-        return replace(spec.build(builders[spec.name]), spec=str(given))
+        return replace(spec.build(builders[spec.name]), spec=redacted(str(given)))
+
+    def lists(self, slates: object) -> Policy:
+        is_logger = self.flag == "--logger"
+        if callable(slates):
+            return listed.from_sampler(self.inputs, slates, is_logger)
+        is_quoted = isinstance(slates, str) and slates[:1] in "'\"" and slates.endswith(slates[:1])
+        return listed.from_table(self.inputs, str(slates)[1:-1] if is_quoted else slates, is_logger)
 
     def is_offered(self, text: str) -> bool:
         """Whether a column or an expression belongs to the candidates table."""

@@ -10,7 +10,7 @@ from slatecast.data.fields import Field
 from slatecast.data.inputs import Inputs
 from slatecast.data.log import Log
 from slatecast.data.names import DEFAULTS
-from slatecast.data.roles import Roles
+from slatecast.data.roles import Roles, find_denominator
 from slatecast.errors import InputError
 from slatecast.estimators.plan import Plan
 from slatecast.inference.guardrails import Guardrail, resolve_guardrails
@@ -63,7 +63,8 @@ class Evaluation:
         meaning, estimated = meaning_in(inputs, options), None
         if inputs.weight:
             inputs.weight = inputs.logged(inputs.weight.text, inputs.weight.kind, "pdrop")
-        rules = resolve_guardrails(options.guardrails, [each.name for each in inputs.roles.metrics])
+        rules = resolve_guardrails(options.guardrails, inputs.roles.reported)
+        denominator = find_denominator(inputs.roles.metrics, options.per)
         if is_estimated(options.logger):
             from slatecast.models.estimated_logger import EstimatedLogger
 
@@ -90,6 +91,7 @@ class Evaluation:
             "logger": logger.spec,
             "estimators": [str(spec) for spec in options.estimator_specs],
             "propensities": meaning,
+            "per": denominator.name if denominator else options.per,
             "guardrails": {metric: str(rule) for metric, rule in rules.items()},
             "by": [column.text for column in plan.segments],
         }

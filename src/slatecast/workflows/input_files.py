@@ -13,7 +13,8 @@ def files_of(table: Table | None) -> list[str]:
 
 
 def candidate_files(inputs: Inputs) -> list[str]:
-    return files_of(inputs.candidates.table if inputs.candidates else None)
+    """With those of any lists."""
+    return [name for table in inputs.other_tables for name in files_of(table)]
 
 
 def files_read(inputs: Inputs) -> list[str]:

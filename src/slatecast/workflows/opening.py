@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from slatecast.data.candidates import CandidateTable
@@ -14,7 +15,7 @@ from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
 from slatecast.data.profile import Profile
 from slatecast.data.readers.formats import Data, open_sources
-from slatecast.data.rewards.event_columns import find_event_columns
+from slatecast.data.rewards.event_columns import EventColumns, find_event_columns
 from slatecast.data.rewards.events import Events
 from slatecast.data.roles import (
     Level,
@@ -32,7 +33,7 @@ from slatecast.data.shapes import spread_lists
 from slatecast.engines.spark.reading import is_frame, spark_sources
 from slatecast.engines.spark.session import session
 from slatecast.errors import InputError, listed
-from slatecast.options import LogOptions, several
+from slatecast.options import UNITS, EvaluateOptions, LogOptions, several
 
 #: How many slates must repeat one reward on all their rows before that looks deliberate.
 _SUSPICIOUS = 5
@@ -51,15 +52,13 @@ def open_inputs(options: LogOptions, needs_reward: bool = True) -> Inputs:
         if offered and (item := find_beside(offered, "item", roles.item)):
             offered = replace(offered, padding=(item, str(options.padding)))
     if spark:
-        from slatecast.engines.spark.cluster import attached
+        from slatecast.engines.spark.cluster import Spark
 
-        table, *others = attached(spark, [table, *filter(None, [offered])])
-        offered = others[0] if others else None
-    if rewards is None:
-        metrics = _metrics(options, table, needs_reward)
-    else:
-        events = _table(options, rewards, "the rewards table", spark)
-        columns, metrics = find_event_columns(events, table, roles, options)
+        table = Spark(spark).attached(table)
+        offered = offered and table.cluster.attached(offered)
+    events = None if rewards is None else _table(options, rewards, "the rewards table", spark)
+    columns, metrics = _rewards(options, table, events, roles, needs_reward)
+    if events and columns:
         table = replace(table, joined=Events(events, table, columns))
     roles = replace(roles, metrics=_deciding_first(options, metrics))
     spec = None
@@ -68,6 +67,7 @@ def open_inputs(options: LogOptions, needs_reward: bool = True) -> Inputs:
     context, features = several(options.context), several(options.features)
     named = options.query is not None
     inputs = Inputs(table, roles, spec, context, features, _weight(table), query_named=named)
+    inputs.opener = partial(_lists, options, roles, spark, table.cluster)
     return inputs if options.where is None else inputs.where(_condition(options.where, table))
 
 
@@ -84,6 +84,17 @@ def _candidates(options: LogOptions, data: Data, spark: Any) -> Table:
     return Table(spread, lists_spread=True)
 
 
+def _lists(options: LogOptions, roles: Roles, spark: Any, cluster: Any, data: Data) -> Table:
+    """A row may hold a whole list."""
+    table = _table(options, data, "the lists", spark)
+    if anchor := _list(table, "item", options.item if str(options.item) in table else None):
+        slot = find_beside(table, "slot", roles.slot) is None
+        table = Table(spread_lists(table.sources, anchor, slot, request=False), lists_spread=True)
+    if options.padding is not None and (item := find_beside(table, "item", roles.item)):
+        table = replace(table, padding=(item, str(options.padding)))
+    return cluster.attached(table) if cluster else table  # type: ignore[no-any-return]
+
+
 def _roles(options: LogOptions, table: Table, offered: Table | None) -> Roles:
     """All but the metrics, which may come from a table that is joined by these."""
     slot = find(table, "slot", options.slot)
@@ -96,6 +107,36 @@ def _roles(options: LogOptions, table: Table, offered: Table | None) -> Roles:
         metrics=(),
         query=find(table, "query", options.query),
     )
+
+
+def _rewards(
+    options: LogOptions, log: Table, events: Table | None, roles: Roles, needs_reward: bool
+) -> tuple[EventColumns | None, tuple[Metric, ...]]:
+    """With any that `--per` names, as an item's reward unless it is listed as the slate's."""
+
+    def found(named: LogOptions) -> tuple[EventColumns | None, tuple[Metric, ...]]:
+        if events is None:
+            return None, _metrics(named, log, needs_reward)
+        return find_event_columns(events, log, roles, named)
+
+    columns, metrics = found(options)
+    per = options.per if isinstance(options, EvaluateOptions) else "request"
+    if per in UNITS or fold(per) in (fold(each.name) for each in metrics):
+        return columns, metrics
+    table = events if events and all(c in events for c in events.reads(per)) else log
+    name = table.field(per, Kind.REWARD, "--per, which takes request, item or a reward").text
+    if columns is None:
+        more = find_metrics(log, [name], [], Level(options.combine or "sum"), None)
+    else:
+        flag = "slate_reward" if several(options.slate_reward) else "reward"
+        # The default reward of a table of events is 1 for each.
+        given = [each.text for each in columns.fields.values()]
+        given = several(getattr(options, flag)) or given
+        both, more = found(replace(options, **{flag: [*given, name]}))  # type: ignore[arg-type]
+        assert both is not None
+        columns = replace(both, fields=both.fields | columns.fields)
+    added = next(each for each in more if each.name == name)
+    return columns, (*metrics, replace(added, reported=False))
 
 
 def _metrics(options: LogOptions, table: Table, needs_reward: bool) -> tuple[Metric, ...]:

@@ -162,6 +162,8 @@ class MetricSummary:
     reward_range: list[float]
     #: "declared", "binary" or "observed".
     range_source: str
+    #: The unit of its values. Where this is null, it is the option `per`.
+    per: str | None = None
 
 
 @dataclass(frozen=True, repr=False)

@@ -20,7 +20,7 @@ from slatecast.data.columns.parsing import (
     rounded_ids,
 )
 from slatecast.data.columns.steps import Operand, Step, Use
-from slatecast.data.fields import LARGEST, Field, Kind, faults
+from slatecast.data.fields import CARDS, LARGEST, Field, Kind, faults
 from slatecast.data.names import fold
 from slatecast.data.readers.source import Source
 from slatecast.errors import InputError, printable
@@ -69,6 +69,9 @@ class Cells:
         if field.is_expression:
             return self._numbers(field, self._evaluated(field))
         columns = [self.raw[column] for column in field.columns]
+        if field.is_grid:
+            shelves, cards = (self._coordinates(field, each) for each in columns)
+            return shelves * CARDS + cards
         if field.is_numeric:
             return self._numbers(field, columns[0])
         if field.whole:
@@ -121,6 +124,13 @@ class Cells:
             remedy = _IN_DOUBT if marked else _NOT_A_NUMBER
             self._refuse(field, unparsed, "the value is not a number", remedy)
         return parsed
+
+    def _coordinates(self, field: Field, values: pl.Series) -> pl.Series:
+        numbers = self._numbers(field, values).fill_nan(None)
+        wrong = ((numbers < 0) | (numbers >= CARDS) | (numbers != numbers.floor())).fill_null(False)
+        problem = f"a shelf or a card is not a whole number from 0 to {CARDS - 1}"
+        self._refuse(field, wrong, problem, "Number each from 0 or 1, in the order of reading.")
+        return numbers
 
     def _ids(self, field: Field, values: pl.Series) -> pl.Series:
         remedy = "It has been through a float, as in a spreadsheet. Export ids as text."

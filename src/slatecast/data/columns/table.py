@@ -111,8 +111,11 @@ class Table:
 
     def field(self, text: str, kind: Kind, flag: str) -> Field:
         """Resolve what the user gave to `flag`."""
-        if kind in (Kind.ID, Kind.LABEL) and "," in text and text not in self and "(" not in text:
+        is_compound = "," in text and text not in self and "(" not in text
+        if is_compound and kind in (Kind.ID, Kind.LABEL, Kind.SLOT):
             parts = [self.field(part, kind, flag) for part in text.split(",")]
+            if kind is Kind.SLOT and (len(parts) > 2 or any(p.is_expression for p in parts)):
+                raise InputError(f"{flag} takes one column, or two as in shelf,card: not {text!r}.")
             return Field(text.strip(), kind, tuple(part.columns[0] for part in parts))
         field = Field(text.strip(), kind, self.reads(text))
         for column in field.columns:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import numpy as np
 import polars as pl
@@ -21,7 +21,6 @@ from slatecast.options import Progress
 
 T = TypeVar("T")
 
-MISSING = "The candidates table needs every item that each logged request could have shown."
 _COUNTED = 65_536
 
 
@@ -30,8 +29,8 @@ class Group:
     """Some whole requests of the log."""
 
     runs: Runs
-    #: Rows of a candidates table that is keyed by request, and each request's run there.
-    offered: tuple[Runs, Ints] | None = None
+    #: For each other table that is keyed by request: its rows, and each request's run there.
+    beside: Sequence[tuple[Runs, Ints]] = ()
 
 
 def each_row(rows: pl.DataFrame) -> Group:
@@ -39,7 +38,7 @@ def each_row(rows: pl.DataFrame) -> Group:
 
 
 class Ordering:
-    """`streams` are the log, and then any candidates that are keyed by request."""
+    """`streams` are the log, and then any candidates and lists that are keyed by request."""
 
     def __init__(self, streams: Sequence[Stream], progress: Progress | None = None) -> None:
         self._streams, self._log, self._progress = streams, streams[0], progress
@@ -51,6 +50,8 @@ class Ordering:
 
     def read(self, job: Callable[[Iterator[Group]], T]) -> T:
         """Run `job` over the groups. It starts again if the rows prove to be out of order."""
+        if len(self._streams) > 2 and not self._dealt:
+            self.sort()  # only one table can stream past the log
         if self._dealt:
             return job(self._sorted(self._dealt))
         groups = self._as_they_come()
@@ -100,10 +101,22 @@ class Ordering:
             elif not others:
                 yield from (Group(Runs.gathered(rows, log.key)) for rows in logged)
             elif (rows := next(logged, None)) is not None:
-                waiting, key = _Waiting(Runs.gathered(rows, log.key), log.key), self._streams[1].key
-                for offered in islice(coalesce(others[0], MOST_CANDIDATES + 1), 1):
-                    yield from waiting.match(Runs.gathered(offered, key), key)
-                self._check_found(waiting)
+                runs, sides = (
+                    Runs.gathered(rows, log.key),
+                    zip(self._streams[1:], others, strict=True),
+                )
+                yield Group(runs, [self._joined(runs, *side) for side in sides])
+
+    def _joined(
+        self, logged: Runs, stream: Stream, chunks: Iterable[pl.DataFrame]
+    ) -> tuple[Runs, Ints]:
+        if (rows := next(coalesce(chunks, MOST_CANDIDATES + 1), None)) is None:
+            self._refuse(logged.rows, stream)
+        runs = Runs.gathered(rows, stream.key)
+        found = Index(runs.ids(stream.key)).find(logged.ids(self._log.key))
+        if (found < 0).any():
+            self._refuse(logged.rows[logged.members(np.flatnonzero(found < 0))[0]], stream)
+        return runs, found
 
     def _merged(self) -> Iterator[Group]:
         """The candidates stream past a window on the log, which is all of a log that is small.
@@ -131,14 +144,13 @@ class Ordering:
                 raise Scattered
         if step and waiting.height:
             raise Scattered  # its candidates may have gone by
-        self._check_found(waiting)
-
-    def _check_found(self, waiting: "_Waiting") -> None:
-        log, candidates = self._streams
         if waiting.height:
-            problem = f"this request is missing from {candidates.table.name}"
-            origin = waiting.rest().get_column(ORIGIN).to_numpy().min()
-            log.table.reject(origin, log.request, problem, MISSING)
+            self._refuse(waiting.rest(), candidates)
+
+    def _refuse(self, unmatched: pl.DataFrame, stream: Stream) -> NoReturn:
+        problem = f"this request is missing from {stream.table.name}"
+        origin = unmatched.get_column(ORIGIN).to_numpy().min()
+        self._log.table.reject(origin, self._log.request, problem, stream.remedy)
 
 
 class _Waiting:
@@ -166,19 +178,17 @@ class _Waiting:
         found = np.flatnonzero(self._found)
         return len(found) > 0 and found[-1] - len(found) > len(self._found) / 2
 
-    def match(self, offered: Runs, key: str, taken: Mask | None = None) -> Iterator[Group]:
+    def match(self, offered: Runs, key: str, taken: Mask) -> Iterator[Group]:
         """The requests whose candidates these are. `taken` marks those that have been matched."""
         places = self._index.find(offered.ids(key))
         if len(both := np.flatnonzero(places >= 0)):
             runs = places[both]
             rows, offsets = self._logged.members(runs)
-            if taken is not None:
-                if taken[both].any() or self._found[runs].any():
-                    raise Scattered
-                taken[both] = True
-            self._found[runs] = True
+            if taken[both].any() or self._found[runs].any():
+                raise Scattered
+            taken[both] = self._found[runs] = True
             self.height -= len(rows)
-            yield Group(Runs(self._logged.rows, offsets, rows), (offered, both))
+            yield Group(Runs(self._logged.rows, offsets, rows), [(offered, both)])
 
     def rest(self) -> pl.DataFrame:
         return self._logged.rows[self._logged.members(np.flatnonzero(~self._found))[0]]

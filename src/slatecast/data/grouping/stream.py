@@ -25,6 +25,8 @@ class Stream:
     request: Field | None
     #: In place of the table's: some of its rows, to be read once, and about how many.
     dealt: tuple[Iterable[pl.DataFrame], int] | None = None
+    #: For one that is read beside the log: what to do if it lacks a request.
+    remedy: str = ""
 
     @property
     def key(self) -> str:

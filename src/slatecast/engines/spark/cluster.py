@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import accumulate, groupby
 from typing import Any
 
@@ -30,9 +31,18 @@ FAN_IN = 16
 class Spark:
     """A `Cluster`, for the tables of one job."""
 
-    def __init__(self, session: SparkSession, tables: Iterable[Table]) -> None:
+    def __init__(self, session: SparkSession) -> None:
         self._session, self._scattered = session, False
-        self._frames = {frame.number: frame for t in tables if (frame := frame_of(t))}
+        self._frames: dict[int, Frame] = {}
+
+    def attached(self, table: Table) -> Table:
+        """The same table, with Spark to run the passes over it."""
+        if frame := frame_of(table):
+            self._frames[frame.number] = frame
+        table = replace(table, cluster=self)
+        # Otherwise the driver would read the lists to count their items.
+        counts = count(table, [], lambda runs: {"rows": len(runs)}) if table.lists_spread else {}
+        return replace(table, counted=counts.get("rows"))
 
     def __reduce__(self) -> tuple[type[None], tuple[()]]:
         """On an executor, a table has no cluster."""
@@ -93,8 +103,8 @@ class Spark:
         return done.result
 
     def _parcels(self, job: Job) -> DataFrame:
-        first, *others = (self._read(job, side) for side in range(len(job.streams)))
-        return _delivered(first.union(others[0]) if others else first, job.tasks)
+        sides = (self._read(job, side) for side in range(len(job.streams)))
+        return _delivered(reduce(lambda ours, theirs: ours.union(theirs), sides), job.tasks)
 
     def _read(self, job: Job, side: int) -> DataFrame:
         """A frame's rows come from Spark. Files are read on the executors, as they are locally."""
@@ -114,15 +124,6 @@ class Spark:
                 yield from job.read(side, task, table.chunks(fields, shares[task]))
 
         return self._session.range(0, len(shares), 1, len(shares)).mapInArrow(read, PARCELS)
-
-
-def attached(session: SparkSession, tables: Sequence[Table]) -> Iterator[Table]:
-    """The same tables, with Spark to run the passes over them."""
-    cluster = Spark(session, tables)
-    for table in (replace(each, cluster=cluster) for each in tables):
-        # Otherwise the driver would read the lists to count their items.
-        counts = count(table, [], lambda runs: {"rows": len(runs)}) if table.lists_spread else {}
-        yield replace(table, counted=counts.get("rows"))
 
 
 def frame_of(table: Table) -> Frame | None:

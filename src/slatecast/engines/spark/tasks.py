@@ -119,7 +119,7 @@ class Job:
                 for part, piece in _dealt(rows, stream.key, self.parts):
                     yield _parcel(part, kind, next(places), piece.write_ipc(None).getvalue())
 
-        with done.noting(Blame(side), task):
+        with done.noting(Blame.CANDIDATES if side else Blame.LOG, task):
             if not self.grouped:
                 for rows in chunks:
                     work(each_row(rows))

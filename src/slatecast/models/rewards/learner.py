@@ -172,12 +172,6 @@ class GivenPredictions(Learner[Field]):
 def reward_learner(
     inputs: Inputs, metric: Metric, model: object, predictions: object
 ) -> RewardLearner | GivenPredictions:
-    if inputs.candidates is None:
-        raise InputError(
-            "A reward model needs every item that a policy could show, and a log holds only "
-            "those that were shown.\nList them with --candidates FILE (one `item` column will do "
-            "for `uniform`), or use an estimator without a model, such as snips."
-        )
     if predictions is not None:
         if model is not None:
             raise InputError("model= and predictions= each give the reward model. Keep one.")

@@ -25,6 +25,7 @@ class IndexedResult:
         self.logged = {metric["name"]: metric["logged"] for metric in result["metrics"]}
         self.interval = f"{100 * result['options']['level']:g}% interval"
         self.per = result["options"]["per"]
+        self.units = {metric["name"]: metric.get("per") or self.per for metric in result["metrics"]}
         self.warnings: dict[tuple[str | None, str | None], list[Note]] = defaultdict(list)
         for each in result["warnings"]:
             about = (each["policy"], each["estimator"] or self.estimator)
@@ -57,4 +58,4 @@ class IndexedResult:
         return "unsupported" if self.decision["verdicts"][policy] == "unsupported" else ""
 
     def measure(self, metric: str) -> str:
-        return f"Lift in {metric} per {self.per}"
+        return f"Lift in {metric} per {self.units[metric]}"

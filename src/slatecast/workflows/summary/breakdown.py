@@ -11,16 +11,17 @@ from slatecast.inference.scale import scales_of
 from slatecast.inference.slots import slot_sums
 from slatecast.inference.tally import Tally
 from slatecast.workflows.result import Caveat, Segment, Slot
+from slatecast.workflows.summary.measures import Measures, choices
 from slatecast.workflows.summary.rows import estimate, interval
 
 _MOST_NAMED = 20
 
 
 def breakdown(
-    plan: Plan, tally: Tally, chosen: Sequence[Answer], level: float, per_item: bool
+    plan: Plan, tally: Tally, chosen: Sequence[Answer], level: float, per: str
 ) -> tuple[list[Segment], list[Slot], list[Caveat]]:
     """`chosen` has the first estimator's answers on the whole log, for every metric."""
-    segments = list(_segments(plan, tally, chosen, level, per_item))
+    segments = list(_segments(plan, tally, chosen, level, per))
     slots = list(_slots(plan, tally, level))
     parts = {
         "segment": [(f"{each.column} = {each.label}", failed) for each, failed in segments],
@@ -31,18 +32,15 @@ def breakdown(
 
 
 def _segments(
-    plan: Plan, tally: Tally, chosen: Sequence[Answer], level: float, per_item: bool
+    plan: Plan, tally: Tally, chosen: Sequence[Answer], level: float, per: str
 ) -> Iterator[tuple[Segment, set[str]]]:
     """By the methods chosen on the whole log, so that segments can be compared with it."""
     for column, labels in tally.segments.items():
         for label in sorted(labels):
             part = Jackknife(tally, tally.segment(column, label))
-            scales, quantile = scales_of(plan, part, per_item), part.quantile(level)
-            logged = {m.name: interval(production(m, part, s), quantile) for m, s in scales.items()}
-            answers = [
-                answer(a.question, a.estimator, part, scales[a.question.setting.metric])
-                for a in chosen
-            ]
+            measures, quantile = Measures(plan, part, per), part.quantile(level)
+            logged = {m.name: interval(figure, quantile) for m, figure in measures.logged.items()}
+            answers = measures.answers(each for whole in chosen for each in choices(whole))
             estimates = [estimate(each, quantile) for each in answers]
             yield Segment(column, label, part.requests, logged, estimates), _failed(answers, part)
 

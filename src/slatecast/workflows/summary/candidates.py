@@ -6,29 +6,31 @@ from dataclasses import replace
 from slatecast.estimators.plan import Plan
 from slatecast.inference.decision import verdict_quantile
 from slatecast.inference.diagnostics import obstacle
-from slatecast.inference.estimates import Answer, answer
+from slatecast.inference.estimates import Answer
 from slatecast.inference.evidence import CandidateEvidence
 from slatecast.inference.guardrails import Guardrail
-from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.selection import select
 from slatecast.workflows.result import Caveat
+from slatecast.workflows.summary.measures import Measures
 
 
 def evidence(
     plan: Plan,
     leading: Sequence[Answer],
-    jackknife: Jackknife,
+    measures: Measures,
     guardrails: Mapping[str, Guardrail],
-    logged: Mapping[str, float],
     level: float,
     sequential: bool,
 ) -> Iterator[CandidateEvidence]:
     """`leading` has the first estimator's answers, by metric and then by policy."""
-    count = len(plan.policies)
-    baselines = [
-        answer(question, select(plan, question, jackknife), jackknife, leading[0].scale)
+    count, jackknife = len(plan.policies), measures.jackknife
+    deciding = leading[0].question.setting.metric
+    answers = measures.answers(
+        (question, select(plan, question, jackknife))
         for question in plan.baseline_questions
-    ]
+        if question.setting.metric in (deciding, measures.denominator)
+    )
+    baselines = [each for each in answers if each.question.setting.metric == deciding]
     known = {
         each.policy: CandidateEvidence(each, obstacle(each, jackknife.requests))
         for each in (*leading[:count], *baselines)
@@ -36,9 +38,9 @@ def evidence(
     quantiles = jackknife.quantile(level), verdict_quantile(jackknife, level, 1, sequential)
     for place, name in enumerate(plan.policies):
         checks = [
-            guardrails[metric].check(each, logged[metric], *quantiles)
+            guardrails[metric.name].check(each, measures.logged[metric].value, *quantiles)
             for each in leading[count + place :: count]
-            for metric in [each.question.setting.metric.name]
+            for metric in [each.question.setting.metric]
         ]
         baseline = plan.baselines.get(name)
         yield replace(

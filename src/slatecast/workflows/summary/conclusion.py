@@ -9,19 +9,18 @@ from slatecast import __version__
 from slatecast.estimators.plan import Plan
 from slatecast.inference.comparisons import pairs
 from slatecast.inference.decision import decide, ranked, verdict_quantile
-from slatecast.inference.estimates import answer, production
 from slatecast.inference.guardrails import Guardrail
 from slatecast.inference.health import Sizes
 from slatecast.inference.jackknife import Jackknife
-from slatecast.inference.scale import scales_of
 from slatecast.inference.selection import select
 from slatecast.inference.tally import Tally
-from slatecast.workflows.result import MetricSummary, Result
+from slatecast.workflows.result import Result
 from slatecast.workflows.summary import rows
 from slatecast.workflows.summary.breakdown import breakdown
 from slatecast.workflows.summary.candidates import evidence, untallied_baselines
 from slatecast.workflows.summary.caveats import Read, of_answers, of_reading
 from slatecast.workflows.summary.knob_paths import knob_paths
+from slatecast.workflows.summary.measures import Measures
 
 
 @np.errstate(all="ignore")  # what cannot be computed becomes null, with a warning
@@ -35,26 +34,19 @@ def conclude(
     estimated: dict[str, float] | None,
 ) -> Result:
     jackknife, inputs, level = Jackknife(tally), plan.inputs, options["level"]
-    quantile, per_item = jackknife.quantile(level), options["per"] == "item"
-    scales, sequential = scales_of(plan, jackknife, per_item), bool(options.get("sequential"))
-    logged = {metric: production(metric, jackknife, scale) for metric, scale in scales.items()}
-    metrics = [
-        MetricSummary(m.name, rows.interval(logged[m], quantile), list(scale.reward), scale.source)
-        for m, scale in scales.items()
-    ]
-    answers = [
-        answer(q, select(plan, q, jackknife), jackknife, scales[q.setting.metric])
-        for q in plan.questions
-    ]
+    quantile, sequential = jackknife.quantile(level), bool(options.get("sequential"))
+    measures = Measures(plan, jackknife, options["per"])
+    measures.check_denominator()
+    metrics = [rows.metric_summary(metric, measures, quantile) for metric in measures.logged]
+    answers = measures.answers((q, select(plan, q, jackknife)) for q in plan.questions)
     sizes = [Sizes.of(each.estimator, each.policy, jackknife) for each in answers]
     estimates = [rows.estimate(a, quantile, size) for a, size in zip(answers, sizes, strict=True)]
     # Questions run by metric, then estimator, then policy. The first of each decides.
     leading = [each for each in answers if each.question.spec == answers[0].question.spec]
-    earned = {metric.name: figure.value for metric, figure in logged.items()}
-    candidates = list(evidence(plan, leading, jackknife, guardrails, earned, level, sequential))
+    candidates = list(evidence(plan, leading, measures, guardrails, level, sequential))
     ranking = ranked(candidates)
     for_verdicts = verdict_quantile(jackknife, level, len(candidates), sequential)
-    segments, slots, collapses = breakdown(plan, tally, leading, level, per_item)
+    segments, slots, collapses = breakdown(plan, tally, leading, level, measures.per)
     return Result(
         requests=jackknife.requests,
         items=tally.profile.items,
@@ -78,7 +70,7 @@ def conclude(
         metrics=metrics,
         segments=segments,
         slots=slots,
-        paths=list(knob_paths(answers, jackknife, quantile)),
+        paths=list(knob_paths(answers, measures, quantile)),
         weights=[
             rows.weight_histogram(each, size)
             for each, size in zip(answers, sizes, strict=True)

@@ -5,16 +5,18 @@ from itertools import groupby
 
 import numpy as np
 
-from slatecast.inference.estimates import Answer, answer
+from slatecast.estimators.forms import Estimator
+from slatecast.inference.estimates import Answer
 from slatecast.inference.jackknife import Jackknife
 from slatecast.workflows.result import KnobPath, Point
+from slatecast.workflows.summary.measures import Measures
 from slatecast.workflows.summary.rows import estimate
 
 
 def knob_paths(
-    answers: Sequence[Answer], jackknife: Jackknife, quantile: float
+    answers: Sequence[Answer], measures: Measures, quantile: float
 ) -> Iterator[KnobPath]:
-    profile = jackknife.tally.profile
+    jackknife, profile = measures.jackknife, measures.jackknife.tally.profile
     tuned = [a for a in answers if a.estimator.knob and len(a.question.allowed(profile)) > 1]
     for (metric, spec), group in groupby(
         tuned, lambda a: (a.question.setting.metric, a.question.spec)
@@ -24,7 +26,7 @@ def knob_paths(
         length = max(_distinct(each, jackknife) for each in chosen)
         paths = [
             {
-                option.knob[1]: estimate(answer(a.question, option, jackknife, a.scale), quantile)
+                option.knob[1]: estimate(_at(a, option, measures), quantile)
                 for option in a.question.allowed(profile)[:length]
                 if option.knob
             }
@@ -41,6 +43,16 @@ def knob_paths(
                 for at, e in path.items()
             ]
             yield KnobPath(each.policy, metric.name, spec, *each.estimator.knob, points)
+
+
+def _at(chosen: Answer, option: Estimator, measures: Measures) -> Answer:
+    """A denominator takes the same setting, if it has that."""
+    both = [(chosen.question, option)]
+    if below := chosen.denominator:
+        options = below.question.allowed(measures.jackknife.tally.profile)
+        alike = (each for each in options if each.knob == option.knob)
+        both.append((below.question, next(alike, below.estimator)))
+    return measures.answers(both)[0]
 
 
 def _distinct(chosen: Answer, jackknife: Jackknife) -> int:

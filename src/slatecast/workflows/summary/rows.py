@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from slatecast.data.roles import Metric
 from slatecast.estimators.plan import Plan
 from slatecast.estimators.sizes import EDGES
 from slatecast.inference.estimates import Answer, Figure
@@ -16,12 +17,19 @@ from slatecast.workflows.result import (
     Estimate,
     ExhibitTable,
     Interval,
+    MetricSummary,
     WeightHistogram,
 )
+from slatecast.workflows.summary.measures import Measures
 
 
 def interval(figure: Figure, quantile: float) -> Interval:
     return Interval(*map(_finite, (figure.value, *figure.interval(quantile))))
+
+
+def metric_summary(metric: Metric, measures: Measures, quantile: float) -> MetricSummary:
+    scale, logged = measures.scales[metric], interval(measures.logged[metric], quantile)
+    return MetricSummary(metric.name, logged, [*scale.reward], scale.source, measures.unit(metric))
 
 
 def estimate(each: Answer, quantile: float, sizes: Sizes | None = None) -> Estimate:

@@ -24,6 +24,7 @@ from slatecast.workflows.evaluation import Evaluation, id_columns
 from slatecast.workflows.tallies.ids import without_ids
 
 _MOST_NAMED = 5
+_LISTS = re.compile(r"""\blists\(\s*('[^']*'|"[^"]*"|[^()]*)\s*\)""")
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,7 @@ class Settings:
 
     @property
     def guardrails(self) -> dict[str, Guardrail]:
-        metrics = [metric.name for metric in self.roles.metrics]
-        return resolve_guardrails(self.options["guardrails"], metrics)
+        return resolve_guardrails(self.options["guardrails"], self.roles.reported)
 
     def plan(self, models: dict[str, KeptModel]) -> Plan:
         """One that can conclude from a tally, but cannot make one."""
@@ -184,6 +184,8 @@ def _compared(flag: str, settings: dict[str, object]) -> object:
     value = settings.get(flag)
     if flag == "--guardrail":  # format 1 wrote this rule where none was given
         return str(value).replace("=higher(margin=0)", "=none")
+    if flag.startswith(("--policy", "--logger", "--baseline")):  # each log may have its own lists
+        return _LISTS.sub("lists", str(value))
     if flag != "--where" or value is None:
         return value
     # A condition may pick the day, but not another column.

@@ -1,0 +1,43 @@
+"""Pages of shelves × cards. A slot is numbered shelf × `CARDS` + card, the same in every log."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from slatecast.arrays import Ints
+from slatecast.data.columns.table import Table
+from slatecast.data.fields import CARDS, Field
+from slatecast.data.grouping.passes import count
+from slatecast.data.grouping.runs import Runs
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The smallest that holds all of a log's pages."""
+
+    #: Each is 0 or 1.
+    first_shelf: int
+    first_card: int
+    #: The most cards on a shelf.
+    width: int
+
+    @classmethod
+    def of(cls, table: Table, slot: Field) -> "Grid":
+        def seen(runs: Runs) -> dict[int, int]:
+            return dict.fromkeys(map(int, runs.rows[slot.key].unique()), 1)
+
+        shelves, cards = np.divmod([*count(table, [slot], seen)], CARDS)
+        first_shelf, first_card = (min(int(each.min()), 1) for each in (shelves, cards))
+        return cls(first_shelf, first_card, int(cards.max()) - first_card + 1)
+
+    def places(self, slots: Ints) -> Ints:
+        """From 0, as if every shelf were full. Negative for a slot outside the grid."""
+        shelves, cards = slots // CARDS - self.first_shelf, slots % CARDS - self.first_card
+        return np.where((cards >= 0) & (cards < self.width), shelves * self.width + cards, -1)
+
+    def turns(self, slots: Ints) -> Ints:
+        """The order in which each page is filled, from 0. A card that a shelf skips has a turn."""
+        shelves, cards = np.divmod(slots, CARDS)
+        is_first = np.diff(shelves, axis=1, prepend=-1) > 0
+        steps = np.where(is_first, cards - self.first_card + 1, np.diff(cards, axis=1, prepend=0))
+        return np.asarray(steps.cumsum(axis=1) - 1)
