@@ -126,7 +126,7 @@ def test_outputs_are_checked_before_the_log_is_read(cli):
     ],
 )
 def test_an_abstractions_file_is_checked_before_training(cli, monkeypatch, flags, said):
-    monkeypatch.delattr("slatecast.workflows.evaluation.Evaluation.tally")
+    monkeypatch.delattr("slatecast.workflows.pipeline.Evaluation.tally")
     given = ["--candidates", "items.parquet", "--policy", "uniform", "--logger", "uniform"]
     assert said in cli("evaluate", "log.parquet", *given, *flags).err
 

@@ -129,7 +129,7 @@ def test_a_tally_keeps_its_baseline(log, tmp_path, baseline):
 def test_a_tally_begun_without_the_baseline_adds_up_and_says_so(log, tmp_path, monkeypatch):
     tally = tmp_path / "tally.npz"
     with monkeypatch.context() as patch:  # as release 0.2.0 saved it
-        patch.setattr("slatecast.workflows.evaluation.resolve_baselines", lambda *_: {})
+        patch.setattr("slatecast.workflows.pipeline.resolve_baselines", lambda *_: {})
         evaluate(log.head(15_000), "new=top(best)", save_tally=tally)
     added = evaluate(log.tail(15_000), "new=top(best)", add_to=tally)
     assert added.estimates[0].value == pytest.approx(evaluate(log, "top(best)").estimates[0].value)

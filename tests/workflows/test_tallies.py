@@ -14,7 +14,7 @@ from logs import WEIGHTING, figures, random_log
 import slatecast as sc
 from slatecast.codec import pack, unpack
 from slatecast.engines import local
-from slatecast.workflows import evaluation
+from slatecast.workflows import pipeline as evaluation
 from slatecast.workflows.tallies import record
 
 LOG = random_log(900).with_columns(skips=(pl.col("new") * 1e4 % 1 < 0.2) * 1.0)

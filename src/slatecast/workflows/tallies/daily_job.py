@@ -12,9 +12,9 @@ from slatecast.errors import InputError
 from slatecast.options import EvaluateOptions
 from slatecast.output import check_outputs
 from slatecast.specs import Spec
-from slatecast.workflows.evaluation import Evaluation, id_columns
 from slatecast.workflows.input_files import files_read
 from slatecast.workflows.opening import open_inputs
+from slatecast.workflows.pipeline import Evaluation, id_columns
 from slatecast.workflows.result import Result
 from slatecast.workflows.summary.caveats import Read
 from slatecast.workflows.tallies import tally_file

@@ -20,7 +20,7 @@ from slatecast.options import EvaluateOptions, Scope, several
 from slatecast.policies.baselines import Baseline
 from slatecast.policies.policy import Gives, Policy
 from slatecast.urls import redacted
-from slatecast.workflows.evaluation import Evaluation, id_columns
+from slatecast.workflows.pipeline import Evaluation, id_columns
 from slatecast.workflows.tallies.ids import without_ids
 
 _MOST_NAMED = 5

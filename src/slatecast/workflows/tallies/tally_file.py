@@ -14,7 +14,7 @@ from slatecast.errors import InputError, listed
 from slatecast.options import File
 from slatecast.output import writing
 from slatecast.urls import is_url
-from slatecast.workflows.evaluation import id_columns
+from slatecast.workflows.pipeline import id_columns
 from slatecast.workflows.result import Result
 from slatecast.workflows.tallies.format1 import migrated
 from slatecast.workflows.tallies.ids import without_ids
