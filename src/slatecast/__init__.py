@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from slatecast.policies.served_slate import serve
     from slatecast.workflows.evaluate import evaluate
     from slatecast.workflows.learn import Learned, learn, train
-    from slatecast.workflows.learn.scoring import score
+    from slatecast.workflows.learn.scores import score
     from slatecast.workflows.position_bias import PositionBias, position_bias
     from slatecast.workflows.result import Result
     from slatecast.workflows.tallies import merge
@@ -58,7 +58,7 @@ _HOMES = {
     "Learned": "workflows.learn",
     "learn": "workflows.learn",
     "train": "workflows.learn",
-    "score": "workflows.learn.scoring",
+    "score": "workflows.learn.scores",
     "Model": "models.ranker.model",
     "weights": "workflows.weights",
     "write_weights": "workflows.weights",

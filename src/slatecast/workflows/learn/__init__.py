@@ -24,7 +24,7 @@ from slatecast.workflows.extended_table import check_new, id_columns
 from slatecast.workflows.input_files import files_read
 from slatecast.workflows.learn.fold_fits import trained
 from slatecast.workflows.learn.numbered_log import called, number_rows
-from slatecast.workflows.learn.scoring import contexts, write_scores
+from slatecast.workflows.learn.scores import contexts, write_scores
 from slatecast.workflows.logging_policy import meaning_in
 from slatecast.workflows.opening import open_inputs
 from slatecast.workflows.result import Caveat, Result
