@@ -162,9 +162,8 @@ def _learner(
     if len(betas) > MOST_BETAS:
         raise InputError(f"{len(betas)} values of beta are too many: the limit is {MOST_BETAS}.")
     training = one_of(schedule or "fast", "schedule", {"fast": "fast", "published": "published"})
-    tables = inputs.table, inputs.need_candidates("lips").table
-    read = tuple(source.name for table in tables for source in table.sources)
-    settings = features, metrics, tuple(betas), training, draws, _path(save), read
+    inputs.need_candidates("lips")
+    settings = features, metrics, tuple(betas), training, draws, _path(save)
     if save is load is None:
         return AbstractionLearner(*settings)
     from slatecast.models.abstractions import abstraction_file

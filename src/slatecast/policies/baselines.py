@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
 from slatecast.errors import InputError
+from slatecast.options import Policies
 from slatecast.policies.policy import Policy
-from slatecast.policies.resolve import Policies, greedy, resolve_policies
+from slatecast.policies.resolve import greedy, resolve_policies
 from slatecast.policies.stated import Meaning
 from slatecast.specs import Spec
 

@@ -3,22 +3,19 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 from slatecast.data.fields import Kind
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
 from slatecast.data.roles import find, is_none, require
 from slatecast.errors import InputError
+from slatecast.options import Policies
 from slatecast.policies import listed, mixture, rules, scored, stated
 from slatecast.policies.logger import verified
 from slatecast.policies.policy import UNKNOWN_LOGGER, Policy, unknown_logger
 from slatecast.policies.stated import Meaning
 from slatecast.specs import Spec, count, labelled, number, one_of, parse
 from slatecast.urls import redacted
-
-#: Names and specs, or texts as on the command line: `NAME`, `NAME=SPEC` or a glob of columns.
-Policies: TypeAlias = Mapping[str, str | Spec] | Iterable[str] | str
 
 MOST_POLICIES = 1_000
 MEANINGS = {str(meaning): meaning for meaning in Meaning}

@@ -11,9 +11,10 @@ import polars as pl
 from slatecast import __version__
 from slatecast.data.columns.table import ORIGIN, Table
 from slatecast.data.fields import Kind
-from slatecast.data.readers.formats import Data, open_sources
+from slatecast.data.readers.formats import open_sources
 from slatecast.errors import InputError, listed
 from slatecast.inference.agreement import Agreement, agreement
+from slatecast.options import Data
 from slatecast.policies.resolve import MOST_POLICIES
 from slatecast.specs import confidence
 from slatecast.workflows.document import Document, json_kind

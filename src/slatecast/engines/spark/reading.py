@@ -12,11 +12,11 @@ from urllib.parse import quote, unquote
 
 from slatecast.data.names import fold
 from slatecast.data.readers.files import named_format, partitions
-from slatecast.data.readers.formats import Data
 from slatecast.data.readers.lake import given_twice
 from slatecast.data.readers.source import Source
 from slatecast.engines.spark.session import check_version, explained
 from slatecast.errors import printable
+from slatecast.options import Data
 from slatecast.urls import is_url, redacted
 
 if TYPE_CHECKING:

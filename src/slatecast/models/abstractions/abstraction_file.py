@@ -58,9 +58,7 @@ class FileLearner(AbstractionLearner):
             metric.name: RewardKind(metric.level, _unit(sample, metric)) for metric in self.metrics
         }
         if self.save:
-            ARCHIVE.save(
-                SavedAbstraction(**vars(ready.abstraction), kinds=kinds), self.save, self.protected
-            )
+            ARCHIVE.save(SavedAbstraction(**vars(ready.abstraction), kinds=kinds), self.save, ())
         learned = self.loaded.kinds if isinstance(self.loaded, SavedAbstraction) else kinds
         for name, kind in kinds.items():
             was = learned[name].unit

@@ -39,8 +39,6 @@ class AbstractionLearner(Learner["Ready"]):
     schedule: str
     draws: int
     save: str | None = None
-    #: The job's input files, which saving must not replace.
-    protected: tuple[str, ...] = field(default=(), repr=False)
     load: str | None = None
     loaded: "Abstraction | None" = field(default=None, compare=False, repr=False)
     rows: int = 262_144

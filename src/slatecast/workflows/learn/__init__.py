@@ -7,18 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from slatecast.data.readers.formats import Data as Data
 from slatecast.errors import InputError
 from slatecast.models.folds import FOLDS
 from slatecast.models.ranker.model import FILE, Model
 from slatecast.options import EvaluateOptions, LearnOptions, TrainOptions, keywords
-from slatecast.options import Progress as Progress
 from slatecast.output import FileKind, Output, check_outputs, local, make_folder, writing_all
 from slatecast.paths import paths_among
 from slatecast.scratch import private_folder, room
 from slatecast.specs import Spec
-from slatecast.specs import confidence as confidence
-from slatecast.specs import random_seed as random_seed
 from slatecast.workflows.evaluate import evaluated
 from slatecast.workflows.extended_table import check_new, id_columns
 from slatecast.workflows.input_files import files_read

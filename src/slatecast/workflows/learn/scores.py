@@ -20,13 +20,14 @@ from slatecast.data.grouping import Runs, offsets_of
 from slatecast.data.grouping.join import Index, gathered, in_parts
 from slatecast.data.grouping.row_values import RowValues
 from slatecast.data.grouping.spill import Dealt
-from slatecast.data.readers.formats import Data, open_sources
+from slatecast.data.readers.formats import open_sources
 from slatecast.data.readers.source import Source, scanned
 from slatecast.data.roles import Roles, find
 from slatecast.errors import InputError
 from slatecast.models.features import SLOT
 from slatecast.models.folds import FOLDS, user_folds
 from slatecast.models.ranker.model import Model
+from slatecast.options import Data
 from slatecast.output import writing
 from slatecast.paths import paths_among
 from slatecast.workflows.extended_table import Column, format_of, table_with, whole, write

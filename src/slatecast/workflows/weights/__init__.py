@@ -6,11 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from slatecast.data.inputs import Inputs
-from slatecast.data.readers.formats import Data as Data
 from slatecast.data.readers.source import reading
 from slatecast.errors import InputError
 from slatecast.estimators.needs import Pairing
-from slatecast.options import Progress as Progress
 from slatecast.options import WeightsOptions, WriteWeightsOptions, keywords
 from slatecast.output import writing
 from slatecast.paths import paths_among
