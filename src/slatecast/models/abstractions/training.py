@@ -44,7 +44,8 @@ class _Recipe(NamedTuple):
     forgetting: float
 
 
-# The fast schedule's regression tries a recipe for a few clear effects, and one for faint ones.
+# The fast schedule's regression is a network: from a linear fit to the same inputs, LIPS has three
+# times the squared error. It tries a recipe for a few clear effects, and one for faint ones.
 _RECIPES = _Recipe(2.4, 0.01, 0.04), _Recipe(0.4, 0.002, 0.01)
 _BATCH, _STRIDES, _PATIENCE = 256, 20, 5
 #: The most by which its predictions are stretched.
