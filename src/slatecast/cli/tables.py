@@ -90,10 +90,11 @@ class _Sections:
             ({"Segment": f"{s.column} = {s.label or '(blank)'}"}, s.estimates)
             for s in result.segments
         ]
-        slots = [({"Slot": str(s.slot)}, s.estimates) for s in result.slots]
+        part = "shelf" if result.shelves else "slot"
+        slots = [({part.title(): str(s.slot)}, s.estimates) for s in result.shelves or result.slots]
         # A slot's reward is never divided.
         own = "" if self.units[deciding[0].metric] in UNITS else f" in {deciding[0].metric} alone"
-        for title, parts in (("Lift by segment", segments), (f"Lift{own} by slot", slots)):
+        for title, parts in (("Lift by segment", segments), (f"Lift{own} by {part}", slots)):
             if parts:
                 note = f"Only the {LEADERS} leading policies are shown; --json has them all."
                 yield title, self._parts(parts), note * (len(deciding) > LEADERS)

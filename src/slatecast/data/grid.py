@@ -35,6 +35,10 @@ class Grid:
         shelves, cards = slots // CARDS - self.first_shelf, slots % CARDS - self.first_card
         return np.where((cards >= 0) & (cards < self.width), shelves * self.width + cards, -1)
 
+    def cell(self, place: int) -> tuple[int, int]:
+        """Its shelf and its card, as the log numbers them."""
+        return self.first_shelf + place // self.width, self.first_card + place % self.width
+
     def turns(self, slots: Ints) -> Ints:
         """The order in which each page is filled, from 0. A card that a shelf skips has a turn."""
         shelves, cards = np.divmod(slots, CARDS)

@@ -47,7 +47,7 @@ class Log:
     def streams(self) -> list[Stream]:
         """The log, and then any candidates and lists that are keyed by request."""
         roles, spec = self.roles, self.candidates
-        read = roles if spec or self.lists else replace(roles, item=None, query=None)
+        read = roles if spec or self.lists or self.places else replace(roles, item=None, query=None)
         fields = [*read.fields, *self.fields, *self.constants]
         streams = [Stream(self.table, fields, roles.request)]
         if spec and spec.request:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from slatecast.data.batch import Batch
+from slatecast.data.grid import Grid
 from slatecast.data.roles import Level, Metric
 
 
@@ -57,6 +58,8 @@ class Profile:
     #: The origin of a row that comes after a gap in its request's slots.
     gap: int | None
     rewards: tuple[Spread, ...]
+    #: For pages of shelves, whose slots are counted here in the order that they are filled.
+    grid: Grid | None = None
 
     @classmethod
     def of(cls, batch: Batch) -> "Profile":
@@ -74,6 +77,7 @@ class Profile:
             latest_start=(int(starts.max()), batch.origin(starts == starts.max())),
             gap=gap,
             rewards=tuple(Spread.of(batch, metric) for metric in batch.roles.metrics),
+            grid=batch.grid,
         )
 
     def __add__(self, other: "Profile") -> "Profile":
@@ -86,6 +90,7 @@ class Profile:
             max(self.latest_start, other.latest_start, key=lambda start: start[0]),
             other.gap if self.gap is None else self.gap,
             tuple(a + b for a, b in zip(self.rewards, other.rewards, strict=True)),
+            self.grid,
         )
 
     @property

@@ -163,7 +163,11 @@ class Clicks:
     def _curve(self, view: View) -> Floats:
         """The attention in each place, the requests that fill it, and draws of the fit's error."""
         model: ClickModel = view.fitted[self.exposure.learner]
-        return model.curves.of() * view.batch.size
+        parts, width = model.curves.of() * view.batch.size, model.shape.width
+        if width is None:
+            return parts
+        # By [shelf, card, part], so that logs whose shelves differ in width add up.
+        return np.pad(parts, ((0, -len(parts) % width), (0, 0))).reshape(-1, width, parts.shape[1])
 
     def _valued(self, view: View, policy: str | None) -> "Valued":
         """None is the logged slates. All are valued at once, as they share their items."""
@@ -178,7 +182,9 @@ class Clicks:
 def _curve_rows(fitted: object, pooled: Floats) -> list[dict[str, Any]]:
     from slatecast.models.clicks.model import relative
 
+    width = pooled.shape[1]
     return [
         {"slot": place + 1, "attention": value, "error": error}
-        for place, value, error in relative(pooled)
+        | ({"shelf": place // width + 1, "card": place % width + 1} if pooled.ndim > 2 else {})
+        for place, value, error in relative(pooled.reshape(-1, pooled.shape[-1]))
     ]

@@ -16,7 +16,7 @@ from slatecast.estimators.ips import for_one_slot
 from slatecast.estimators.needs import Need, Setting
 from slatecast.estimators.registry import build
 from slatecast.estimators.rewards import logged
-from slatecast.estimators.terms import ITEMS, ONE, SHOWN, Term, View, by_slot
+from slatecast.estimators.terms import HAS_SHELF, ITEMS, ONE, SHOWN, Term, View, by_shelf, by_slot
 from slatecast.estimators.weights import BEYOND
 from slatecast.models.learner import KeptModel, Learner
 from slatecast.policies.baselines import Baseline
@@ -97,9 +97,12 @@ def check_meaning(inputs: Inputs, policies: Sequence[Policy], profile: Profile) 
         )
 
 
-def slot_terms(estimator: Estimator) -> list[Term]:
-    """Those of its terms that have a value for each slot."""
-    return [term for term in estimator.all_terms if term.per_item]
+def slot_terms(question: Question, profile: Profile) -> dict[str, Term]:
+    """What to tally for each slot, or each shelf, by the name of the term that it stands for."""
+    split, present = (by_shelf, HAS_SHELF) if profile.grid else (by_slot, by_slot(SHOWN))
+    reward, own = logged(question.setting.metric), question.for_slots(profile).all_terms
+    shared = {ONE.name: present, ITEMS.name: split(SHOWN), reward.slate.name: split(reward.item)}
+    return shared | {term.name: split(term) for term in own if term.per_item}
 
 
 def _learners(questions: Sequence[Question]) -> list[Learner[Any]]:
@@ -188,8 +191,7 @@ class Plan:
             for option in question.allowed(profile):
                 terms[question.policy] += option.all_terms
         for question in self.slot_questions:
-            shared = [SHOWN, logged(question.setting.metric).item]
-            terms[question.policy] += map(by_slot, shared + slot_terms(question.for_slots(profile)))
+            terms[question.policy] += slot_terms(question, profile).values()
         return terms
 
     def view(self, batch: Batch) -> View:

@@ -10,7 +10,7 @@ import numpy as np
 
 from slatecast.arrays import Floats
 from slatecast.data.batch import Batch
-from slatecast.data.fields import Field
+from slatecast.data.fields import CARDS, Field
 from slatecast.models.learner import Learner
 from slatecast.policies.policy import Chances, Policy
 
@@ -89,6 +89,18 @@ def by_slot(term: Term) -> Term:
     return replace(derive(f"{term.name} by slot", np.asarray, term), layout=Layout.BY_SLOT)
 
 
+def by_shelf(term: Term) -> Term:
+    """Summed over each shelf's cards, by the shelf's own number."""
+
+    def sums(view: "View") -> Floats:
+        shelves, size = view.batch.slots // CARDS, view.batch.size
+        count = int(shelves.max()) + 1
+        cells = (np.arange(size)[:, None] * count + shelves).ravel()
+        return np.asarray(np.bincount(cells, view[term].ravel(), size * count).reshape(size, count))
+
+    return replace(by_slot(term), name=f"{term.name} by shelf", compute=sums)
+
+
 def by_group(term: Term, group: Field) -> Term:
     grouped = derive(f"{term.name} by {group.key}", np.asarray, term)
     return replace(grouped, layout=Layout.BY_GROUP, group=group)
@@ -110,6 +122,7 @@ ITEMS = Term(
     "items", lambda view: np.full(view.batch.size, 1.0 * view.batch.length), personal=False
 )
 SHOWN = Term("shown", lambda view: np.ones(view.batch.index.shape), per_item=True, personal=False)
+HAS_SHELF = replace(derive("has shelf", np.sign, by_shelf(SHOWN)), layout=Layout.BY_SLOT)
 
 
 class View:

@@ -29,6 +29,11 @@ _CELLS, _SHOWINGS = 2**18, -1
 
 def implied_uniform(inputs: Inputs, meaning: Meaning | None) -> Policy:
     """Uniform over as many items as the propensities imply: in each slot, if the slots differ."""
+    if inputs.roles.slot and inputs.roles.slot.is_grid:
+        raise InputError(
+            "The number of items is not inferred for pages of shelves.\n"
+            "Give --candidates, or say how many there were, as in --policy 'uniform(100)'."
+        )
     ranked = meaning in (Meaning.CONDITIONAL, Meaning.PREFIX, Meaning.JOINT)
     bins = _counted(inputs, ranked)
     showings, slots = bins.pop(_SHOWINGS, None), len(bins)

@@ -5,7 +5,7 @@ from functools import partial
 
 from slatecast.report import charts
 from slatecast.report.blocks import ChartPanel, Note, Page, Panels, Plain, Section, TableBlock
-from slatecast.report.phrases import attention_rows, habit_rows
+from slatecast.report.phrases import attention_rows, habit_rows, slot_name
 from slatecast.report.provenance import provenance
 
 LEAD = (
@@ -27,7 +27,7 @@ def page(found: Plain) -> Page:
         tone="better" if found["identified"] else "unclear",
         tiles=[
             (
-                f"Attention in slot {last['slot']}",
+                f"Attention in {slot_name(last)}",
                 f"{last['attention']:.0%}",
                 f"{last['low']:.0%} to {last['high']:.0%}",
             ),

@@ -94,8 +94,14 @@ def path(knob_path: Plain, knob: str, logged: Number) -> alt.TopLevelMixin:
 
 
 def attention(slots: Sequence[Plain]) -> alt.TopLevelMixin:
-    x = alt.X("slot:Q", title="Slot", scale={"zero": False, "nice": False, "padding": 12})
+    """A page of shelves has a line for each."""
+    along = "slot" if not slots or slots[0].get("card") is None else "card"
+    x = alt.X(
+        f"{along}:Q", title=along.title(), scale={"zero": False, "nice": False, "padding": 12}
+    )
     base = _chart(slots).encode(x.axis(tickMinStep=1, format="d", grid=False))
+    if along == "card":
+        base = base.encode(color=alt.Color("shelf:N", title="Shelf"))
     y = alt.Y("attention:Q", title="Attention", axis={"format": "%", "tickCount": 4})
     return _small(
         base.mark_rule(color=ACCENT, opacity=0.3, strokeWidth=6).encode(

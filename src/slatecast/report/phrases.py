@@ -81,11 +81,21 @@ def attention_rows(found: Mapping[str, Any]) -> list[dict[str, str]]:
     """A row for each slot of a `position-bias` result, with a column for each curve."""
     curves = {"Attention": found["slots"]}
     curves |= {f"{each['column']} = {each['label']}": each["slots"] for each in found["contexts"]}
-    rows = {each["slot"]: dict.fromkeys(curves, "") for each in found["slots"]}
+    names = ("shelf", "card") if found["slots"][0].get("card") is not None else ("slot",)
+    rows = {
+        each["slot"]: {name.title(): str(each[name]) for name in names} | dict.fromkeys(curves, "")
+        for each in found["slots"]
+    }
     for heading, slots in curves.items():
         for each in slots:
             rows[each["slot"]][heading] = _ranged(each["attention"], each)
-    return [{"Slot": str(slot), **cells} for slot, cells in rows.items()]
+    return [*rows.values()]
+
+
+def slot_name(slot: Mapping[str, Any]) -> str:
+    if slot.get("card") is None:
+        return f"slot {slot['slot']}"
+    return f"card {slot['card']} of shelf {slot['shelf']}"
 
 
 def habit_rows(found: Mapping[str, Any]) -> list[dict[str, str]]:

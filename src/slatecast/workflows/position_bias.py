@@ -20,6 +20,7 @@ from slatecast.options import PositionBiasOptions, keywords
 from slatecast.output import check_outputs
 from slatecast.policies.policy import unknown_logger
 from slatecast.policies.resolve import resolve_logger
+from slatecast.report.phrases import slot_name
 from slatecast.urls import redacted
 from slatecast.workflows.document import Document, json_kind
 from slatecast.workflows.input_files import files_read
@@ -39,12 +40,14 @@ _NOTABLE_TRUST = 0.1
 
 @dataclass(frozen=True)
 class SlotAttention:
-    #: As the log numbers it.
+    #: As the log numbers it. On a page of shelves it counts from 1, as if all were full.
     slot: int
     #: Beside that of the first slot.
     attention: float
     low: float
     high: float
+    shelf: int | None = None
+    card: int | None = None
 
 
 @dataclass(frozen=True)
@@ -85,8 +88,9 @@ class PositionBias(Document):
 
     @property
     def curve(self) -> list[float]:
-        """As `position_bias=` takes it."""
-        return [each.attention for each in self.slots]
+        """As `position_bias=` takes it. A slot that the log never filled has 1."""
+        known = {each.slot: each.attention for each in self.slots}
+        return [known.get(slot, 1.0) for slot in range(min(*known, 1), max(known) + 1)]
 
     def to_dict(self) -> dict[str, Any]:
         return {"schema": SCHEMA, **asdict(self)}
@@ -116,8 +120,6 @@ def position_bias(options: PositionBiasOptions) -> PositionBias:
             "Name them with --slot and --reward. Any --candidates must have no slot column."
         )
     inputs.places, logger = True, unknown_logger()
-    if inputs.roles.query and not offered:  # or it would not be read
-        inputs.group(inputs.roles.query.text, "--query")
     if options.logger is not None and not is_estimated(options.logger):
         meaning = meaning_in(inputs, options)
         logger = resolve_logger(inputs, options.logger, meaning, options.propensity)
@@ -130,8 +132,8 @@ def position_bias(options: PositionBiasOptions) -> PositionBias:
             f"{inputs.table.name}, column {metric.name!r}: every reward is 0, so there are no "
             "clicks to learn from.\nName the column of clicks with --reward."
         )
-    quantile, first = NormalDist().inv_cdf((1 + options.level) / 2), min(profile.first_slot, 1)
-    slots = _slots(model.curves.of(), first, quantile)
+    quantile = NormalDist().inv_cdf((1 + options.level) / 2)
+    slots = _slots(model.curves.of(), profile, quantile)
     habits, is_identified = list(_habits(model, quantile)), model.moved >= HARDLY_EVER
     notes = [*inputs.notes(), *[("one-order", ONE_ORDER)] * (not is_identified)]
     found = PositionBias(
@@ -139,7 +141,7 @@ def position_bias(options: PositionBiasOptions) -> PositionBias:
         identified=is_identified,
         summary=_summary(slots, habits) if is_identified else ONE_ORDER,
         slots=slots,
-        contexts=list(_contexts(model, first, quantile)),
+        contexts=list(_contexts(model, profile, quantile)),
         behaviour=habits,
         warnings=[Caveat(code, None, None, redacted(message)) for code, message in notes],
         level=options.level,
@@ -149,20 +151,24 @@ def position_bias(options: PositionBiasOptions) -> PositionBias:
     return found
 
 
-def _slots(parts: Floats, first: int, quantile: float) -> list[SlotAttention]:
+def _slots(parts: Floats, profile: "Profile", quantile: float) -> list[SlotAttention]:
     from slatecast.models.clicks.model import relative
 
+    grid = profile.grid
+    first = 1 if grid else min(profile.first_slot, 1)
     return [
-        SlotAttention(first + place, *_around(value, quantile * error))
+        SlotAttention(
+            first + place, *_around(value, quantile * error), *(grid.cell(place) if grid else ())
+        )
         for place, value, error in relative(parts)
     ]
 
 
-def _contexts(model: "ClickModel", first: int, quantile: float) -> Iterator[ContextCurve]:
+def _contexts(model: "ClickModel", profile: "Profile", quantile: float) -> Iterator[ContextCurve]:
     encoder = model.encoder
     for (name, labels), levels in zip(encoder.layouts.items(), encoder.levels.T, strict=True):
         for number, label in enumerate(labels, 1):
-            slots = _slots(model.curves.of(levels == number), first, quantile)
+            slots = _slots(model.curves.of(levels == number), profile, quantile)
             yield ContextCurve(name.removeprefix("context:"), label, slots)
 
 
@@ -195,7 +201,8 @@ def _around(value: float, log_reach: float) -> tuple[float, float, float]:
 
 def _summary(slots: list[SlotAttention], habits: list[Habit]) -> str:
     first, last = slots[0], slots[-1]
-    said = [f"Slot {last.slot} gets {last.attention:.0%} of the attention of slot {first.slot}."]
+    ours, theirs = slot_name(asdict(last)).capitalize(), slot_name(asdict(first))
+    said = [f"{ours} gets {last.attention:.0%} of the attention of {theirs}."]
     for habit in (each for each in habits if each.found):
         if habit.name == "after-click":
             said.append(f"After a click, users click {'less' if habit.value < 1 else 'more'}.")

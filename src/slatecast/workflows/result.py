@@ -189,6 +189,8 @@ class Result(Document):
     seed: int
     version: str
     baseline: list[BaselineComparison] = field(default_factory=list)
+    #: In place of `slots`, for pages of shelves. Each `slot` is a shelf.
+    shelves: list[Slot] = field(default_factory=list)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Result":

@@ -39,6 +39,14 @@ class Shape:
     #: Contexts, such as devices, that have curves of their own.
     layouts: int
     places: int
+    #: The cards on a shelf, for a page of shelves.
+    width: int | None = None
+
+    @property
+    def axes(self) -> Ints:
+        """By [axis, place]: how far down a list it is, or its shelf and its card."""
+        places = np.arange(self.places)
+        return np.array(np.divmod(places, self.width) if self.width else [places])
 
     @property
     def edges(self) -> Ints:

@@ -148,8 +148,9 @@ class ClickLearner(Learner["ClickModel"]):
         )
         placements = sample.fitted[self.counter] if self.counter else None
         places = placements.counts.shape[1] if placements else shown["place"].to_numpy().max() + 1
+        width = sample.profile.grid.width if sample.profile.grid else None
         model = train(
-            ClickSample.of(units, shown, slates), placements, int(places), bool(self.known)
+            ClickSample.of(units, shown, slates), placements, int(places), width, bool(self.known)
         )
         return replace(model, widest=max(sample.profile.widest, 1), seed=sample.seed)
 

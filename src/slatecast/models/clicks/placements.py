@@ -32,8 +32,11 @@ def query_keys(batch: Batch, features: Features | None) -> Keys:
         return batch.queries
     keys = content_hash(features.requests(batch).select(features.context_columns))
     keys = keys if features.context else np.zeros(batch.size, np.uint64)
-    if offered := batch.candidates:
+    if (offered := batch.candidates) and offered.lists.table is not batch.table:
         keys = keys * GOLDEN + _list_keys(offered, features)[offered.source[:, 0]]
+    elif offered:  # they include what was shown, so only the lists tell what was asked
+        items = stable_hash(offered.lists.column(offered.lists.item))
+        keys = keys * GOLDEN + sum(items[s.candidates[s.starts]].sum(axis=1) for s in batch.slates)
     return keys
 
 

@@ -47,7 +47,7 @@ class Prior:
 
 def of_clicks(shape: Shape, levels: Ints, is_known: bool) -> Prior:
     """`levels` is each layout's value of each context."""
-    logs = np.log1p(np.arange(shape.places))
+    logs = np.log1p(shape.axes).sum(axis=0)
     mean = np.zeros(shape.edges[-1])
     attention, _, trust, _ = shape.split(mean)
     attention += np.log(_FIRST_SLOT) - (0 if is_known else _STEEPNESS[0] * logs)
@@ -58,7 +58,7 @@ def of_clicks(shape: Shape, levels: Ints, is_known: bool) -> Prior:
     slopes = (
         _AFTER_DETAIL * np.vstack([state > 0, details])[:, None] * (logs - logs.mean())[:, None]
     )
-    curves = _curves(logs)[: 0 if is_known else None]
+    curves = _curves(shape.axes)[: 0 if is_known else None]
     shared = [
         _columns(shape, 0, curves[:, None]),
         _columns(shape, 1, after[:, None]),
@@ -81,12 +81,12 @@ def of_clicks(shape: Shape, levels: Ints, is_known: bool) -> Prior:
     )
 
 
-def of_amounts(places: int) -> Prior:
+def of_amounts(shape: Shape) -> Prior:
     """What a click earns may depend on its slot too."""
     return Prior(
-        np.zeros(places),
-        [_curves(np.log1p(np.arange(places))).T],
-        np.zeros((places, 0)),
+        np.zeros(shape.places),
+        [_curves(shape.axes).T],
+        np.zeros((shape.places, 0)),
         np.zeros(0),
     )
 
@@ -109,10 +109,10 @@ def insight(summary: Floats, places: int) -> Floats:
     return np.column_stack([_INSIGHT * height, _LEFT_OUT * (1 - shown), _INSIGHT_BUMP * single])
 
 
-def _curves(logs: Floats) -> Floats:
-    """By [column, place]: the steepness, and each later slot's bump."""
-    bumps = _BUMP * np.eye(min(len(logs), _BUMPY_SLOTS), len(logs))[1:]
-    return np.vstack([_STEEPNESS[1] * logs, bumps])
+def _curves(axes: Ints) -> Floats:
+    """By [column, place]: along each axis, the steepness and each later slot's bump."""
+    later = (np.arange(1, min(axis.max() + 1, _BUMPY_SLOTS))[:, None] == axis for axis in axes)
+    return np.vstack([_STEEPNESS[1] * np.log1p(axes), *(_BUMP * each for each in later)])
 
 
 def _columns(shape: Shape, part: int, values: Floats) -> Floats:

@@ -22,19 +22,25 @@ _EXPLAINED, _NEARLY_ALL = 0.15, 0.98
 
 
 def train(
-    sample: ClickSample, placements: Placements | None, places: int, is_known: bool
+    sample: ClickSample,
+    placements: Placements | None,
+    places: int,
+    width: int | None,
+    is_known: bool,
 ) -> ClickModel:
     """`is_known` says that the user gave the curve."""
     is_explained = _is_explained(sample.slates["release"])
     insight = _EXPLAINED if is_explained else 1.0
     encoder = UnitEncoder.of(sample.units, sample.repeated, places, insight)
     units = encoder.encode(sample.units, placements)
-    clicks = _Clicks(sample, Shape(len(encoder.levels), places), units.layout, is_known)
+    clicks = _Clicks(sample, Shape(len(encoder.levels), places, width), units.layout, is_known)
     prior = priors.of_clicks(clicks.shape, encoder.levels, is_known)
     fitted = clicks.fit(units.blocks, prior)
     earned = sample.reward[sample.reward != 0]
     scale = float(earned.mean()) if len(earned) else 0.0
-    amounts = _amounts(units.blocks, sample, scale, places) if scale and np.ptp(earned) else None
+    amounts = (
+        _amounts(units.blocks, sample, scale, clicks.shape) if scale and np.ptp(earned) else None
+    )
     place = sample.pages.place[sample.item]
     return ClickModel(
         encoder=encoder,
@@ -116,9 +122,9 @@ class _Clicks:
         return np.asarray(sums, np.float64).reshape(layouts, places)
 
 
-def _amounts(blocks: list[Block], sample: ClickSample, scale: float, places: int) -> Fit:
+def _amounts(blocks: list[Block], sample: ClickSample, scale: float, shape: Shape) -> Fit:
     """A log-linear mean of the rewards that are not 0, with a variance in proportion to it."""
-    clicked, pages = sample.reward != 0, sample.pages
+    clicked, pages, places = sample.reward != 0, sample.pages, shape.places
     pairs, row = numbered((pages.unit * places + pages.place)[sample.item[clicked]])
     unit, place = np.divmod(pairs, places)
     seen = Observations(unit, row, sample.reward[clicked] / scale, sample.cluster[clicked])
@@ -131,4 +137,4 @@ def _amounts(blocks: list[Block], sample: ClickSample, scale: float, places: int
         gain = np.full(len(mean), 1 / max(misfit, 1e-3))
         return Expansion(mean, np.ones(len(mean)), slopes, gain, gain * mean)
 
-    return fit(blocks, priors.of_amounts(places), seen, expand, 0.0, 1.0)
+    return fit(blocks, priors.of_amounts(shape), seen, expand, 0.0, 1.0)

@@ -23,10 +23,11 @@ def segments(view: IndexedResult) -> Section:
 
 
 def slots(view: IndexedResult) -> Section:
-    parts = [(f"Slot {each['slot']}", each, each["logged"]) for each in view.result["slots"]]
-    forest = replace(_parts(view, "slots", parts), measure=f"Lift in {view.metric} in the slot")
-    lead = "Each slot has weights of its own, so the slots need not add up to the whole lift."
-    return Section("slots", "Slots", lead + _only_leaders(view), [forest] * bool(parts))
+    one, key = ("shelf", "shelves") if view.result.get("shelves") else ("slot", "slots")
+    parts = [(f"{one.title()} {each['slot']}", each, each["logged"]) for each in view.result[key]]
+    forest = replace(_parts(view, key, parts), measure=f"Lift in {view.metric} in the {one}")
+    lead = f"Each {one} has weights of its own, so the {key} need not add up to the whole lift."
+    return Section(key, key.title(), lead + _only_leaders(view), [forest] * bool(parts))
 
 
 def _parts(

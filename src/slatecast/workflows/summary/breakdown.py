@@ -15,6 +15,7 @@ from slatecast.workflows.summary.measures import Measures, choices
 from slatecast.workflows.summary.rows import estimate, interval
 
 _MOST_NAMED = 20
+_PLURALS = {"segment": "segments", "slot": "slots", "shelf": "shelves"}
 
 
 def breakdown(
@@ -25,7 +26,9 @@ def breakdown(
     slots = list(_slots(plan, tally, level))
     parts = {
         "segment": [(f"{each.column} = {each.label}", failed) for each, failed in segments],
-        "slot": [(str(each.slot), failed) for each, failed in slots],
+        "shelf" if tally.profile.grid else "slot": [
+            (str(each.slot), failed) for each, failed in slots
+        ],
     }
     caveats = list(_collapses(chosen[: len(plan.policies)], parts))
     return [each for each, _ in segments], [each for each, _ in slots], caveats
@@ -47,16 +50,13 @@ def _segments(
 
 def _slots(plan: Plan, tally: Tally, level: float) -> Iterator[tuple[Slot, set[str]]]:
     chosen = [(q, q.for_slots(tally.profile)) for q in plan.slot_questions]
-    for place in range(tally.profile.longest if chosen else 0):
-        part, metric = (
-            Jackknife(tally, slot_sums(tally, chosen, place)),
-            chosen[0][0].setting.metric,
-        )
+    for number, sums in slot_sums(tally, plan.slot_questions):
+        part, metric = Jackknife(tally, sums), chosen[0][0].setting.metric
         scale, quantile = scales_of(plan, part, per_item=False)[metric], part.quantile(level)
         answers = [answer(*each, part, scale) for each in chosen]
         estimates = [estimate(each, quantile) for each in answers]
         logged = interval(production(metric, part, scale), quantile)
-        slot = Slot(tally.profile.first_slot + place, part.requests, logged, estimates)
+        slot = Slot(number, part.requests, logged, estimates)
         yield slot, _failed(answers, part)
 
 
@@ -73,6 +73,7 @@ def _collapses(
             if names := [name for name, failed in named if each.policy in failed]:
                 message = (
                     f"The weights cannot judge this policy in {len(names)} of {len(named)} "
-                    f"{kind}s: {listed(names, _MOST_NAMED)}. Do not act on its figures there."
+                    f"{_PLURALS[kind]}: {listed(names, _MOST_NAMED)}. "
+                    "Do not act on its figures there."
                 )
                 yield Caveat(f"collapsed-{kind}", each.policy, each.question.spec, message)

@@ -69,7 +69,8 @@ def conclude(
         ],
         metrics=metrics,
         segments=segments,
-        slots=slots,
+        slots=[] if tally.profile.grid else slots,
+        shelves=slots if tally.profile.grid else [],
         paths=list(knob_paths(answers, measures, quantile)),
         weights=[
             rows.weight_histogram(each, size)
