@@ -59,6 +59,8 @@ def abstraction(world):
     found.save("abstraction.json")
 
 
+#: Columns for groups, and for an item in a slot, which a slate never repeats.
+MORE = {"half": pl.col("request") % 2, "placed": pl.format("{}-{}", "item", "slot")}
 #: What each tally adds to the plainest job. Its files are tallies/NAME.npz, .json and .added.json.
 TALLIES = {
     "models": {"estimators": ["dm", "dr", "pi-dr", "cascade-dr", "dr(predictions=price)"]},
@@ -70,6 +72,13 @@ TALLIES = {
             *("ips", "snips", "cis(cap=5)", "ncis", "ncis(cap=5, by=half)", "beta-ips", "pi"),
             *("pi-cv", "slot-ips", "rips", "mips(slots=1)", "ncis(cap=5, level=item)"),
         ]
+    },
+    "rankings": {
+        "estimators": ["auto", "pi", "slot-ips", "rips"],
+        "candidates": "rankings.parquet",
+        "item": "placed",
+        "logger": "uniform",
+        "propensity": "none",
     },
     "parts": {
         "estimators": "slot-ips",
@@ -90,7 +99,7 @@ def tally(world, name="tally", added="added.json", **options):
         "context": "x_budget",
         "features": "price",
     } | options
-    log = pl.read_parquet(LOG).with_columns(half=pl.col("request") % 2) if options else LOG
+    log = pl.read_parquet(LOG).with_columns(**MORE) if options else LOG
     first = {"where": "request BETWEEN 1 AND 300", "save_tally": f"{name}.npz"}
     sc.evaluate(log, **job, **first).save(f"{name}.json")
     later = {"where": "request BETWEEN 301 AND 400", "add_to": shutil.copy(f"{name}.npz", "sum")}
@@ -102,6 +111,8 @@ def tally(world, name="tally", added="added.json", **options):
 
 def tallies(world):
     Path("tallies").mkdir()
+    ranked = pl.read_parquet(CANDIDATES).select("request", "price", placed=MORE["placed"])
+    ranked.write_parquet("rankings.parquet")
     for name, options in TALLIES.items():
         tally(world, f"tallies/{name}", f"tallies/{name}.added.json", **options)
 

@@ -18,7 +18,7 @@ from slatecast.workflows.tallies import tally_file
 
 STORED = Path(__file__).parent / "stored"
 #: Read only to check the others.
-INPUTS = {"log.parquet", "candidates.parquet", "scores.parquet"}
+INPUTS = {"log.parquet", "candidates.parquet", "rankings.parquet", "scores.parquet"}
 
 
 def lost(saved, loaded, place=""):
@@ -67,9 +67,14 @@ UNREAD = {
 def job(then):
     """The run that made a stored tally, on any requests of the stored log."""
     keys = "policies", "logger", "estimators", "context", "features", "reward", "combine"
-    options = {key: then.options[key] for key in (*keys, "user", "guardrails", "by", "by_slot")}
-    log = pl.read_parquet("log.parquet").with_columns(half=pl.col("request") % 2)
-    return partial(sc.evaluate, log, candidates="candidates.parquet", **options)
+    options = {
+        key: then.options[key]
+        for key in (*keys, "item", "propensity", "user", "guardrails", "by", "by_slot")
+    }
+    log = pl.read_parquet("log.parquet").with_columns(
+        half=pl.col("request") % 2, placed=pl.format("{}-{}", "item", "slot")
+    )
+    return partial(sc.evaluate, log, candidates=then.inputs["candidates"], **options)
 
 
 def assert_same_values(now, then, refitted=None):
