@@ -87,10 +87,11 @@ def test_events_that_count_slots_otherwise_may_join_by_item():
 
 
 @pytest.mark.parametrize("nobody", ["NULL", "NA", "\\N", "None", "nan", "n/a", "undefined", "-1"])
-def test_a_word_for_no_user_is_no_user(nobody):
+@pytest.mark.parametrize("key", ["request", "none"])
+def test_a_word_for_no_user_is_no_user(nobody, key):
     user = pl.when(pl.col("request") % 3 == 0).then(pl.col("user").cast(pl.String))
-    found = evaluate(LOG.with_columns(user.fill_null(nobody)), "ips")
-    same(found, evaluate(LOG.with_columns(user), "ips"))
+    found = evaluate(LOG.with_columns(user.fill_null(nobody)), "ips", request=key)
+    same(found, evaluate(LOG.with_columns(user), "ips", request=key))
 
 
 @pytest.mark.parametrize("first", [False, True])
@@ -152,6 +153,17 @@ def test_a_masked_item_is_not_shown_for_want_of_others(scores, policy, expected)
     with pytest.raises(sc.InputError, match=r"(?s)means never.*greatest\(COLUMN, -1e9\)"):
         ranked(scores, policy.format("score"))
     assert ranked(scores, policy.format("greatest(score, -1e9)")) == pytest.approx(expected)
+
+
+def test_a_score_of_nan_is_refused_and_the_remedy_masks_it():
+    with pytest.raises(sc.InputError, match=r"the score is NaN(?s:.*)'score \+ 0'"):
+        ranked([1, 0, np.nan], "top(score)")
+    assert ranked([1, 0, np.nan], "top(score + 0)") == pytest.approx(1)
+
+
+def test_a_masked_score_is_no_prediction():
+    with pytest.raises(sc.InputError, match="prediction is blank or -inf"):
+        ranked([1, 0, None], "top(score)", "dm(predictions=score)")
 
 
 def outcomes(column, key, slots=2):

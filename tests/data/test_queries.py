@@ -58,6 +58,15 @@ def test_learning_scores_each_request_s_own_candidates(tmp_path):
     assert scored.sort("request", "item").equals(expected.sort("request", "item"))
 
 
+def test_a_query_in_only_some_files_matters_only_beside_candidates(tmp_path):
+    LOG[:2].write_csv(tmp_path / "a.csv")
+    LOG[2:].drop("query").write_csv(tmp_path / "b.csv")
+    assert sc.evaluate(tmp_path, "uniform(2)", logger="uniform(2)").logged.value == 0.25
+    with pytest.raises(sc.InputError, match="pass --query none"):
+        evaluate(tmp_path)
+    assert values(evaluate(tmp_path, query="none")) == {"ips": 0}
+
+
 def test_a_blank_query_has_candidates_too():
     blank = pl.col("query").replace("tea", None)
     assert values(evaluate(LOG.with_columns(blank), OFFERED.with_columns(blank))) == {"ips": 0.5}

@@ -10,7 +10,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from slatecast.arrays import Floats, Ints, Keys, Mask
-from slatecast.data.columns.parsing import is_placeholder
 from slatecast.data.columns.table import ORIGIN, Table
 from slatecast.data.fields import Field
 from slatecast.data.grid import Grid
@@ -141,9 +140,9 @@ class Batch:
         if self.roles.user is None:
             return self.keys
         users = self.per_request(self.roles.user)
-        is_whole = users.dtype == pl.Int64 and not users.null_count()
-        nobody = users.to_numpy() == -1 if is_whole else _is_nobody(users).to_numpy()
-        return np.where(nobody, self.keys, stable_hash(users))
+        if users.null_count():
+            return np.where(users.is_null().to_numpy(), self.keys, stable_hash(users))
+        return stable_hash(users)
 
     @cached_property
     def queries(self) -> Keys:
@@ -175,11 +174,6 @@ class Batch:
         """Raise an error about a marked [request] or [request, slot], if there is one."""
         if where.any():
             self.table.reject(self.origin(where), of, problem, remedy)
-
-
-def _is_nobody(users: pl.Series) -> pl.Series:
-    text = users.cast(pl.String)
-    return is_placeholder(text, "-1", "unknown", "anonymous", "guest", "(not set)")
 
 
 def cut(

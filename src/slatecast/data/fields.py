@@ -48,7 +48,7 @@ class Field:
     is_expression: bool = False
     #: Ids that are whole numbers in every source are kept as such, which is faster.
     whole: bool = False
-    #: Whether a value may be blank whatever its kind. So is -inf, by which scores are masked.
+    #: Whether it may be blank whatever its kind. So then is -inf, and a label for nobody.
     optional: bool = field(default=False, compare=False)
 
     @property

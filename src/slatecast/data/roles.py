@@ -1,7 +1,7 @@
 """Which column plays which part in a log."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from slatecast.data.columns.table import Table
@@ -97,7 +97,8 @@ def find(table: Table, role: str, given: str | None = None, flag: str = "") -> F
             f"{table.name}: the columns {listed(names)} could each be the {role}.\n"
             f"Choose one, as in {flag or f'--{role} '}{names[0]}."
         )
-    return table.field(names[0], _KINDS[role], flag or f"--{role}") if names else None
+    found = table.field(names[0], _KINDS[role], flag or f"--{role}") if names else None
+    return found and replace(found, optional=role == "user")
 
 
 def find_beside(table: Table, role: str, logged: Field | None, flag: str = "") -> Field | None:

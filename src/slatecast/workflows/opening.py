@@ -92,7 +92,7 @@ def _lists(options: LogOptions, roles: Roles, spark: Any, cluster: Any, data: Da
         table = Table(spread_lists(table.sources, anchor, slot, request=False), lists_spread=True)
     if options.padding is not None and (item := find_beside(table, "item", roles.item)):
         table = replace(table, padding=(item, str(options.padding)))
-    return cluster.attached(table) if cluster else table  # type: ignore[no-any-return]
+    return cluster.attached(table) if cluster else table
 
 
 def _roles(options: LogOptions, table: Table, offered: Table | None) -> Roles:
@@ -105,7 +105,7 @@ def _roles(options: LogOptions, table: Table, offered: Table | None) -> Roles:
         user=find(table, "user", options.user),
         propensity=find(table, "propensity", _logged_propensity(options, table, offered)),
         metrics=(),
-        query=find(table, "query", options.query),
+        query=find(table, "query", options.query) if offered or options.query else None,
     )
 
 

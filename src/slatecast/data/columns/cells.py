@@ -13,6 +13,7 @@ from slatecast.data.columns.casts import casts, constant
 from slatecast.data.columns.column_types import TEXT, TIME, ColumnType
 from slatecast.data.columns.expressions import parse_sql
 from slatecast.data.columns.parsing import (
+    is_placeholder,
     parse_ids,
     parse_labels,
     parse_numbers,
@@ -25,6 +26,7 @@ from slatecast.data.names import fold
 from slatecast.data.readers.source import Source
 from slatecast.errors import InputError, printable
 
+_NOBODY = ("-1", "unknown", "anonymous", "guest", "(not set)")
 _NOT_A_NUMBER = "Write numbers plainly, like 1234.5, and remove rows of totals or units."
 _IN_DOUBT = (
     "A point or a comma in it may mark decimals or thousands. Write numbers without thousands "
@@ -53,12 +55,10 @@ class Cells:
     def checked(self, field: Field) -> pl.Series:
         """Its values, if they keep the rules of their kind."""
         values = self.values(field)
-        if field.kind is Kind.SCORE and values.has_nulls():
-            values = values.fill_null(-np.inf)
-        if field.is_numeric and (field.kind is Kind.SCORE or field.optional):
-            numbers = values.to_numpy()
-            if (masked := numbers < -LARGEST).any():
-                values = pl.Series(np.where(masked, np.nan if field.optional else -np.inf, numbers))
+        if field.kind is Kind.SCORE:
+            values = _masked(values.fill_null(-np.inf), -np.inf)
+        elif field.optional and field.kind is not Kind.ID:
+            values = _masked(values, np.nan) if field.is_numeric else _without_nobody(values)
         for fault in faults(field, values):
             self.reject(
                 self.origins[int(np.argmax(fault.rows))], field, fault.problem, fault.remedy
@@ -166,6 +166,19 @@ class Cells:
     def _refuse(self, field: Field, rows: pl.Series, problem: str, remedy: str) -> None:
         if rows.any():
             self.reject(self.origins.filter(rows)[0], field, problem, remedy)
+
+
+def _masked(values: pl.Series, mask: float) -> pl.Series:
+    """The lowest float masks a score as -inf does."""
+    numbers = values.to_numpy()
+    return pl.Series(np.where(low, mask, numbers)) if (low := numbers < -LARGEST).any() else values
+
+
+def _without_nobody(users: pl.Series) -> pl.Series:
+    if users.dtype.is_integer():
+        return users.replace(-1, None) if (users.to_numpy() == -1).any() else users
+    found = is_placeholder(users.rle().struct.field("value"), *_NOBODY).any()  # once a request
+    return users.set(is_placeholder(users, *_NOBODY), None) if found else users
 
 
 def _run(step: Step, operands: pl.DataFrame, text: str) -> pl.Series:

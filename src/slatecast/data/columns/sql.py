@@ -134,9 +134,13 @@ def _is_operation(node: Any) -> bool:
 
 
 def _refuse_bare_date(node: Any) -> None:
-    compared = isinstance(node, exp.Sub | exp.Div) and node.find_ancestor(exp.Predicate, exp.Cast)
-    compared = compared and not isinstance(node.parent, exp.Sub | exp.Div | exp.Add | exp.Mul)
-    written = node.sql().replace(" ", "") if compared and len([*node.walk()]) <= 5 else ""
+    is_whole = not isinstance(node.parent, exp.Sub | exp.Div | exp.Add | exp.Mul)
+    compared = is_whole and node.find_ancestor(exp.Predicate, exp.Cast)
+    written = (
+        node.sql().replace(" ", "")
+        if compared and isinstance(node, exp.Sub | exp.Div) and len([*node.walk()]) <= 5
+        else ""
+    )
     if _BARE_DATE.fullmatch(written):
         raise InputError(
             f"{written} is arithmetic in SQL, and no date.\n"

@@ -173,7 +173,7 @@ class Table:
         self, fields: Iterable[Field], shares: Sequence[Share] | None = None
     ) -> Iterator[pl.DataFrame]:
         """All rows or these shares, in order: a column for each field's key, and ORIGIN."""
-        unique = {each.key: each for each in fields}
+        unique = {each.key: each for each in sorted(fields, key=lambda each: each.optional)}
         joined = self.joined if self.joined and unique.keys() & self.joined.fields else None
         own = [each for key, each in unique.items() if not joined or key not in joined.fields]
         read = [*own, *(joined.keys if joined else ()), *filter(None, [self.condition])]
@@ -245,7 +245,11 @@ class Table:
         names = [fold(COPY_MARK.sub("", name)) for name in source.names]
         if column not in names:
             other = next(each.name for each in self.sources if column in map(fold, each.names))
-            optional = " To do without it, pass --user none." * (column in DEFAULTS["user"])
+            optional = "".join(
+                f" To do without it, pass --{role} none."
+                for role in ("user", "query")
+                if column in DEFAULTS[role]
+            )
             problem = f"no column {self.columns[column]!r}, which {other} has.{optional}"
             Table([source]).missing(problem)
         if names.count(column) > 1:

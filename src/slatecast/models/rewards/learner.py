@@ -166,6 +166,8 @@ class GivenPredictions(Learner[Field]):
         assert batch.candidates is not None
         lists = batch.candidates.lists
         values = lists.once(self, lambda: lists.numbers(fitted))
+        problem = "the prediction is blank or -inf"
+        lists.reject(values == -np.inf, fitted, problem, "Every candidate needs one: fill it in.")
         return ItemTable(batch, lambda requests, candidates, slots: values[candidates[:, 0]])
 
 
@@ -179,7 +181,7 @@ def reward_learner(
             raise InputError(
                 "predictions= takes a name. Add them to the candidates table as a column."
             )
-        return GivenPredictions(inputs.offered(predictions, Kind.NUMBER, "predictions="))
+        return GivenPredictions(inputs.offered(predictions, Kind.SCORE, "predictions="))
     if model is None or isinstance(model, str):
         model = name = one_of(
             DEFAULT if model is None else model, "model", {DEFAULT: DEFAULT, MLP: MLP}
