@@ -7,8 +7,8 @@ from slatecast.options import EvaluateOptions, keywords
 from slatecast.output import check_outputs
 from slatecast.policies.stated import Meaning
 from slatecast.workflows.input_files import files_read
+from slatecast.workflows.log_inputs import open_inputs
 from slatecast.workflows.logging_policy import is_estimated
-from slatecast.workflows.opening import open_inputs
 from slatecast.workflows.pipeline import Evaluation
 from slatecast.workflows.result import Result
 

@@ -21,8 +21,8 @@ from slatecast.output import Output
 from slatecast.policies.baselines import resolve_baselines
 from slatecast.policies.resolve import resolve_logger, resolve_policies
 from slatecast.workflows.fingerprint import Fingerprint
+from slatecast.workflows.log_inputs import check_whole
 from slatecast.workflows.logging_policy import is_estimated, meaning_in
-from slatecast.workflows.opening import check_whole
 from slatecast.workflows.result import Result
 from slatecast.workflows.sampling_pass import fit
 from slatecast.workflows.summary.caveats import Read

@@ -24,8 +24,8 @@ from slatecast.report.phrases import slot_name
 from slatecast.urls import redacted
 from slatecast.workflows.document import Document, json_kind
 from slatecast.workflows.input_files import files_read
+from slatecast.workflows.log_inputs import check_whole, open_inputs
 from slatecast.workflows.logging_policy import is_estimated, meaning_in
-from slatecast.workflows.opening import check_whole, open_inputs
 from slatecast.workflows.result import SCHEMA, Caveat
 from slatecast.workflows.sampling_pass import fit
 

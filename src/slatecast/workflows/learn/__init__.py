@@ -21,8 +21,8 @@ from slatecast.workflows.input_files import files_read
 from slatecast.workflows.learn.fold_fits import trained
 from slatecast.workflows.learn.numbered_log import called, number_rows
 from slatecast.workflows.learn.scores import contexts, write_scores
+from slatecast.workflows.log_inputs import open_inputs
 from slatecast.workflows.logging_policy import meaning_in
-from slatecast.workflows.opening import open_inputs
 from slatecast.workflows.result import Caveat, Result
 
 CANDIDATES, LOG, RESULT = "candidates.parquet", "log.parquet", "result.json"

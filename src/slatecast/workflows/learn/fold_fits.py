@@ -39,8 +39,8 @@ from slatecast.policies.policy import Gives, Policy
 from slatecast.policies.resolve import resolve_policies
 from slatecast.specs import one_of
 from slatecast.workflows.learn.policy_gradient import MOST_OFFERED, Climb, sharpness
+from slatecast.workflows.log_inputs import check_whole, open_inputs
 from slatecast.workflows.logging_policy import is_estimated, training_logger
-from slatecast.workflows.opening import check_whole, open_inputs
 from slatecast.workflows.sampling_pass import fit
 
 #: The methods that are a regression, and those that go on to climb an estimate.

@@ -13,7 +13,7 @@ from slatecast.options import EvaluateOptions
 from slatecast.output import check_outputs
 from slatecast.specs import Spec
 from slatecast.workflows.input_files import files_read
-from slatecast.workflows.opening import open_inputs
+from slatecast.workflows.log_inputs import open_inputs
 from slatecast.workflows.pipeline import Evaluation, id_columns
 from slatecast.workflows.result import Result
 from slatecast.workflows.summary.caveats import Read

@@ -17,8 +17,8 @@ from slatecast.policies.resolve import resolve_policies
 from slatecast.specs import Spec
 from slatecast.workflows.extended_table import format_of, table_with
 from slatecast.workflows.input_files import files_read
+from slatecast.workflows.log_inputs import open_inputs
 from slatecast.workflows.logging_policy import training_logger
-from slatecast.workflows.opening import open_inputs
 from slatecast.workflows.weights.row_weights import TARGET, WeightSummary, weigh
 from slatecast.workflows.weights.weight_column import OnSpark, WeightColumn, new_column
 

@@ -24,7 +24,7 @@ from slatecast.inference.selection import select, usual_cap
 from slatecast.inference.tally import Tally
 from slatecast.options import WeightsOptions
 from slatecast.policies.policy import Gives
-from slatecast.workflows.opening import check_whole
+from slatecast.workflows.log_inputs import check_whole
 from slatecast.workflows.weights.weight_column import WeightColumn
 
 TARGET = "target"
