@@ -14,7 +14,7 @@ from slatecast.data.grouping.passes import count
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
 from slatecast.data.profile import Profile
-from slatecast.data.readers.formats import Data, open_sources
+from slatecast.data.readers.formats import open_sources
 from slatecast.data.rewards.event_columns import EventColumns, find_event_columns
 from slatecast.data.rewards.events import Events
 from slatecast.data.roles import (
@@ -33,7 +33,7 @@ from slatecast.data.shapes import spread_lists
 from slatecast.engines.spark.reading import is_frame, spark_sources
 from slatecast.engines.spark.session import session
 from slatecast.errors import InputError, listed
-from slatecast.options import UNITS, EvaluateOptions, LogOptions, several
+from slatecast.options import UNITS, Data, EvaluateOptions, LogOptions, several
 
 #: How many slates must repeat one reward on all their rows before that looks deliberate.
 _SUSPICIOUS = 5

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
 
 import polars as pl
 
@@ -28,12 +27,11 @@ from slatecast.data.readers.limits import MemoryBudget
 from slatecast.data.readers.source import Source, reading, scanned
 from slatecast.data.readers.stores import Remote
 from slatecast.errors import InputError, listed, printable
+from slatecast.options import Data
 from slatecast.specs import one_of
 
 __all__ = ["WRITABLE", "Data", "open_sources"]
 
-#: A path or URL of a file, folder or glob, a list of those, or a Polars, pandas or Arrow frame.
-Data: TypeAlias = Any
 
 _FORMATS = {name: name for name in ENDINGS.values()}
 #: How many remote files are opened at once, as each waits on the network.
