@@ -54,7 +54,7 @@ def folder(tmp_path, monkeypatch, world):
 
 
 def files():
-    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    return {path: path.read_bytes() for path in Path().rglob("[!.]*") if path.is_file()}
 
 
 @posix

@@ -14,7 +14,7 @@ from logs import WEIGHTING, figures, random_log
 import slatecast as sc
 from slatecast.codec import pack, unpack
 from slatecast.engines import local
-from slatecast.workflows import pipeline as evaluation
+from slatecast.workflows import pipeline
 from slatecast.workflows.tallies import record
 
 LOG = random_log(900).with_columns(skips=(pl.col("new") * 1e4 % 1 < 0.2) * 1.0)
@@ -148,7 +148,7 @@ def test_a_condition_may_pick_the_day():
 )
 def test_a_different_setting_is_named_before_the_log_is_read(change, words, monkeypatch):
     evaluate(DAYS[0], save_tally="t.npz")
-    monkeypatch.delattr(evaluation.Evaluation, "tally")
+    monkeypatch.delattr(pipeline.Evaluation, "tally")
     with pytest.raises(sc.InputError, match=words):
         evaluate(DAYS[1], add_to="t.npz", **change)
 
@@ -294,7 +294,7 @@ def test_a_tally_never_replaces_an_input_nor_is_replaced_by_a_result(monkeypatch
         sc.merge([first, second], save_tally=first)
     with pytest.raises(sc.InputError, match="one of the inputs"):
         evaluate("log.csv", add_to=second).save(second)
-    monkeypatch.delattr(evaluation.Evaluation, "tally")
+    monkeypatch.delattr(pipeline.Evaluation, "tally")
     for options, words in [
         ({"save_tally": "log.csv"}, "one of the inputs"),
         ({"save_tally": first, "models_from": first}, "one of the inputs"),
