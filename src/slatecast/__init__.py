@@ -4,7 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from slatecast.errors import InputError
-from slatecast.specs import Spec, estimator, lists, probability, softmax, top, uniform
+from slatecast.specs import (
+    Spec,
+    estimator,
+    explore,
+    lists,
+    probability,
+    shuffle,
+    softmax,
+    swap,
+    top,
+    uniform,
+)
 
 if TYPE_CHECKING:
     from slatecast.models.ranker.model import Model
@@ -12,6 +23,7 @@ if TYPE_CHECKING:
     from slatecast.workflows.evaluate import evaluate
     from slatecast.workflows.learn import Learned, learn, train
     from slatecast.workflows.learn.scores import score
+    from slatecast.workflows.plan import ExplorationPlan, plan
     from slatecast.workflows.position_bias import PositionBias, position_bias
     from slatecast.workflows.result import Result
     from slatecast.workflows.tallies import merge
@@ -20,6 +32,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = [
+    "ExplorationPlan",
     "InputError",
     "Learned",
     "Model",
@@ -29,14 +42,18 @@ __all__ = [
     "Validation",
     "estimator",
     "evaluate",
+    "explore",
     "learn",
     "lists",
     "merge",
+    "plan",
     "position_bias",
     "probability",
     "score",
     "serve",
+    "shuffle",
     "softmax",
+    "swap",
     "top",
     "train",
     "uniform",
@@ -47,6 +64,8 @@ __all__ = [
 
 # Loaded on first use, so that importing the package loads neither NumPy nor Polars.
 _HOMES = {
+    "ExplorationPlan": "workflows.plan",
+    "plan": "workflows.plan",
     "PositionBias": "workflows.position_bias",
     "position_bias": "workflows.position_bias",
     "Result": "workflows.result",

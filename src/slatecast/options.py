@@ -486,6 +486,46 @@ class PositionBiasOptions(DocumentOptions, LogOptions):
     position_bias: None = field(default=None, init=False)
 
 
+def _share(flag: str) -> Callable[[object], float]:
+    def check(value: object) -> float:
+        text, rule = str(value).strip(), "a share above 0 and below 1, such as 2% or 0.02"
+        whole = 100 if text.endswith("%") else 1
+        return number(text.removesuffix("%"), flag, rule, lambda x: 0 < x < whole) / whole
+
+    return check
+
+
+def _traffic(value: object) -> float:
+    return number(value, "--traffic", "a number above 0", lambda n: 0 < n < math.inf)
+
+
+@_record
+class PlanOptions(DocumentOptions, LogOptions):
+    policies: Annotated[Policies, EvaluateOptions.flags()["policies"]] = field(kw_only=False)
+    score: Annotated[
+        str | None,
+        Flag(
+            Panel.FIRST,
+            "COLUMN",
+            "The candidates' column by which production sorts. "
+            "[default: that of --logger, or else the logged order]",
+        ),
+    ] = None
+    lift: Annotated[
+        float | str,
+        Flag(Panel.FIRST, "SHARE", "The least lift worth finding.", check=_share("--lift")),
+    ] = 0.02
+    budget: Annotated[
+        float | str,
+        Flag(Panel.FIRST, "SHARE", "The most reward to give up.", check=_share("--budget")),
+    ] = 0.01
+    traffic: Annotated[
+        float | None,
+        Flag(Panel.FIRST, "N", "Requests a day, to give times in days.", check=_traffic),
+    ] = None
+    engine: str = field(default="local", init=False)
+
+
 _CAP = Flag(
     Panel.MODELS, "N", "The largest weight. [default: chosen from the log]", check=optional_cap
 )

@@ -19,6 +19,7 @@ from slatecast.cli.demo import demo
 from slatecast.cli.evaluate import evaluate
 from slatecast.cli.learn import learn
 from slatecast.cli.merge import merge
+from slatecast.cli.plan import plan
 from slatecast.cli.position_bias import position_bias
 from slatecast.cli.report import report
 from slatecast.cli.score import score
@@ -36,6 +37,7 @@ for command in (
     demo,
     evaluate,
     position_bias,
+    plan,
     merge,
     report,
     validate,

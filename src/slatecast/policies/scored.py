@@ -147,6 +147,13 @@ def equal(items: int | None = None) -> Scores:
     return scores
 
 
+def as_shown(batch: Batch, candidates: Candidates) -> Floats:
+    """Scores that give the logged order, for lists that no two requests share."""
+    scores = np.zeros(len(candidates.lists.order))
+    scores[candidates.shown] = batch.length - np.arange(batch.length)
+    return scores
+
+
 def from_column(field: Field) -> Scores:
     return lambda batch, candidates: candidates.lists.numbers(field)
 

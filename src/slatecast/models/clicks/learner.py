@@ -76,12 +76,12 @@ class ClickLearner(Learner["ClickModel"]):
 
         More would not pay: slates differ far less in their mean reward than rewards do.
         """
-        describer, rankings = self._describer(batch)
+        describer, rankings = self.describer(batch)
         slates: dict[str | None, Ints] = {None: describer.shown}
         slates |= {name: of.draw(batch.keys, model.seed, 1)[:, 0] for name, of in rankings.items()}
         return model.value(describer, slates, self.known.on(batch) if self.known else None)
 
-    def _describer(self, batch: Batch) -> tuple["Describer", dict[str, Ranking]]:
+    def describer(self, batch: Batch) -> tuple["Describer", dict[str, Ranking]]:
         from slatecast.models.clicks.units import Describer
 
         def ranking(policy: Policy) -> Ranking:
@@ -99,7 +99,7 @@ class ClickLearner(Learner["ClickModel"]):
 
     def extract(self, batch: Batch) -> pl.DataFrame:
         """One row, of three tables: each unit is described once, however often it was shown."""
-        describer, _ = self._describer(batch)
+        describer, _ = self.describer(batch)
         requests, entries = np.arange(batch.size).repeat(batch.length), describer.shown.ravel()
         keys = describer.keys(requests, entries)
         firsts = pl.Series(keys).arg_unique().to_numpy()

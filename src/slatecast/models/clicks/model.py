@@ -144,12 +144,16 @@ class FittedUnits:
             parameters = parameters + along * model.ridge[1]
         return Browsing(model.shape, parameters, pages, index, self._layout)
 
-    def swept(self, pages: Pages, counts: Floats) -> tuple[Floats, Floats]:
-        """For pages of one length: each item's mean reward, and draws of their total's error."""
+    def amounts(self, pages: Pages) -> Floats:
+        """What a click on each item earns."""
         model, worth = self._model, np.zeros(len(pages.unit))
         if model.amounts:
             worth = (self._worth[pages.unit] + model.amounts.parameters[pages.place]).clip(-20, 20)
-        amounts = model.scale * np.exp(worth).reshape(len(counts), -1)
+        return model.scale * np.exp(worth)
+
+    def swept(self, pages: Pages, counts: Floats) -> tuple[Floats, Floats]:
+        """For pages of one length: each item's mean reward, and draws of their total's error."""
+        model, amounts = self._model, self.amounts(pages).reshape(len(counts), -1)
         clicks, by_index, by_parameters = self.browsing(pages).sweep(amounts, counts)
         errors = self._errors(model.clicks, pages, by_index, by_parameters)
         if model.amounts:

@@ -1,0 +1,39 @@
+"""`slatecast plan`."""
+
+from __future__ import annotations
+
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import slatecast
+from slatecast.cli.command import command
+from slatecast.cli.console import announce, progress_bar, say
+from slatecast.options import PlanOptions
+
+if TYPE_CHECKING:
+    from slatecast.workflows.plan import ExplorationPlan
+
+
+@command(PlanOptions)
+def plan(**given: Any) -> None:
+    """Say what each way of exploring would cost, and how many requests it needs."""
+    with progress_bar() as progress:
+        found = slatecast.plan(progress=progress, **given)
+    announce(found, given.get("json"), given.get("report"), lambda: _show(found))
+
+
+def _show(found: ExplorationPlan) -> None:
+    from slatecast.cli.plain import print_table
+    from slatecast.report import approaches
+
+    plain = found.to_dict()
+    say(*textwrap.wrap(approaches.lead(plain), 80), "")
+    print_table(approaches.rows(plain))
+    for text in (
+        *(each.message for each in found.warnings),
+        approaches.today(plain),
+        found.summary,
+    ):
+        say("", *textwrap.wrap(text, 80))
+    if steps := approaches.steps(plain):
+        say("", *(f"{step}: {code}" for step, code in steps))

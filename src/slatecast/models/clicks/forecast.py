@@ -1,0 +1,196 @@
+"""The error that each lift would have, once the click model is fitted to a log not yet collected.
+
+The model is linearised about today's fit. A lift with slopes g then has the variance gᵀP⁻¹g, where
+P is the priors' precision plus the information that the new log would hold. Each click is taken at
+its mean chance over the clicks above it.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from scipy.special import expit
+
+from slatecast.arrays import Floats, Ints, Keys
+from slatecast.models.clicks import priors
+from slatecast.models.clicks.fit import Block, Fit
+from slatecast.models.clicks.model import ClickModel, FittedUnits
+from slatecast.models.clicks.rehearsal import Rehearsal
+from slatecast.models.clicks.units import PLACED
+from slatecast.models.encoding import Sparse, indicators
+
+#: The features that are kept, by how much of appeal they may explain.
+_MOST_COLUMNS = 80
+
+
+@dataclass(frozen=True)
+class _Effect:
+    """One for each group of the rows before it: the units, or the groups of the last effect."""
+
+    #: By [group, row].
+    members: Sparse
+    #: How many of the sampled requests have each group.
+    requests: Floats
+    variance: float
+
+    def precision(self, growth: float) -> Floats:
+        """Of the prior, in a log so many times the sample.
+
+        A group that the sample met once stands for many that each turn up once. Their effects
+        average out, as one effect would that had a narrower prior.
+        """
+        copies = self.requests * growth / (1 + growth * (self.requests - 1))
+        return copies / self.variance
+
+
+@dataclass(frozen=True)
+class _Regression:
+    """The sample's information, and the lifts' slopes. Coefficients have standard normal priors."""
+
+    #: By [coefficient, coefficient], and by [coefficient, candidate].
+    information: Floats
+    slopes: Floats
+    #: For each unit's own effect: its information, that shared with each coefficient, its slopes.
+    units: Floats
+    effects: Sequence[_Effect]
+
+    def variances(self, growth: float) -> Floats:
+        """Effects nest and have diagonal blocks, so each kind is eliminated in closed form."""
+        size = len(self.information)
+        precision, slopes = np.eye(size) + growth * self.information, self.slopes
+        rows, variances = self.units, np.zeros(slopes.shape[1])
+        for effect in self.effects:
+            rows, prior = effect.members @ rows, effect.precision(growth)
+            own, shared, moves = growth * rows[:, :1], rows[:, 1 : size + 1], rows[:, size + 1 :]
+            inverse = 1 / (own + prior[:, None])
+            scaled = shared * (growth * inverse)
+            variances += inverse[:, 0] @ moves**2
+            precision, slopes = precision - growth * scaled.T @ shared, slopes - scaled.T @ moves
+            rows = rows * (prior[:, None] * inverse)
+        return np.asarray(variances + (slopes * np.linalg.solve(precision, slopes)).sum(axis=0))
+
+
+class Forecast:
+    def __init__(self, model: ClickModel, rehearsal: Rehearsal, is_known: bool) -> None:
+        """`is_known` says that the user gives the curve."""
+        self._model, self._rehearsal, self._is_known = model, rehearsal, is_known
+        firsts, members = _grouped(rehearsal.units["unit"].to_numpy())
+        self._frame, self._requests = rehearsal.units.drop("unit")[firsts], members.sum(axis=1)
+        self._placed, self._by_index = (
+            (members @ each.reshape(len(each), -1)).reshape(-1, *each.shape[1:])
+            for each in (rehearsal.placed, rehearsal.by_index)
+        )
+        self._encoded = model.encoder.encode(self._frame, model.placements)
+        self._appeal = expit(FittedUnits(model, self._frame).index)[:, None]
+
+    def as_logged(self) -> Callable[[float], Floats]:
+        """From a number of requests to each lift's standard error, if production goes on as is."""
+        return self._errors(self._placed[:, 0], self._encoded.blocks)
+
+    def exploring(self, way: int, rate: float) -> Callable[[float], Floats]:
+        """The same for a logger that is declared, and takes one way at this share of its full rate."""
+        placed = (1 - rate) * self._placed[:, 1] + rate * self._placed[:, 2 + way]
+        summary = pl.Series(PLACED, priors.summarised(placed / self._requests[:, None]))
+        encoder = replace(self._model.encoder, insight=1.0)
+        return self._errors(placed, encoder.encode(self._frame.with_columns(summary), None).blocks)
+
+    def _errors(self, placed: Floats, blocks: Sequence[Block]) -> Callable[[float], Floats]:
+        regressions, lifts = self._regressions(placed, blocks), self._rehearsal.lifts
+
+        def errors(requests: float) -> Floats:
+            fitted = sum(each.variances(requests / len(lifts)) for each in regressions)
+            return np.asarray(np.sqrt(fitted / len(lifts) ** 2 + lifts.var(axis=0) / requests))
+
+        return errors
+
+    def _regressions(self, placed: Floats, blocks: Sequence[Block]) -> list[_Regression]:
+        """Arrays are by [unit, place]."""
+        model, rehearsal, appeal = self._model, self._rehearsal, self._appeal
+        shape, layout = model.shape, self._encoded.layout
+        trust = expit(shape.split(model.clicks.parameters)[2])
+        taken = trust + (1 - trust) * appeal
+        chance = (model.curves.attention[layout] * taken / (1 - trust)).clip(max=0.95)
+        prior = priors.of_clicks(shape, model.encoder.levels, self._is_known)
+        basis = np.hstack([*prior.bases, prior.within])
+        attention, _, blind, _ = shape.split(basis)
+        used = attention.any(axis=(0, 1)) | blind.any(axis=0)
+        by_trust = trust * (1 - trust) * (1 - appeal) / taken
+        clicks = self._regression(
+            model.clicks,
+            blocks,
+            placed * chance / (1 - chance),
+            (1 - trust) * appeal * (1 - appeal) / taken,
+            lambda k: attention[:, k, used][layout] + by_trust[:, k, None] * blind[k, used],
+            self._by_index[:, 0],
+            basis[:, used].T @ rehearsal.by_parameters,
+        )
+        if model.amounts is None:
+            return [clicks]
+        (curve,) = priors.of_amounts(shape).bases
+        squared_errors, squares = rehearsal.misfit + 1e-12
+        amounts = self._regression(
+            model.amounts,
+            blocks,
+            placed * chance * squares / squared_errors,
+            np.ones_like(chance),
+            lambda k: np.tile(curve[k], (len(chance), 1)),
+            self._by_index[:, 1],
+            curve.T @ rehearsal.by_amounts,
+        )
+        return [clicks, amounts]
+
+    def _regression(
+        self,
+        fitted: Fit,
+        blocks: Sequence[Block],
+        weights: Floats,
+        by_index: Floats,
+        by_shared: Callable[[int], Floats],
+        unit_slopes: Floats,
+        shared_slopes: Floats,
+    ) -> _Regression:
+        """`weights` is each cell's information on its log mean, which has the next two slopes."""
+        features, own = _features(blocks, fitted.variances), (weights * by_index**2).sum(axis=1)
+        crossed, shared = np.zeros((len(own), len(shared_slopes))), 0 * np.eye(len(shared_slopes))
+        for place, weight in enumerate(weights.T):
+            moves = by_shared(place)
+            crossed += (weight * by_index[:, place])[:, None] * moves
+            shared += moves.T * weight @ moves
+        with_units = np.hstack([own[:, None] * features, crossed])
+        upper = features.T @ with_units
+        return _Regression(
+            np.vstack([upper, np.hstack([upper[:, features.shape[1] :].T, shared])]),
+            np.vstack([features.T @ unit_slopes, shared_slopes]),
+            np.column_stack([own, with_units, unit_slopes]),
+            self._effects(fitted.variances[-2:]),
+        )
+
+    def _effects(self, variances: Floats) -> list[_Effect]:
+        """Of pairs and then items. A query's own effect all but cancels in a lift."""
+        effects, rows, requests = [], np.arange(self._frame.height), self._requests
+        kinds = self._model.encoder.effect_keys(self._frame)[-2:]
+        for (_, keys), variance in zip(kinds, variances, strict=True):
+            firsts, members = _grouped(keys[rows])
+            rows, requests = rows[firsts], members @ requests
+            effects.append(_Effect(members, requests, float(variance)))
+        return [effect for effect in effects if effect.variance > 1e-6 or effect is effects[0]]
+
+
+def _grouped(keys: Keys) -> tuple[Ints, Sparse]:
+    """The first row of each distinct key, and the keys' rows by [key, row]."""
+    _, firsts, codes = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts, indicators(codes, len(firsts)).T.tocsr()
+
+
+def _features(blocks: Sequence[Block], variances: Floats) -> Floats:
+    """By [unit, column], each scaled by its prior."""
+    scaled = (
+        sparse.csc_array(block.columns) * variance**0.5
+        for block, variance in zip(blocks, variances, strict=True)
+        if block.keys is None
+    )
+    columns = sparse.hstack([*scaled], format="csc")
+    sizes = columns.power(2).sum(axis=0)
+    return np.asarray(columns[:, np.argsort(-sizes, stable=True)[:_MOST_COLUMNS]].toarray())
