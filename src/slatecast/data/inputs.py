@@ -11,7 +11,7 @@ from slatecast.data.list_table import ListTable
 from slatecast.data.log import Log
 from slatecast.data.names import DEFAULTS, PLURALS, fold
 from slatecast.data.outcomes import find_outcomes
-from slatecast.data.roles import Roles, is_none
+from slatecast.data.roles import Roles, find, is_none
 from slatecast.data.selection import selected
 from slatecast.data.unused_keys import refuse_unused_keys
 from slatecast.errors import InputError
@@ -105,9 +105,15 @@ class Inputs:
             )
         return self.candidates
 
+    def read_query(self) -> None:
+        """Without candidates, the default column of queries counts only for a job that asks."""
+        if not self.query_named:
+            self.roles = replace(self.roles, query=find(self.table, "query"))
+
     def read_lists(self, data: Data, is_logger: bool) -> tuple[int, ListTable]:
         """Have the job read a table of lists. Also returns its place in `Batch.slates`."""
         assert self.opener is not None
+        self.read_query()
         if (
             key := os.fspath(data) if isinstance(data, str | os.PathLike) else id(data)
         ) not in self.lists:

@@ -120,6 +120,7 @@ def position_bias(options: PositionBiasOptions) -> PositionBias:
             "Name them with --slot and --reward. Any --candidates must have no slot column."
         )
     inputs.places, logger = True, unknown_logger()
+    inputs.read_query()
     if options.logger is not None and not is_estimated(options.logger):
         meaning = meaning_in(inputs, options)
         logger = resolve_logger(inputs, options.logger, meaning, options.propensity)
