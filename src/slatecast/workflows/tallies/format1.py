@@ -13,7 +13,6 @@ def migrated(described: Any, pools: Pools) -> Any:
     models = _models(described["tally"][2]["fitted"][2], old["fitted"])
     return old | {
         "settings": _settings(old["settings"]),
-        "tally": _renamed(old["tally"]),
         "models": models,
         "lineage": old["models_digest"] if models else "",
         "parts": [part | {"fingerprint": _fingerprint(part)} for part in old["parts"]],
@@ -72,20 +71,6 @@ def _settings(old: Any) -> Any:
             policy["gives"].append("plackett_luce")  # the only ranking that it knew in full
     moved = {"estimators": [*map(str, old["estimators"])], "seed": old["seed"]}
     return old | {"candidates": offered, "options": old["options"] | moved}
-
-
-def _renamed(tally: Any) -> Any:
-    """The user's own predictions were read as scores."""
-
-    def sums(old: Any) -> Any:
-        names = ((of, term.replace("prediction[score:", "prediction[number:")) for of, term in old)
-        return dict(zip(names, old.values(), strict=True))
-
-    segments = {
-        column: {label: sums(each) for label, each in labels.items()}
-        for column, labels in tally["segments"].items()
-    }
-    return tally | {"sums": sums(tally["sums"]), "segments": segments}
 
 
 def _fingerprint(part: Any) -> Any:
