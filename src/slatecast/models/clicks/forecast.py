@@ -23,6 +23,8 @@ from slatecast.models.encoding import Sparse, indicators
 
 #: The features that are kept, by how much of appeal they may explain.
 _MOST_COLUMNS = 80
+#: Effects with a smaller variance are not worth their work.
+_NONE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -85,12 +87,17 @@ class Forecast:
         self._encoded = model.encoder.encode(self._frame, model.placements)
         self._appeal = expit(FittedUnits(model, self._frame).index)[:, None]
 
+    @property
+    def costs(self) -> Floats:
+        """As the rehearsal's, for one request."""
+        return self._rehearsal.costs / len(self._rehearsal.lifts)
+
     def as_logged(self) -> Callable[[float], Floats]:
         """From a number of requests to each lift's standard error, if production goes on as is."""
         return self._errors(self._placed[:, 0], self._encoded.blocks)
 
     def exploring(self, way: int, rate: float) -> Callable[[float], Floats]:
-        """The same for a logger that is declared, and takes one way at this share of its full rate."""
+        """The same for a declared logger, which takes one way at this share of its full rate."""
         placed = (1 - rate) * self._placed[:, 1] + rate * self._placed[:, 2 + way]
         summary = pl.Series(PLACED, priors.summarised(placed / self._requests[:, None]))
         encoder = replace(self._model.encoder, insight=1.0)
@@ -111,7 +118,8 @@ class Forecast:
         shape, layout = model.shape, self._encoded.layout
         trust = expit(shape.split(model.clicks.parameters)[2])
         taken = trust + (1 - trust) * appeal
-        chance = (model.curves.attention[layout] * taken / (1 - trust)).clip(max=0.95)
+        looks = rehearsal.clicks / ((self._placed[:, 0] * taken).sum(axis=0) + 1e-12)
+        chance = (looks * taken).clip(max=0.95)
         prior = priors.of_clicks(shape, model.encoder.levels, self._is_known)
         basis = np.hstack([*prior.bases, prior.within])
         attention, _, blind, _ = shape.split(basis)
@@ -175,7 +183,7 @@ class Forecast:
             firsts, members = _grouped(keys[rows])
             rows, requests = rows[firsts], members @ requests
             effects.append(_Effect(members, requests, float(variance)))
-        return [effect for effect in effects if effect.variance > 1e-6 or effect is effects[0]]
+        return effects if effects[-1].variance > _NONE else effects[:-1]
 
 
 def _grouped(keys: Keys) -> tuple[Ints, Sparse]:

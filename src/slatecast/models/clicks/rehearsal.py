@@ -37,6 +37,8 @@ class Rehearsal:
     #: By [policy, draw]: the reward given up, and then draws of its error. After the loggers come
     #: the candidates.
     costs: Floats
+    #: By place: the clicks that the model expects of the logged slates.
+    clicks: Floats
     #: Over the logged clicks: the squared errors of the amounts, and the squared amounts.
     misfit: Floats
 
@@ -105,7 +107,9 @@ def rehearse(
         np.array([*map(total, loggers + proposed)]),
         batch.numbers(learner.metric.field).ravel(),
     )
-    amounts = units.amounts(pages(loggers[0]))[rewards != 0]
+    logged = pages(loggers[0])
+    amounts = units.amounts(logged)[rewards != 0]
+    clicks = units.browsing(logged).sweep(np.ones(places.shape), np.ones(batch.size))[0]
     return Rehearsal(
         frame.with_columns(unit=describer.keys(requests, entries)),
         placed,
@@ -114,5 +118,6 @@ def rehearse(
         by_parameters,
         by_amounts,
         totals[1] - totals,
+        np.bincount(logged.place, clicks.ravel(), model.shape.places).astype(np.float64),
         np.array([np.sum((rewards[rewards != 0] - amounts) ** 2), amounts @ amounts]),
     )

@@ -1,0 +1,118 @@
+"""Checks `plan` by running what it recommends in simulated search engines.
+
+A plan's true requests are those at which `evaluate`'s intervals give the stated lift 80% power.
+They are interpolated between runs at 1/1.5 and 1.5 times the forecast. Where the recommendation is
+to go on as today, the fastest way of exploring within the budget is run as well.
+"""
+
+import argparse
+import itertools
+import math
+from statistics import NormalDist, median
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import ndtr
+
+import slatecast as sc
+from slatecast.simulate import search
+from slatecast.simulate.browsing import BEHAVIOURS
+
+FACTOR, TODAY = 1.5, 20_000
+QUANTILE, STRICT = (NormalDist().inv_cdf(1 - 0.025 / n) for n in (1, 8))
+
+
+def run(world, requests, logger, seed):
+    """The lift that 80% power takes, the lifts with their intervals, and the simulation."""
+    log = search(round(requests), exploring=logger, seed=seed, **world)
+    result = sc.evaluate(log.log, log.policies, candidates=log.candidates, logger=log.logger)
+    found = {e.policy: (e.lift_low, e.lift_high) for e in result.estimates}
+    found |= {each.policy: (each.low, each.high) for each in result.baseline}
+    errors = np.array([high - low for low, high in found.values()]) / 2 / QUANTILE
+    least = brentq(lambda lift: ndtr(lift / errors - STRICT).mean() - 0.8, 0, 1e3)
+    return least, found, log
+
+
+def check(world, approach, lift, plain):
+    """True requests and cost, and the share of intervals that hold the truth."""
+    before = 0 if approach.logger else TODAY
+    sizes = [before + approach.requests * FACTOR**power for power in (-1, 1)]
+    (first, *_), (second, found, log) = (run(world, n, approach.logger, 1) for n in sizes)
+    slope = math.log(first / second) / math.log(sizes[1] / sizes[0])
+    if not second <= lift <= first:  # beyond the runs, errors are taken to fall as 1/√requests
+        slope = 0.5
+    start, least = (sizes[1], second) if lift < second else (sizes[0], first)
+    base = plain if log.logger != "unknown" else log.truth["production"]
+    covered = np.mean(
+        [low <= log.truth[name] - base <= high for name, (low, high) in found.items()]
+    )
+    requests = max(start * (least / lift) ** (1 / slope) - before, 1)
+    return requests, 1 - log.truth["production"] / plain, covered
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--worlds", type=int, default=27)
+    parser.add_argument("--first", type=int, default=1_000, help="The first world's seed.")
+    parser.add_argument("--lift", type=float, default=0.03)
+    given = parser.parse_args()
+    kinds = zip(itertools.cycle(BEHAVIOURS), itertools.cycle(["fixed", "releases"]))
+    rows = []
+    for number, (users, logger) in zip(range(given.worlds), kinds, strict=False):
+        world = {"users": users, "logger": logger, "world_seed": given.first + number}
+        today = search(TODAY, **world)
+        plan = sc.plan(
+            today.log,
+            today.policies,
+            candidates=today.candidates,
+            score="release_1",
+            lift=given.lift,
+        )
+        plain = today.truth["production"]
+        if logger != "fixed":
+            plain = search(1, exploring="top(release_1)", **world).truth["production"]
+        affordable = [
+            a for a in plan.approaches if a.logger and a.requests and a.cost <= plan.budget
+        ]
+        extra = [] if plan.recommended.logger else [min(affordable, key=lambda a: a.requests)]
+        for approach in (plan.recommended, *extra):
+            requests, cost, covered = (0, 0, math.nan)
+            if approach is plan.ab_test:
+                requests = approach.requests
+            elif approach.requests:
+                requests, cost, covered = check(world, approach, given.lift * plain, plain)
+            row = {"logger": logger, "chosen": approach is plan.recommended, "covered": covered}
+            row |= {"share": requests / plan.ab_test.requests}
+            row |= {"requests": approach.requests / requests} if not math.isnan(covered) else {}
+            if approach.logger:
+                row |= {"cost": approach.cost / cost}
+                row |= {"inside": approach.cost_low <= cost <= approach.cost_high}
+            rows.append(row)
+            print(
+                f"{users:13}{logger:9}{approach.logger or approach.name:40}"
+                f"requests {approach.requests:7,} true {requests:9,.0f} "
+                f"A/B {plan.ab_test.requests:8,}"
+                + f"  cost {approach.cost:.2%} true {cost:.2%}"
+                * bool(approach.logger),
+                flush=True,
+            )
+    for logger in ("fixed", "releases", None):
+        some = [row for row in rows if logger in (None, row["logger"])]
+        print(f"\n{logger or 'all'}")
+        for figure in ("requests", "cost"):
+            ratios = [row[figure] for row in some if figure in row]
+            near = sum(1 / FACTOR <= ratio <= FACTOR for ratio in ratios)
+            print(
+                f"  {figure} within {FACTOR}: {near} of {len(ratios)}, median {median(ratios):.2f}"
+            )
+        shares = [row["share"] for row in some if row["chosen"]]
+        quarter = sum(share <= 0.25 for share in shares)
+        print(
+            f"  a quarter of the A/B test: {quarter} of {len(shares)}, median {median(shares):.2f}"
+        )
+        print(f"  costs' intervals cover {np.mean([r['inside'] for r in some if 'cost' in r]):.0%}")
+        print(f"  lifts' intervals cover {np.nanmean([row['covered'] for row in some]):.0%}")
+
+
+if __name__ == "__main__":
+    main()
