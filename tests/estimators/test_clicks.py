@@ -137,3 +137,17 @@ def test_rewards_that_are_no_clicks_give_finite_intervals(reward):
     result = evaluate(world(1_000), reward=reward, combine="sum")
     assert result.table["lift_high"].is_finite().all()
     assert (result.table["lift"].abs() < 0.2).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_few_items_that_are_often_clicked_do_not_throw_the_fit(seed):
+    rng = np.random.default_rng(100 + seed)
+    quality, noise = rng.normal(size=(2, 60))
+    chance, score = 1 / (1 + np.exp(1.8 - 0.7 * quality)), quality + noise
+    shown = rng.random((8_000, 60)).argsort(axis=1)[:, :3]
+    log = {"request": np.arange(8_000).repeat(3), "slot": np.tile(range(3), 8_000)}
+    log |= {"item": shown.ravel(), "reward": (rng.random(shown.shape) < chance[shown]).ravel()}
+    offered = pl.DataFrame({"item": range(60), "score": score})
+    result = sc.evaluate(pl.DataFrame(log), "top(score)", candidates=offered, logger="uniform")
+    (found,) = result.estimates
+    assert found.low < chance[np.argsort(-score)[:3]].sum() < found.high < found.low + 0.4

@@ -9,7 +9,7 @@ APPEAL, ATTENTION = np.array([[0.5, 0.2, 0.7, 0.3]]), np.array([[1, 0.6, 0.5, 0.
 
 
 def page(size=1):
-    return browsing.Page(*(x.repeat(size, axis=0) for x in (APPEAL, ATTENTION, APPEAL > 0.25)))
+    return browsing.Results(*(x.repeat(size, axis=0) for x in (APPEAL, ATTENTION, APPEAL > 0.25)))
 
 
 @pytest.mark.parametrize("name", browsing.BEHAVIOURS)

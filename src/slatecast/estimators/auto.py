@@ -54,7 +54,8 @@ def auto(on: Setting) -> Choice:
     def compose(allowed: Sequence[Estimator], reading: Reading) -> Estimator:
         ladder = [option for option in allowed if not option.modelled]
         reads = clicks and reading.longest > 1 and any(option.reach for option in allowed)
-        if clicks and reads and all(_is_heavy(rung, reading) for rung in ladder):
+        # A baseline's error cancels only against that of the same method.
+        if clicks and reads and (on.is_baseline or all(_is_heavy(w, reading) for w in ladder)):
             return clicks.conclude(reading)
         model = corrected and reading.fitted[corrected.learner]
         near = ladder and effective(ladder[0], reading)[0] >= _NEAR * reading.requests

@@ -18,9 +18,7 @@ from slatecast.inference.intervals import Uncertain, widened
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
 from slatecast.inference.selection import ENOUGH
-
-#: If items are outside their usual slots less often, the log says nothing of attention.
-HARDLY_EVER = 0.01
+from slatecast.models.clicks.placements import HARDLY_EVER
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ _Step = Callable[[int, int], Floats]
 
 
 @dataclass(frozen=True)
-class Page:
+class Results:
     appeal: Floats
     attention: Floats
     #: Items of one topic stand in for each other.
@@ -29,14 +29,14 @@ class Reader:
     """One kind of user."""
 
     share: float
-    on: Callable[[Page], _Step]
+    on: Callable[[Results], _Step]
 
 
 @dataclass(frozen=True)
 class Behaviour:
     readers: tuple[Reader, ...]
 
-    def means(self, page: Page) -> Floats:
+    def means(self, page: Results) -> Floats:
         """The chance of a click in each slot, summed over where the last click was."""
         size, length = page.appeal.shape
         means = np.zeros((size, length))
@@ -49,7 +49,7 @@ class Behaviour:
                 means[:, slot] += reader.share * last[slot]
         return means
 
-    def clicks(self, page: Page, rng: Generator) -> Mask:
+    def clicks(self, page: Results, rng: Generator) -> Mask:
         size, length = page.appeal.shape
         kinds = rng.choice(len(self.readers), size, p=[each.share for each in self.readers])
         clicks, luck = np.zeros((size, length), bool), rng.random((size, length))
@@ -67,15 +67,15 @@ def behaviour(name: str, rng: Generator) -> Behaviour:
     return Behaviour(tuple(BEHAVIOURS[name](rng)))
 
 
-def _position(scale: float = 1.0) -> Callable[[Page], _Step]:
+def _position(scale: float = 1.0) -> Callable[[Results], _Step]:
     return lambda page: lambda k, _: np.minimum(scale * page.appeal[:, k], 1) * page.attention[:, k]
 
 
-def _trust(rng: Generator) -> Callable[[Page], _Step]:
+def _trust(rng: Generator) -> Callable[[Results], _Step]:
     """High slots are clicked whatever they hold (Vardasbi et al., 2020)."""
     first = rng.uniform(0.1, 0.35)
 
-    def on(page: Page) -> _Step:
+    def on(page: Results) -> _Step:
         blind = first / np.arange(1, page.appeal.shape[1] + 1)
         chances = page.attention * (blind + (0.98 - blind) * page.appeal)
         return lambda k, _: chances[:, k]
@@ -83,11 +83,11 @@ def _trust(rng: Generator) -> Callable[[Page], _Step]:
     return on
 
 
-def _cascade(rng: Generator, by_appeal: bool = False) -> Callable[[Page], _Step]:
+def _cascade(rng: Generator, by_appeal: bool = False) -> Callable[[Results], _Step]:
     """Users read down, tire, and may stop after a click: `by_appeal`, sooner after a good item."""
     stop = rng.uniform(0.5, 0.9)
 
-    def on(page: Page) -> _Step:
+    def on(page: Results) -> _Step:
         appeal, patience = page.appeal, np.minimum.accumulate(page.attention, axis=1) ** 0.5
         onward = patience[:, 1:] / patience[:, :-1]
 
@@ -106,11 +106,11 @@ def _cascade(rng: Generator, by_appeal: bool = False) -> Callable[[Page], _Step]
     return on
 
 
-def _browsing(rng: Generator) -> Callable[[Page], _Step]:
+def _browsing(rng: Generator) -> Callable[[Results], _Step]:
     """Attention falls with the distance from the last click (Dupret and Piwowarski, 2008)."""
     near = rng.uniform(0.4, 0.8)
 
-    def on(page: Page) -> _Step:
+    def on(page: Results) -> _Step:
         def step(slot: int, last: int) -> Floats:
             looks = (
                 page.attention[:, slot] ** (1 - near) * page.attention[:, slot - last - 1] ** near
@@ -122,11 +122,11 @@ def _browsing(rng: Generator) -> Callable[[Page], _Step]:
     return on
 
 
-def _choice(rng: Generator) -> Callable[[Page], _Step]:
+def _choice(rng: Generator) -> Callable[[Results], _Step]:
     """A multinomial logit: at most one click, so items compete."""
     scale = rng.uniform(1.0, 2.5)
 
-    def on(page: Page) -> _Step:
+    def on(page: Results) -> _Step:
         pull = scale * page.attention * page.appeal
         chances = pull / (1 + pull[:, ::-1].cumsum(axis=1)[:, ::-1])
         return lambda k, last: chances[:, k] * (last < 0)
@@ -134,11 +134,11 @@ def _choice(rng: Generator) -> Callable[[Page], _Step]:
     return on
 
 
-def _contrast(rng: Generator) -> Callable[[Page], _Step]:
+def _contrast(rng: Generator) -> Callable[[Results], _Step]:
     """An item looks worse beside a better one, and after one of its own topic."""
     envy, boredom = rng.uniform(0.5, 1.2), rng.uniform(0.1, 0.3)
 
-    def on(page: Page) -> _Step:
+    def on(page: Results) -> _Step:
         padded = np.pad(page.appeal, ((0, 0), (1, 1)))
         better = np.maximum(np.maximum(padded[:, :-2], padded[:, 2:]) - page.appeal, 0)
         repeats = np.diff(page.topic, axis=1, prepend=-1) == 0

@@ -82,9 +82,9 @@ def search(
     traffic /= traffic.sum()
     served = [f"release_{n + 1}" for n in range(releases or 1)]
 
-    def page(queries: Ints, slates: Ints, device: Ints | int) -> browsing.Page:
+    def page(queries: Ints, slates: Ints, device: Ints | int) -> browsing.Results:
         appeal, topic = (x[queries[:, None], slates] for x in (lists.appeal, lists.topic))
-        return browsing.Page(appeal, np.broadcast_to(curves[device], slates.shape), topic)
+        return browsing.Results(appeal, np.broadcast_to(curves[device], slates.shape), topic)
 
     def earned(queries: Ints, slates: Ints) -> Floats:
         means = [behaviour.means(page(queries, slates, d)) for d in range(len(curves))]

@@ -14,8 +14,8 @@ from slatecast.arrays import Floats
 from slatecast.data.roles import Level
 from slatecast.errors import InputError
 from slatecast.inference.diagnostics import ONE_ORDER
-from slatecast.inference.estimates import HARDLY_EVER
 from slatecast.models.clicks.learner import ClickLearner
+from slatecast.models.clicks.placements import HARDLY_EVER
 from slatecast.options import PositionBiasOptions, keywords
 from slatecast.output import check_outputs
 from slatecast.policies.policy import unknown_logger

@@ -23,6 +23,8 @@ DRAWS = 64
 _MOST_STEPS = 30
 #: The share of its step that `Prior.within` takes. With all of it, the fit can swing to and fro.
 _RELAXED = 0.7
+#: The most that a step multiplies a prior variance by.
+_GROWTH = 2.0
 #: A step that moves the fit by less than this squared error, for each 1,000 columns, is the last.
 _SETTLED = 1.0
 
@@ -104,6 +106,7 @@ def fit(
     counts, totals = (np.bincount(seen.row, w, len(seen.unit)) for w in (None, seen.outcome))
     members = indicators(seen.unit, units).T.tocsr()
     posterior, apart = _before(blocks, appeal, prior, level), np.zeros(prior.within.shape[1])
+    pace, before = 1.0, np.zeros(basis.shape[1])  # the pace is halved whenever a step turns back
     for step in range(_MOST_STEPS):
         known = posterior.variances[:size] - posterior.priors[appeal.groups]
         coefficients = posterior.coefficients[:size] + skew / 2 * known * is_effect[appeal.groups]
@@ -117,14 +120,22 @@ def fit(
         move = np.minimum(move, prior.ceilings - apart)
         curvature = Curvature.of(design := FeatureMatrix([*padded, *shared]), reduced.weights)
         scores -= reduced.weights * (others @ move)
-        last, posterior = (
-            posterior,
-            newton_step(posterior, curvature, scores, updates=2 * (step > 0)),
-        )
+        last = posterior
+        posterior = newton_step(last, curvature, scores, updates=2 * (step > 0), damped=False)
         change = posterior.coefficients - last.coefficients
-        stride = max(np.abs(basis @ np.append(change[size:], move)).max(), 1.0)
-        posterior = replace(posterior, coefficients=last.coefficients + change / stride)
-        apart += move / stride
+        # Far from here the expansion is wrong, and a unit that overshoots to certainty stays there.
+        turn = np.append(change[size:], move)
+        longest = (
+            np.quantile(np.abs(appeal.forward(change[:size])), 0.999),
+            np.abs(basis @ turn).max(),
+        )
+        pace = pace / 2 if turn @ before < -turn @ turn / 2 else min(1.25 * pace, 1.0)
+        share, before = pace / max(*longest, 1.0), turn
+        priors = posterior.priors.clip(max=last.priors * _GROWTH)
+        posterior = replace(
+            posterior, coefficients=last.coefficients + share * change, priors=priors
+        )
+        apart += share * move
         moved = reduced.weights @ (design.forward(change) + others @ move) ** 2
         if step > 1 and moved < _SETTLED * (1 + size / 1_000):
             break

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 MOST_ROWS = 2**23
+#: If items are outside their usual slots less often, the log says nothing of attention.
+HARDLY_EVER = 0.01
 
 
 def lowest_keys(batch: Batch, share: float) -> list[Batch]:

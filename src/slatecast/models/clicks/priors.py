@@ -1,4 +1,4 @@
-"""What is plausible before any click is seen. docs/search.md has these constants in a table.
+"""What is plausible before any click is seen. docs/click-model.md has a table of these.
 
 A prior is a mean and a basis: a parameter vector is the mean plus the basis times standard normals.
 """
@@ -18,10 +18,7 @@ _FIRST_SLOT = 1.3
 #: How far a slot's log attention may lie off that line, as on a grid, and how many slots may.
 _BUMP, _BUMPY_SLOTS = 0.25, 24
 #: The logit of a blind click in the first slot, and how fast it falls with the slot's log.
-_TRUST, _TRUST_FALL = (
-    (-3.5, 1.2),
-    (0.7, 0.4),
-)
+_TRUST, _TRUST_FALL = (-3.5, 1.2), (0.7, 0.4)
 #: What a click does to the log chance of the next, and how much more the details of a state do.
 _AFTER, _AFTER_DETAIL = 2.0, 0.5
 _CROWDING = 0.3
@@ -45,8 +42,8 @@ class Prior:
     ceilings: Floats
 
 
-def of_clicks(shape: Shape, levels: Ints, is_known: bool) -> Prior:
-    """`levels` is each layout's value of each context."""
+def of_clicks(shape: Shape, levels: Ints, is_known: bool, is_within: bool = False) -> Prior:
+    """`levels` is each layout's value of each context. `is_within` puts the curve in `within`."""
     logs = np.log1p(shape.axes).sum(axis=0)
     mean = np.zeros(shape.edges[-1])
     attention, _, trust, _ = shape.split(mean)
@@ -60,7 +57,6 @@ def of_clicks(shape: Shape, levels: Ints, is_known: bool) -> Prior:
     )
     curves = _curves(shape.axes)[: 0 if is_known else None]
     shared = [
-        _columns(shape, 0, curves[:, None]),
         _columns(shape, 1, after[:, None]),
         _columns(shape, 1, slopes),
     ]
@@ -68,17 +64,14 @@ def of_clicks(shape: Shape, levels: Ints, is_known: bool) -> Prior:
         _columns(shape, 2, np.array([np.full_like(logs, _TRUST[1]), _TRUST_FALL[1] * logs])),
         _columns(shape, 3, _CROWDING * np.eye(POWERS)),
     ]
+    (within if is_within else shared).insert(0, _columns(shape, 0, curves[:, None]))
+    ceilings = np.append(np.full(np.hstack(within).shape[1] - POWERS, np.inf), np.zeros(POWERS))
     by_context = [
         np.hstack([_columns(shape, 0, curves[:, None] * (of == n)[:, None]) for n in np.unique(of)])
         for of in levels.T
         if not is_known
     ]
-    return Prior(
-        mean,
-        [np.hstack(shared), *by_context],
-        np.hstack(within),
-        np.append([np.inf] * 2, np.zeros(POWERS)),
-    )
+    return Prior(mean, [np.hstack(shared), *by_context], np.hstack(within), ceilings)
 
 
 def of_amounts(shape: Shape) -> Prior:

@@ -57,6 +57,13 @@ class ClickSample:
         """The queries of several requests."""
         return self.slates[QUERY].filter(self.slates[QUERY].is_duplicated()).unique().to_numpy()
 
+    @property
+    def moved(self) -> float:
+        """The share of the shown items that are outside the usual slot of their unit."""
+        shown = {"unit": self.pages.unit, "place": self.pages.place, "n": np.bincount(self.item)}
+        by_place = pl.DataFrame(shown).group_by("unit", "place").agg(pl.sum("n"))
+        return 1 - float(by_place.group_by("unit").agg(pl.max("n"))["n"].sum()) / len(self.item)
+
     def rows(self) -> tuple[Ints, Ints, Ints]:
         """Each distinct pair of a page's item and a state, and the pair of each shown item."""
         pairs, row = numbered(self.item * STATES + self.state)

@@ -11,7 +11,7 @@ from slatecast.models.clicks import priors
 from slatecast.models.clicks.behaviour import Browsing, Shape
 from slatecast.models.clicks.fit import Block, Expansion, Fit, Observations, fit
 from slatecast.models.clicks.model import ClickModel, Curves
-from slatecast.models.clicks.placements import Placements
+from slatecast.models.clicks.placements import HARDLY_EVER, Placements
 from slatecast.models.clicks.sample import ClickSample, numbered
 from slatecast.models.clicks.units import UnitEncoder
 from slatecast.models.encoding import indicators
@@ -34,7 +34,11 @@ def train(
     encoder = UnitEncoder.of(sample.units, sample.repeated, places, insight)
     units = encoder.encode(sample.units, placements)
     clicks = _Clicks(sample, Shape(len(encoder.levels), places, width), units.layout, is_known)
-    prior = priors.of_clicks(clicks.shape, encoder.levels, is_known)
+    moved = 1.0 if is_explained else float(units.moved[sample.pages.unit[sample.item]].mean())
+    # Between items, the bend of the logistic function would seem to show the curve. That is borne
+    # only where items do move, but seldom with the same context and scores.
+    is_within = moved < HARDLY_EVER or sample.moved > min(moved, 0.2) / 2
+    prior = priors.of_clicks(clicks.shape, encoder.levels, is_known, is_within)
     fitted = clicks.fit(units.blocks, prior)
     earned = sample.reward[sample.reward != 0]
     scale = float(earned.mean()) if len(earned) else 0.0
@@ -50,7 +54,7 @@ def train(
         amounts=amounts,
         scale=scale,
         curves=clicks.curves(FeatureMatrix([block.columns for block in units.blocks]), fitted),
-        moved=1.0 if is_explained else float(units.moved[sample.pages.unit[sample.item]].mean()),
+        moved=moved,
         first_clicks=float(np.mean(sample.reward[place == place.min()] != 0)),
     )
 
