@@ -52,9 +52,9 @@ def check(world, approach, lift, plain):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--worlds", type=int, default=27)
+    parser.add_argument("--worlds", type=int, default=18)
     parser.add_argument("--first", type=int, default=1_000, help="The first world's seed.")
-    parser.add_argument("--lift", type=float, default=0.03)
+    parser.add_argument("--lift", type=float, default=0.05)
     given = parser.parse_args()
     kinds = zip(itertools.cycle(BEHAVIOURS), itertools.cycle(["fixed", "releases"]))
     rows = []

@@ -25,6 +25,9 @@ from slatecast.models.encoding import Sparse, indicators
 _MOST_COLUMNS = 80
 #: Effects with a smaller variance are not worth their work.
 _NONE = 1e-6
+#: Real intervals also allow for crowding, earlier clicks and a wrong form. This is how much wider
+#: that made them in simulated worlds, other than those of benchmarks/plan.py.
+_WIDER = 1.2
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,8 @@ class _Regression:
     #: For each unit's own effect: its information, that shared with each coefficient, its slopes.
     units: Floats
     effects: Sequence[_Effect]
+    #: The last coefficients are learned only within units, and this is their information there.
+    within: Floats
 
     def variances(self, growth: float) -> Floats:
         """Effects nest and have diagonal blocks, so each kind is eliminated in closed form."""
@@ -71,7 +76,11 @@ class _Regression:
             variances += inverse[:, 0] @ moves**2
             precision, slopes = precision - growth * scaled.T @ shared, slopes - scaled.T @ moves
             rows = rows * (prior[:, None] * inverse)
-        return np.asarray(variances + (slopes * np.linalg.solve(precision, slopes)).sum(axis=0))
+        free = size - len(self.within)
+        fitted = np.linalg.solve(precision[:free, :free], slopes[:free])
+        left = slopes[free:] - precision[free:, :free] @ fitted
+        apart = np.linalg.solve(np.eye(len(left)) + growth * self.within, left)
+        return np.asarray(variances + (slopes[:free] * fitted).sum(0) + (left * apart).sum(0))
 
 
 class Forecast:
@@ -108,7 +117,8 @@ class Forecast:
 
         def errors(requests: float) -> Floats:
             fitted = sum(each.variances(requests / len(lifts)) for each in regressions)
-            return np.asarray(np.sqrt(fitted / len(lifts) ** 2 + lifts.var(axis=0) / requests))
+            variance = fitted / len(lifts) ** 2 + lifts.var(axis=0) / requests
+            return np.asarray(_WIDER * np.sqrt(variance))
 
         return errors
 
@@ -120,7 +130,8 @@ class Forecast:
         taken = trust + (1 - trust) * appeal
         looks = rehearsal.clicks / ((self._placed[:, 0] * taken).sum(axis=0) + 1e-12)
         chance = (looks * taken).clip(max=0.95)
-        prior = priors.of_clicks(shape, model.encoder.levels, self._is_known)
+        repeats = bool(self._requests[self._requests > 1].sum() > self._requests.sum() / 2)
+        prior = priors.of_clicks(shape, model.encoder.levels, self._is_known, is_within=repeats)
         basis = np.hstack([*prior.bases, prior.within])
         attention, _, blind, _ = shape.split(basis)
         used = attention.any(axis=(0, 1)) | blind.any(axis=0)
@@ -133,6 +144,7 @@ class Forecast:
             lambda k: attention[:, k, used][layout] + by_trust[:, k, None] * blind[k, used],
             self._by_index[:, 0],
             basis[:, used].T @ rehearsal.by_parameters,
+            int(used[-prior.within.shape[1] :].sum()),
         )
         if model.amounts is None:
             return [clicks]
@@ -158,14 +170,18 @@ class Forecast:
         by_shared: Callable[[int], Floats],
         unit_slopes: Floats,
         shared_slopes: Floats,
+        within: int = 0,
     ) -> _Regression:
         """`weights` is each cell's information on its log mean, which has the next two slopes."""
         features, own = _features(blocks, fitted.variances), (weights * by_index**2).sum(axis=1)
-        crossed, shared = np.zeros((len(own), len(shared_slopes))), 0 * np.eye(len(shared_slopes))
+        size, repeats = len(shared_slopes), self._requests > 1
+        crossed, (shared, inside) = np.zeros((len(own), size)), np.zeros((2, size, size))
         for place, weight in enumerate(weights.T):
             moves = by_shared(place)
             crossed += (weight * by_index[:, place])[:, None] * moves
             shared += moves.T * weight @ moves
+            inside += moves.T * (weight * repeats) @ moves
+        inside -= crossed.T * (repeats / (own + 1e-12)) @ crossed
         with_units = np.hstack([own[:, None] * features, crossed])
         upper = features.T @ with_units
         return _Regression(
@@ -173,6 +189,7 @@ class Forecast:
             np.vstack([features.T @ unit_slopes, shared_slopes]),
             np.column_stack([own, with_units, unit_slopes]),
             self._effects(fitted.variances[-2:]),
+            inside[size - within :, size - within :],
         )
 
     def _effects(self, variances: Floats) -> list[_Effect]:

@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
 
 from slatecast import engines
 from slatecast.arrays import Floats
@@ -135,9 +136,9 @@ def _approaches(
     logged, _, *costs = forecast.costs / (today.logged.value or 1.0)
 
     def approach(name: str, logger: str | None, cost: Floats, requests: float) -> Approach:
-        value, reach = float(cost[0]), size.quantile * math.sqrt(np.mean(cost[1:] ** 2))
+        value, low, high = _quantiles(cost, evaluation.options.level, is_positive=bool(logger))
         needed = None if math.isinf(requests) else math.ceil(float(f"{requests:.2g}"))
-        return Approach(name, logger, value, value - reach, value + reach, needed)
+        return Approach(name, logger, value, low, high, needed)
 
     more = size.beyond(today, [*evaluation.plan.policies], forecast.as_logged())
     explores = evaluation.plan.logger.score is not None
@@ -149,6 +150,18 @@ def _approaches(
             yield approach(str(way), logger, rate * costs[number], requests)
     arms = size.candidates + math.sqrt(size.candidates)
     yield approach(AB_TEST, None, np.sum(costs[len(ways) :], axis=0) / arms, size.of_ab_test)
+
+
+def _quantiles(cost: Floats, level: float, is_positive: bool) -> list[float]:
+    """The median and the interval, from an estimate and draws of its error.
+
+    Exploring is taken not to gain. That matters where the log cannot tell a steep curve of
+    attention from a good ranker, and so the error is large.
+    """
+    value, error = cost[0], math.sqrt(np.mean(cost[1:] ** 2))
+    possible = log_ndtr(value / error) if is_positive and error else 0.0
+    above = np.log([0.5, (1 + level) / 2, (1 - level) / 2])
+    return [*map(float, value - error * ndtri_exp(above + possible))]
 
 
 @dataclass
