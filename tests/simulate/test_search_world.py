@@ -64,3 +64,13 @@ def test_another_file_is_refused(tmp_path):
     (path := tmp_path / "notes.txt").write_text("hello")
     with pytest.raises(sc.InputError, match="LETOR"):
         search(data=path)
+
+
+def test_a_population_values_scores_as_the_world_does_and_unseen_queries_stay_out():
+    world = search(500, users="cascade", unseen=40)
+    scores = world.seen.candidates["ranker_1"].to_numpy()
+    assert world.seen.value(scores) == pytest.approx(world.truth["ranker_1"])
+    asked = world.unseen.candidates["query"]
+    assert asked.n_unique() == 40
+    assert not asked.is_in(world.log["query"].implode()).any()
+    assert world.unseen.value(world.unseen.appeal) > world.unseen.value(-world.unseen.appeal)

@@ -14,7 +14,7 @@ from slatecast.simulate import browsing, judgements
 from slatecast.simulate.checks import check_draw, check_whole
 from slatecast.simulate.exploration import explorer
 from slatecast.simulate.rankings import conditional_chances, draw_rankings, shown
-from slatecast.simulate.simulation import PRODUCTION, Simulation
+from slatecast.simulate.simulation import PRODUCTION, Population, Simulation
 from slatecast.simulate.tables import ids, long_table, named
 from slatecast.specs import one_of
 
@@ -53,6 +53,7 @@ def search(
     unlogged: bool = False,
     devices: bool = False,
     revenue: bool = False,
+    unseen: int = 0,
     seed: int = 0,
     world_seed: int = 0,
 ) -> Simulation:
@@ -63,7 +64,8 @@ def search(
     production knows something of relevance that no column holds, and its scores are withheld.
     With `devices`, phones show a list and desktops a grid. With `revenue`, a click earns an amount.
     `exploring` is a logger that replaces production in the same world, such as
-    `swap(release_1, rate=0.5)`.
+    `swap(release_1, rate=0.5)`. `unseen` more queries, or at most a third of a file's, are kept
+    out of the log, to judge training by.
     """
     check_draw(requests, seed, world_seed)
     check_whole("slots", slots, 2, _DOCUMENTS)
@@ -76,8 +78,9 @@ def search(
     behaviour = browsing.behaviour(one_of(users, "users", known), world)
     curves = _curves(world, slots)[: 1 + devices]
     count = max(_POPULATION, requests) if personalised else _QUERIES
-    lists = _lists(world, data, count, personalised, unlogged, releases or 1)
-    count, sizes = len(lists.appeal), lists.documents.sizes
+    lists = _lists(world, data, count + unseen, personalised, unlogged, releases or 1)
+    every, sizes = len(lists.appeal), lists.documents.sizes
+    count = every - (min(unseen, every // 3) if data and not personalised else unseen)
     traffic = (np.arange(count) + 5.0) ** (0.0 if personalised else -world.uniform(0.3, 1.0))
     traffic /= traffic.sum()
     served = [f"release_{n + 1}" for n in range(releases or 1)]
@@ -92,7 +95,7 @@ def search(
         return np.asarray((np.mean(means, axis=0) * worth).sum(axis=1))
 
     def value(score: str) -> float:
-        return float(traffic @ earned(np.arange(count), lists.ranked(score, slots)))
+        return float(traffic @ earned(np.arange(count), lists.ranked(score, slots)[:count]))
 
     policies = {name: f"top({name})" for name in lists.scores if name not in served}
     truth = {name: value(name) for name in policies}
@@ -141,6 +144,19 @@ def search(
     log = long_table(columns).filter((np.arange(slots) < sizes[queries, None]).ravel())
     hidden = served if unlogged else []
     candidates, features = _candidates(lists, np.unique(queries), hidden, revenue)
+
+    def population(some: Ints, shares: Floats) -> Population:
+        real = np.arange(_DOCUMENTS) < sizes[some, None]
+
+        def sorted_by(scores: Floats) -> float:
+            table = np.full(real.shape, -np.inf)
+            table[real] = scores
+            return float(shares @ earned(some, np.argsort(-table, axis=1, stable=True)[:, :slots]))
+
+        offered = _candidates(lists, some, hidden, revenue)[0]
+        return Population(offered, lists.appeal[some][real], sorted_by)
+
+    others = np.arange(count, every)
     spec = "unknown" if releases else f"softmax({served[0]}, temperature={_TEMPERATURE})"
     return Simulation(
         log=log.with_columns(named("device", DEVICES)) if devices else log,
@@ -152,6 +168,8 @@ def search(
         propensities="conditional",
         context=["device"] * devices,
         features=features,
+        seen=population(np.arange(count), traffic) if unseen else None,
+        unseen=population(others, np.full(len(others), 1 / len(others))) if unseen else None,
     )
 
 

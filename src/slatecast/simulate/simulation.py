@@ -1,10 +1,24 @@
 """What every world returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import polars as pl
 
+from slatecast.arrays import Floats
+
 PRODUCTION = "production"
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """The candidates of some queries, on which to judge a trained ranker."""
+
+    candidates: pl.DataFrame
+    appeal: Floats
+    """Each candidate's chance of a click once it is looked at."""
+    value: Callable[[Floats], float]
+    """From a score for each candidate to the exact mean reward of sorting by it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,3 +45,7 @@ class Simulation:
     """The item features in the candidates table."""
     shuffled: pl.DataFrame | None = None
     """A second log, of uniformly random rankings."""
+    seen: Population | None = None
+    """The queries that the log draws from, each as often as it does."""
+    unseen: Population | None = None
+    """Other queries of the same kind, equally often."""
