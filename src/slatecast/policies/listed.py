@@ -155,9 +155,10 @@ def _drawn(
         drawn = sampler(own, np.random.default_rng([key, role]))
         parts.append(_cut(drawn, offered.places[request]))
     counts, items = np.array([len(part) for part in parts]), np.concatenate(parts)
+    ids = items.ravel().tolist() if items.dtype == object else items.ravel()
     cells = np.arange(items.size).reshape(items.shape)
     assert batch.candidates is not None
-    slates = located(batch.candidates, counts, pl.Series(items.ravel()), cells)
+    slates = located(batch.candidates, counts, pl.Series(ids), cells)
     faults = [(slates.candidates < 0, "that is not among its candidates", "Return their ids.")]
     faults += [(slates.repeats(), "twice", REPEATED)] if offered.ranking else []
     for marks, problem, remedy in faults:
