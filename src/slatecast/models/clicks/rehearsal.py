@@ -49,6 +49,15 @@ class Rehearsal:
         return cls(pl.concat(units), *rows, *totals)
 
 
+def _unshared(batch: Batch) -> Batch:
+    """With a list for each request, and no others."""
+    assert batch.candidates is not None
+    offered = batch.candidates.unshared()
+    moves = offered.shown - batch.candidates.shown
+    slates = (replace(s, candidates=s.candidates + s.spread(moves)) for s in batch.slates)
+    return replace(batch, candidates=offered, slates=tuple(slates))
+
+
 def rehearse(
     learner: ClickLearner,
     model: ClickModel,
@@ -57,8 +66,9 @@ def rehearse(
     production: Policy,
     ways: Sequence[Perturbation],
 ) -> Rehearsal:
-    assert batch.candidates is not None
-    batch = replace(batch, candidates=(offered := batch.candidates.unshared()))
+    batch = _unshared(batch)
+    offered = batch.candidates
+    assert offered is not None
     describer, rankings = learner.describer(batch)
     plain = production.on(batch).distribution
     assert isinstance(plain, SortedRanking)

@@ -117,8 +117,9 @@ def _ways(profile: Profile, score: object) -> Iterator[tuple[Spec, tuple[float, 
     yield Spec("swap", (score,)), (0.05, 0.2, 0.5)
     if slots > 4:
         yield Spec("shuffle", (score,), {"top": 3}), (0.2, 1)
-    for top in sorted({slots, min(2 * slots, widest)}):
-        yield Spec("shuffle", (score,), {"top": top}), (0.01, 0.02, 0.05, 0.1, 0.2)
+    for top in sorted({slots, min(2 * slots, widest), widest}):
+        rates = (0.05, 0.2) if top == slots < widest else (0.01, 0.02, 0.05, 0.1, 0.2)
+        yield Spec("shuffle", (score,), {"top": top}), rates
     if widest > slots:
         yield Spec("explore", (score,), {"slots": slots}), (0.2, 1)
 
