@@ -53,6 +53,7 @@ def search(
     unlogged: bool = False,
     devices: bool = False,
     revenue: bool = False,
+    bias: float = 1.0,
     unseen: int = 0,
     seed: int = 0,
     world_seed: int = 0,
@@ -64,8 +65,8 @@ def search(
     production knows something of relevance that no column holds, and its scores are withheld.
     With `devices`, phones show a list and desktops a grid. With `revenue`, a click earns an amount.
     `exploring` is a logger that replaces production in the same world, such as
-    `swap(release_1, rate=0.5)`. `unseen` more queries, or at most a third of a file's, are kept
-    out of the log, to judge training by.
+    `swap(release_1, rate=0.5)`. `bias` multiplies the error in production's use of the features.
+    `unseen` more queries, or at most a third of a file's, stay out of the log, to judge training.
     """
     check_draw(requests, seed, world_seed)
     check_whole("slots", slots, 2, _DOCUMENTS)
@@ -78,7 +79,7 @@ def search(
     behaviour = browsing.behaviour(one_of(users, "users", known), world)
     curves = _curves(world, slots)[: 1 + devices]
     count = max(_POPULATION, requests) if personalised else _QUERIES
-    lists = _lists(world, data, count + unseen, personalised, unlogged, releases or 1)
+    lists = _lists(world, data, count + unseen, personalised, unlogged, releases or 1, bias)
     every, sizes = len(lists.appeal), lists.documents.sizes
     count = every - (min(unseen, every // 3) if data and not personalised else unseen)
     traffic = (np.arange(count) + 5.0) ** (0.0 if personalised else -world.uniform(0.3, 1.0))
@@ -188,6 +189,7 @@ def _lists(
     personalised: bool,
     unlogged: bool,
     releases: int,
+    bias: float,
 ) -> _Lists:
     if data is None:
         documents = judgements.generated(rng, count, _DOCUMENTS)
@@ -207,13 +209,13 @@ def _lists(
     centred = (relevance - relevance[real].mean()) / relevance[real].std()
     fitted = x @ np.linalg.lstsq(x[real], centred[real])[0]
 
-    def ranker(insight: float, noise: float) -> Floats:
+    def ranker(insight: float, noise: float, bias: float = 1.0) -> Floats:
         """It has a flawed linear model, and some insight into what the features miss."""
         flaw = x @ rng.normal(size=x.shape[2]) / np.sqrt(x.shape[2])
-        error = 0.6 * flaw + 0.8 * rng.normal(size=real.shape)
+        error = 0.6 * bias * flaw + 0.8 * rng.normal(size=real.shape)
         return np.asarray(fitted + insight * (centred - fitted) + noise * error)
 
-    production = ranker(0.6 if unlogged else 0.25, 0.8 if unlogged else 0.6)
+    production = ranker(0.6 if unlogged else 0.25, 0.8 if unlogged else 0.6, bias)
     scores = {f"release_{n + 1}": production + 0.35 * ranker(0, 1) for n in range(releases)}
     for n in range(_CANDIDATES):
         kept = rng.uniform(0, 0.8)
