@@ -50,8 +50,9 @@ def show(rng, shape, scores):
 def write_world(folder, shape):
     """The appeal of an item follows its scores, and one feature times one context column."""
     import numpy as np
-    from auto_worlds import table
     from scipy.special import expit
+
+    from slatecast.simulate.tables import long_table
 
     rng, n = np.random.default_rng(1), shape.requests
     size, request = shape.items * (1 if shape.ranking else shape.slots), np.arange(n)[:, None]
@@ -73,8 +74,8 @@ def write_world(folder, shape):
     else:
         log["slate_reward"] = rng.normal(mean.sum(axis=1, keepdims=True), 0.2)
         offered["slot"] = np.arange(size) // shape.items
-    table(log).write_parquet(folder / "log.parquet")
-    table(offered).write_parquet(folder / "candidates.parquet")
+    long_table(log).write_parquet(folder / "log.parquet")
+    long_table(offered).write_parquet(folder / "candidates.parquet")
 
 
 def beside_ips(folder, repeats):

@@ -28,6 +28,35 @@ Jobs = Annotated[int | None, Option(min=1, help="Processes at a time. [default: 
 
 
 @study.command()
+def league(
+    output: Folder = Path("study-league"),
+    families: Annotated[
+        str, Option(metavar="LIST", help="Their names, or the sets of them.")
+    ] = "tuning,set-aside",
+    estimators: Annotated[
+        str | None, Option(metavar="LIST", help="Their names; mlp is dm(model=mlp). [default: all]")
+    ] = None,
+    worlds: Annotated[int, Option(min=1, help="In each family, with a log each.")] = 20,
+    slow_worlds: Annotated[
+        int | None, Option(min=1, help="For lips, lips-dr and mlp. [default: --worlds]")
+    ] = None,
+    seed: Annotated[int, Option(min=0, max=10**9, help="The first world.")] = 1_000,
+    jobs: Jobs = None,
+) -> None:
+    """Which estimator has the least error and the soundest verdicts, across many worlds?"""
+    from slatecast.studies.league import FAMILIES, SETS, SPECS, study
+
+    named = _chosen(families, "--families", [*SETS, *FAMILIES])
+    members = [*dict.fromkeys(each for name in named for each in SETS.get(name, [name]))]
+    if not members:
+        raise InputError("--families needs at least one name.")
+    names = _chosen(estimators or ",".join(SPECS), "--estimators", SPECS)
+    design = members, names, range(seed, seed + worlds), slow_worlds or worlds
+    shown = "summary", "auto", "errors"
+    conduct(lambda runner: study(runner, *design), lambda _: {}, output, jobs, shown)
+
+
+@study.command()
 def playlists(
     output: Folder = Path("study-playlists"),
     repeats: Annotated[int, Option(min=2, help="How many logs to draw.")] = 20,
@@ -124,7 +153,7 @@ def slates(
     ] = None,
     methods: Annotated[
         str, Option(metavar="LIST", help="Weighting is the logged mean, IPS, PI and MIPS.")
-    ] = "weighting,dm,lips,auto",
+    ] = "weighting,mlp,dm,lips,auto",
     redo: Annotated[
         str, Option(metavar="LIST", help="Methods to measure again, even where finished.")
     ] = "none",
@@ -179,7 +208,10 @@ def conduct(
     jobs: int | None,
     shown: Container[str] | None = None,
 ) -> None:
-    """Run a study, write its tables and figures, and show the tables in `shown`, or all."""
+    """Run a study, and write its tables and figures.
+
+    The tables in `shown`, or all, are also printed, and written as Markdown.
+    """
     from slatecast.cli.plain import print_table
     from slatecast.output import FileKind, writing
     from slatecast.report import theme
@@ -197,6 +229,7 @@ def conduct(
     for name, table in tables.items():
         say(f"{folder / name}.csv")
         if shown is None or name in shown:
+            runner.write_markdown(name, table)
             print_table(table.iter_rows(named=True))
             say("")
     for name in charts:

@@ -73,6 +73,14 @@ class Runner:
         with writing(self.folder / f"{name}.csv", kind=kind) as draft:
             table.write_csv(draft)
 
+    def write_markdown(self, name: str, table: pl.DataFrame) -> None:
+        """A table for the manual, to three digits."""
+        head = [[column.replace("_", " ") for column in table.columns], ["---"] * table.width]
+        lines = (f"| {' | '.join(map(_cell, row))} |\n" for row in (*head, *table.rows()))
+        kind = FileKind.beginning("this study's table", rb"\| .* \|\n\| --- ")
+        with writing(self.folder / f"{name}.md", kind=kind) as draft:
+            draft.write_text("".join(lines), encoding="utf-8", newline="\n")
+
     def _file(self, measure: Callable[..., list[Row]], trial: Trial) -> Path:
         key = json.dumps([__version__, measure.__module__, measure.__name__, trial], sort_keys=True)
         return self.folder / "trials" / f"{hashlib.sha256(key.encode()).hexdigest()[:20]}.json"
@@ -97,6 +105,12 @@ class Runner:
             pool.shutdown(cancel_futures=True)
             for name in added:
                 del os.environ[name]
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{float(f'{value:.3g}'):,g}"
+    return "n/a" if value is None else str(value).replace("|", r"\|")
 
 
 def _first_heading(path: Path) -> str:

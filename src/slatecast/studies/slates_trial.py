@@ -21,7 +21,9 @@ LOGGED, AUTO, AT_BETA = "logged mean", "auto", "LIPS at a β"
 #: The estimators of a group share one evaluation, and so one fit.
 GROUPS = {
     "weighting": {"IPS": "ips", "PI": "pi", "MIPS": "mips(slots={counted})"},
-    "dm": {"DM": "dm(model=mlp)"},
+    # As published, the network sees the context and the items' ids. All the others see the scores.
+    "mlp": {"DM (MLP, no scores)": "dm(model=mlp)"},
+    "dm": {"dm": "dm"},
     "lips": {"LIPS (SLOPE)": "lips", "LIPS (PAS-IF)": "lips(select=pas-if)"},
     "auto": {AUTO: "auto"},
 }

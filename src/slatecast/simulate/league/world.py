@@ -184,7 +184,11 @@ class World:
         }
         logger = policies.pop(PRODUCTION)
         if family.candidates:
-            options = {"candidates": self._table(profiles), "logger": logger, "context": [*context]}
+            table = self._table(profiles)
+            # Named, as the published network would otherwise see only the items' ids.
+            features = table.columns[table.columns.index("genre") :]
+            options = {"candidates": table, "logger": logger}
+            options |= {"context": [*context], "features": features}
         values = {name: self._value(scores) for name, scores in self.scores.items()}
         truth, error = ({name: each[i] for name, each in values.items()} for i in (0, 1))
         return LeagueLog(long_table(columns), policies, options, truth, error)
