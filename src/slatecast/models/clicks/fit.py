@@ -116,7 +116,9 @@ def fit(
         reduced = _Reduced(members, near, basis, counts * near.weight)
         scores = reduced.scores(near.gain * (totals - counts * near.mean))
         *shared, others = np.split(reduced.columns, edges, axis=1)
-        move = _RELAXED * reduced.within_step(scores, -whitened)[edges[-1] :]
+        slope = reduced.within_slope(scores) - whitened
+        is_held = np.append(np.zeros(edges[-1], bool), apart >= prior.ceilings - 1e-9) & (slope > 0)
+        move = _RELAXED * reduced.within_step(slope, is_held)[edges[-1] :]
         move = np.minimum(move, prior.ceilings - apart)
         curvature = Curvature.of(design := FeatureMatrix([*padded, *shared]), reduced.weights)
         scores -= reduced.weights * (others @ move)
@@ -148,7 +150,7 @@ def fit(
     roots = np.append(precision.penalties**0.5, np.ones(len(apart)))
     hashes = np.concatenate([*keys, _numbered(len(blocks), basis)])
     pulls = scattered(hashes, roots, np.arange(len(roots)), len(roots)).toarray()
-    move = reduced.within_step(scores, pulls[size:])[edges[-1] :]
+    move = reduced.within_step(reduced.within_slope(scores) + pulls[size:])[edges[-1] :]
     scores -= reduced.weights[:, None] * (others @ move)
     errors = precision.solve(design.backward(scores) + pulls[: size + edges[-1]], tolerance=0.02)
     shared_errors = basis @ np.vstack([errors[size:], move])
@@ -198,11 +200,13 @@ class _Reduced:
         left = self._basis.T @ shared - self._means.T @ by_unit
         return np.concatenate([by_unit, self._inverse @ left])
 
-    def within_step(self, scores: Floats, pulls: Floats) -> Floats:
-        """The step of the shared parameters, had each unit an effect of its own without a prior."""
-        rows = self._rows
-        gradient = rows.T @ scores[-len(rows) :] + pulls
-        return np.linalg.solve(rows.T @ rows + np.eye(len(rows)), gradient)
+    def within_slope(self, scores: Floats) -> Floats:
+        """In the shared parameters, had each unit an effect of its own without a prior."""
+        return self._rows.T @ scores[-len(self._rows) :]
+
+    def within_step(self, slope: Floats, is_held: Mask | bool = False) -> Floats:
+        penalties = np.ones(len(self._rows)) + 1e12 * is_held
+        return np.linalg.solve(self._rows.T @ self._rows + np.diag(penalties), slope)
 
 
 def _padded(block: Matrix, rows: int) -> Matrix:
