@@ -1,7 +1,7 @@
 """A model of the logger: a conditional logit, cross-fitted and then calibrated.
 
 A slot's choice among its options has log-odds that are linear in each option's features, plus an
-effect for each item that depends on the slot and the context.
+effect for each item, which for the commonest also depends on the slot and the context.
 """
 
 from dataclasses import dataclass, replace
@@ -15,14 +15,14 @@ from scipy.special import expit
 from slatecast.arrays import Floats, Ints, Mask
 from slatecast.data.grouping import offsets_of
 from slatecast.data.lists import Ragged
-from slatecast.models.encoding import BLANK, Vocabulary
+from slatecast.models.encoding import UNSEEN, Vocabulary
 from slatecast.models.features import CLUSTER, SLOT, Features
-from slatecast.models.folds import held_out, user_folds
+from slatecast.models.folds import FOLDS, held_out, user_folds
 from slatecast.models.glm import cross_step
 from slatecast.models.ridge import Curvature, Design, Posterior, newton_step
 
-#: Items with an effect of their own. Without candidates, that is the most that a log may show.
-MOST_ITEMS = 250
+#: The items whose effects depend on the slot and the context.
+_COMMONEST = 250
 _LEVELS = 30
 #: The features' prior variance. They are few, and a logger may follow them closely.
 _FREELY = 100.0
@@ -34,13 +34,16 @@ _STEPS, _GAIN = 20, 2e-3
 
 @dataclass(frozen=True)
 class Choices:
-    """A row for each slot that was filled. With candidates, one for each option that it had."""
+    """A row for each slot that was filled, and the options that it had."""
 
     slots: pl.DataFrame
-    options: pl.DataFrame | None = None
-    #: How many options each slot had, and which were shown.
-    sizes: Ints | None = None
-    shown: Mask | None = None
+    #: Their ids and features.
+    items: pl.DataFrame
+    #: How many options each slot had.
+    sizes: Ints
+    #: Each option's row among the items, and whether it was shown.
+    rows: Ints
+    shown: Mask
 
 
 @dataclass(frozen=True)
@@ -51,31 +54,28 @@ class LoggerEncoder:
     context: Vocabulary
 
     @classmethod
-    def of(cls, sample: Choices, features: Features, items: pl.Series) -> "LoggerEncoder":
-        options = items.to_frame("item") if sample.options is None else sample.options
+    def of(cls, sample: Choices, features: Features) -> "LoggerEncoder":
+        ids = pl.concat([sample.items.select("item"), sample.slots.select("item")])
         return cls(
-            Vocabulary.of(options, ["item"], MOST_ITEMS),
-            Vocabulary.of(options, features.item_columns[1:], _LEVELS),
+            Vocabulary.of(ids, ["item"]),
+            Vocabulary.of(sample.items, features.item_columns[1:], _LEVELS),
             Vocabulary.of(sample.slots, [SLOT], _LEVELS),
             Vocabulary.of(sample.slots, features.context_columns, _LEVELS),
         )
 
     def encode(self, choices: Choices) -> "_Options":
-        slots, options, (width,) = choices.slots, choices.options, self.items.sizes
-        if options is None or choices.sizes is None or choices.shown is None:
-            known = np.arange(BLANK + 1, width)  # any slot could show any of the log's items
-            sizes, items = np.full(slots.height, len(known)), np.tile(known, slots.height)
-            shown = items == self.items.codes(slots).repeat(len(known))
-            features = np.empty((len(items), 0))
-        else:
-            sizes, items, shown = choices.sizes, self.items.codes(options)[:, 0], choices.shown
-            features = self.features.encode(options).dense()
+        slots, (count,) = choices.slots, self.items.sizes
+        items, width = self.items.codes(choices.items)[choices.rows, 0], min(count, _COMMONEST)
+        features = self.features.encode(choices.items).dense().take(choices.rows, axis=0)
         blocks = [each.encode(slots).dense() for each in (self.slots, self.context)]
-        blocks = [np.ones((slots.height, 1)), *blocks]
-        widths = [features.shape[1], *(width * block.shape[1] for block in blocks)]
-        lists = Ragged(offsets_of(sizes), shared=False)
-        cells, folds = lists.owner * width + items, user_folds(slots[CLUSTER].to_numpy())
-        return _Options(lists, features, np.hstack(blocks), cells, width, widths, shown, folds)
+        widths = [features.shape[1], count, *(width * block.shape[1] for block in blocks)]
+        lists, folds = (
+            Ragged(offsets_of(choices.sizes), False),
+            user_folds(slots[CLUSTER].to_numpy()),
+        )
+        cells = lists.owner * width + np.where(items < width, items, UNSEEN)
+        context = np.hstack(blocks)
+        return _Options(lists, features, context, items, cells, width, widths, choices.shown, folds)
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,8 @@ class _Options:
     #: By [option, column], and by [slot, column].
     features: Floats
     context: Floats
-    #: Each option's place in a table by [slot, item], and that table's width.
+    items: Ints
+    #: Each option's place in a table by [slot, common item], and that table's width.
     cells: Ints
     width: int
     #: Of the groups of coefficients.
@@ -94,21 +95,22 @@ class _Options:
     folds: Ints
 
     def scores(self, coefficients: Floats) -> Floats:
-        slopes, effects = np.split(coefficients, self.widths[:1])
+        slopes, own, effects = np.split(coefficients, np.cumsum(self.widths[:2]))
         by_item = self.context @ effects.reshape(-1, self.width)
-        return np.asarray(self.features @ slopes + by_item.ravel()[self.cells])
+        return np.asarray(self.features @ slopes + own[self.items] + by_item.ravel()[self.cells])
 
     def held_out(self, coefficients: Floats) -> Floats:
         """`coefficients` are by [column, fold]."""
-        slopes, effects = np.split(coefficients, self.widths[:1])
-        tables = effects.T.reshape(coefficients.shape[1], -1, self.width)
-        by_item = held_out(list(tables), self.folds, lambda own, rows: self.context[rows] @ own)
-        own = np.take_along_axis(self.features @ slopes, self.folds[self.lists.owner, None], axis=1)
-        return np.asarray(own[:, 0] + by_item.ravel()[self.cells])
+        slopes, own, effects = np.split(coefficients, np.cumsum(self.widths[:2]))
+        tables, folds = effects.T.reshape(FOLDS, -1, self.width), self.folds[self.lists.owner]
+        by_item = held_out(list(tables), self.folds, lambda table, rows: self.context[rows] @ table)
+        linear = np.take_along_axis(self.features @ slopes, folds[:, None], axis=1)[:, 0]
+        return np.asarray(linear + own[self.items, folds] + by_item.ravel()[self.cells])
 
-    def by_item(self, values: Floats) -> Floats:
-        table = np.bincount(self.cells, values, len(self.context) * self.width)
-        return np.asarray(table.reshape(-1, self.width), np.float64)
+    def effect_sums(self, values: Floats, context: Floats) -> Floats:
+        """For each of the items' coefficients, the sum of the values times its column."""
+        cells = np.bincount(self.cells, values, len(context) * self.width).reshape(-1, self.width)
+        return np.append(np.bincount(self.items, values, self.widths[1]), context.T @ cells)
 
     def chances(self, scores: Floats, calibration: Floats | None = None) -> Floats:
         """`calibration` is a log inverse temperature, and the log-odds of a uniform draw."""
@@ -134,12 +136,12 @@ class _Centred(Design):
 
     def backward(self, values: Floats) -> Floats:
         options = self._options
-        return np.append(values @ options.features, options.context.T @ options.by_item(values))
+        return np.append(values @ options.features, options.effect_sums(values, options.context))
 
     def diagonal(self, weights: Floats) -> Floats:
         """0 for the core, whose own is in `gram`."""
         options = self._options
-        effects = (options.context**2).T @ options.by_item(weights * (1 - self.chances))
+        effects = options.effect_sums(weights * (1 - self.chances), options.context**2)
         return np.append(np.zeros(len(self.core)), effects)
 
     def gram(self, weights: Floats) -> Floats:
@@ -179,8 +181,8 @@ class FittedLogger:
     quality: dict[str, float]
 
     @classmethod
-    def of(cls, sample: Choices, features: Features, items: pl.Series) -> "FittedLogger":
-        encoder = LoggerEncoder.of(sample, features, items)
+    def of(cls, sample: Choices, features: Features) -> "FittedLogger":
+        encoder = LoggerEncoder.of(sample, features)
         options = encoder.encode(sample)
         scores = options.held_out(coefficients := _cross_fit(options))
 
