@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from logs import values
+from scipy.special import softmax
 
 import slatecast as sc
 
@@ -63,7 +64,43 @@ def test_it_recovers_a_ranking_from_the_candidates():
     assert run("estimated") == pytest.approx(run("softmax(s)"), rel=0.02)
 
 
-@pytest.mark.parametrize(("items", "words"), [(range(300), "more than 250"), ([1, 2], "100 users")])
+@pytest.mark.parametrize("given", [False, True])
+def test_long_lists_are_cut_so_that_every_row_is_fitted(monkeypatch, given):
+    monkeypatch.setattr("slatecast.models.estimated_logger._MOST_OPTIONS", 40_000)
+    rng, n = np.random.default_rng(0), 4_000
+    scores = rng.normal(0, 0.7, 40)
+    item = rng.choice(40, n, p=softmax(scores))
+    log = {"request": range(n), "item": item, "reward": scores[item]}
+    options = {"candidates": {"item": range(40), "s": scores}} if given else {}
+    result = sc.evaluate(log, "uniform(40)", logger="estimated", estimators="snips", **options)
+    assert result.inputs["estimated_logger"]["slots"] == n
+    assert result.inputs["estimated_logger"]["uniform_log_loss"] == pytest.approx(np.log(10))
+    assert result.estimates[0].mean_weight == pytest.approx(1, abs=0.03)
+    assert result.logged.value > scores.mean() + 0.25
+    assert result.estimates[0].value == pytest.approx(scores.mean(), abs=0.05)
+
+
+@pytest.mark.parametrize(("odds", "verdict"), [(0.5, "worse"), (2.0, "better")])
+def test_the_signal_that_overturns_a_verdict_is_no_stronger_than_the_one_that_made_it(
+    odds, verdict
+):
+    """Both items earn 0.4. But item 0 earns `odds` times as much where production picks it."""
+    rng, n = np.random.default_rng(0), 4_000
+    item = rng.integers(2, size=n)
+    mean = np.where(item, 0.4, 0.8 * odds / (1 + odds))
+    log = {"request": range(n), "item": item, "reward": rng.random(n) < mean, "p": 1 - item}
+    result = sc.evaluate(log, "p", logger="estimated", estimators="snips")
+    (found,), (estimate,) = result.sensitivity, result.estimates
+    end = result.logged.value + (estimate.lift_low if odds > 1 else estimate.lift_high)
+    assert found.verdict == verdict
+    assert found.factor ** np.sign(odds - 1) == pytest.approx(end / result.logged.value)
+    assert 1 < found.factor < 2
+    assert f"{found.factor - 1:.1%} more" in result.warnings[1].message
+
+
+@pytest.mark.parametrize(
+    ("items", "words"), [(range(10_001), "more than 10,000"), ([1, 2], "100 users")]
+)
 def test_a_log_that_cannot_tell(items, words):
     with pytest.raises(sc.InputError, match=words):
         sc.evaluate({"item": list(items), "reward": 1}, "uniform(2)", logger="estimated")

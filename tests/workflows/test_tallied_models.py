@@ -74,7 +74,8 @@ def test_saved_models_give_the_same_figures_and_days_add_up(days, options, monke
     assert figures(reusing(first)) == pytest.approx(figures(fitted), rel=1e-5)
     reusing(second.with_columns(pl.col("item", "user").cast(pl.String)), save_tally="1.npz")
     reusing(third, save_tally="2.npz")
-    at_once, merged = reusing(pl.concat([first, second, third])), sc.merge("?.npz")
+    at_once = reusing(pl.concat([first, second, third]), sequential=True)  # as a merge is
+    merged = sc.merge("?.npz")
     assert figures(merged) == pytest.approx(figures(at_once), rel=1e-5)
     assert merged.inputs["requests_fitted_to"] == 300
     assert [w.code for w in merged.warnings] == [w.code for w in at_once.warnings]

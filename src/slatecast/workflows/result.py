@@ -82,6 +82,17 @@ class BaselineComparison:
 
 
 @dataclass(frozen=True)
+class Sensitivity:
+    """The least effect of an unlogged signal on a policy's reward that overturns its verdict."""
+
+    policy: str
+    verdict: Verdict
+    #: In the unit of the values, and as a ratio. None where rewards can be negative.
+    shift: float
+    factor: float | None
+
+
+@dataclass(frozen=True)
 class Segment:
     column: str
     #: The column's value, as text. A blank is "".
@@ -191,6 +202,8 @@ class Result(Document):
     baseline: list[BaselineComparison] = field(default_factory=list)
     #: In place of `slots`, for pages of shelves. Each `slot` is a shelf.
     shelves: list[Slot] = field(default_factory=list)
+    #: Under an estimated logger, for each verdict of better or worse.
+    sensitivity: list[Sensitivity] = field(default_factory=list)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Result":

@@ -15,7 +15,7 @@ from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.selection import select
 from slatecast.inference.tally import Tally
 from slatecast.workflows.result import Result
-from slatecast.workflows.summary import rows
+from slatecast.workflows.summary import rows, sensitivity
 from slatecast.workflows.summary.breakdown import breakdown
 from slatecast.workflows.summary.candidates import evidence, untallied_baselines
 from slatecast.workflows.summary.caveats import Read, of_answers, of_reading
@@ -47,6 +47,7 @@ def conclude(
     ranking = ranked(candidates)
     for_verdicts = verdict_quantile(jackknife, level, len(candidates), sequential)
     segments, slots, collapses = breakdown(plan, tally, leading, level, measures.per)
+    strengths = [*sensitivity.sensitivities(ranking, for_verdicts)] if estimated else []
     return Result(
         requests=jackknife.requests,
         items=tally.profile.items,
@@ -63,6 +64,7 @@ def conclude(
         ],
         warnings=[
             *of_reading(reads, estimated),
+            *map(sensitivity.caveat, strengths),
             *of_answers(answers, estimates, jackknife),
             *untallied_baselines(plan, candidates),
             *collapses,
@@ -71,6 +73,7 @@ def conclude(
         segments=segments,
         slots=[] if tally.profile.grid else slots,
         shelves=slots if tally.profile.grid else [],
+        sensitivity=strengths,
         paths=list(knob_paths(answers, measures, quantile)),
         weights=[
             rows.weight_histogram(each, size)
