@@ -145,14 +145,31 @@ def test_a_masked_score_means_never(never, estimator):
         assert 0 <= found <= 1
 
 
-@pytest.mark.parametrize(
-    ("scores", "policy", "expected"),
-    [([1, None, None], "top({})", 0.5), ([1, 0, None], "top({}, epsilon=0.6)", 0.5)],
-)
-def test_a_masked_item_is_not_shown_for_want_of_others(scores, policy, expected):
+def test_a_masked_item_is_not_shown_for_want_of_others():
     with pytest.raises(sc.InputError, match=r"(?s)means never.*greatest\(COLUMN, -1e9\)"):
-        ranked(scores, policy.format("score"))
-    assert ranked(scores, policy.format("greatest(score, -1e9)")) == pytest.approx(expected)
+        ranked([1, None, None], "top(score)")
+    assert ranked([1, None, None], "top(greatest(score, -1e9))") == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("keys", [[], ["request"], ["slot"]])
+@pytest.mark.parametrize("rule", ["top", "softmax"])
+def test_epsilon_explores_as_if_masked_items_were_no_candidates(rule, keys):
+    offered = pl.DataFrame({"item": [*"abcd"], "old": [0.5, 2, 1, None], "new": [3, 1, 2, None]})
+    offered = offered.join(RANKED.select(keys).unique(), how="cross") if keys else offered
+    job = {
+        "policies": {"new": f"{rule}(new, epsilon=0.3)"},
+        "logger": f"{rule}(old, epsilon=0.6)",
+        "estimators": ["ips", "slot-ips", "pi"],
+        "combine": "sum",
+    }
+    masked = sc.evaluate(RANKED, candidates=offered, **job)
+    assert values(masked) == pytest.approx(
+        values(sc.evaluate(RANKED, candidates=offered.drop_nulls(), **job))
+    )
+    assert masked.estimates[0].no_overlap == pytest.approx(0)
+    job["policies"] = {"new": "uniform"}
+    outside = sc.evaluate(RANKED, candidates=offered, **job).estimates[0].no_overlap
+    assert outside == pytest.approx(7 / 16 if keys == ["slot"] else 1 / 2)
 
 
 def test_a_score_of_nan_is_refused_and_the_remedy_masks_it():

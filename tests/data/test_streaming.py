@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from logs import evaluate, figures, random_log
 from polars.testing import assert_frame_equal
-from slatecast.workflows.log_inputs import open_inputs
 
 import slatecast as sc
 from slatecast.codec import pack, unpack
@@ -20,6 +19,7 @@ from slatecast.data.grouping.spill import Dealt
 from slatecast.data.rewards import events
 from slatecast.options import LogOptions
 from slatecast.simulate import playlists
+from slatecast.workflows.log_inputs import open_inputs
 
 LOG = random_log()
 EVENTS = pl.concat([LOG.filter(reward=1).select("request", "slot")] * 2).vstack(

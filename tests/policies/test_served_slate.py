@@ -70,7 +70,6 @@ def test_serving_loads_only_numpy():
         ({"rule": "swap"}, "rate"),
         ({"rule": "swap(rate=0.1)", "rate": 0.2}, "Keep one"),
         ({"rule": "swap(rate=0.1)", "slots": None}, "for a ranking"),
-        ({"epsilon": 0.1}, "means never"),
         ({"slots": 3}, "cannot fill"),
     ],
 )
@@ -101,3 +100,10 @@ def test_a_list_for_each_slot_is_drawn_independently():
 def test_bad_scores_are_refused(scores, slots, words):
     with pytest.raises(sc.InputError, match=words):
         sc.serve(scores, slots)
+
+
+@pytest.mark.parametrize("rule", ["top", "softmax"])
+def test_exploring_never_shows_a_masked_item(rule):
+    served = [sc.serve([1, -np.inf, 1], 1, rule=rule, epsilon=0.9, rng=n) for n in range(30)]
+    assert {each.items[0] for each in served} == {0, 2}
+    assert [each.propensities[0] for each in served] == pytest.approx([0.5] * 30)

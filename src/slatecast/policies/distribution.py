@@ -12,7 +12,7 @@ from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.batch import MOST_SLOTS
 from slatecast.data.keys import uniforms
 from slatecast.data.lists import Ragged
-from slatecast.policies.rankings.overlap import NEVER, keeps_tiers
+from slatecast.policies.rankings.overlap import NEVER
 
 #: For each request. Their error averages out over the log.
 _DRAWS = 2
@@ -49,21 +49,42 @@ class Distribution(ABC):
 
 
 @dataclass(frozen=True)
-class Independent(Distribution):
-    """Each slot picks from its own list."""
+class Odds:
+    """A softmax, or by chance a uniform draw."""
 
     #: Log-odds of each candidate, all finite.
     logits: Floats
-    #: The chance of a uniform draw.
-    epsilon: float
+    #: The chance of the uniform draw.
+    epsilon: float = 0.0
+    #: For each candidate, among how many that draw picks. It is infinite for one never shown.
+    pools: Floats | None = None
+
+    @property
+    def flat(self) -> Floats:
+        """The log-odds of the uniform draw."""
+        if self.pools is None:
+            return np.zeros_like(self.logits)
+        return np.where(self.pools < np.inf, 0, -2 * NEVER)
+
+    def mixed(self, chances: Floats, candidates: Ints | slice = slice(None)) -> Floats:
+        """The softmax's chances of these candidates in one slot, with the uniform draw."""
+        if self.pools is None:
+            return chances
+        return (1 - self.epsilon) * chances + self.epsilon / self.pools[candidates]
+
+
+@dataclass(frozen=True)
+class Independent(Distribution):
+    """Each slot picks from its own list."""
+
+    odds: Odds
 
     @property
     def probabilities(self) -> Floats:
         def compute() -> Floats:
-            lists = self.lists
-            odds = np.exp(self.logits - lists.spread(lists.maxima(self.logits)))
-            chances = odds / lists.spread(lists.sums(odds))
-            return explored(chances, self.epsilon, lists.sizes[lists.owner])
+            lists, logits = self.lists, self.odds.logits
+            odds = np.exp(logits - lists.spread(lists.maxima(logits)))
+            return self.odds.mixed(odds / lists.spread(lists.sums(odds)))
 
         return self.lists.once((self.key, "probabilities"), compute)
 
@@ -84,8 +105,6 @@ class Independent(Distribution):
 
     def beyond(self, logger: "Distribution", keys: Keys) -> Floats:
         assert isinstance(logger, Independent)
-        if logger.epsilon:
-            return np.zeros(len(self.source))
         outside = self.lists.sums(self.probabilities * (logger.probabilities == 0))
         return np.asarray(1 - (1 - outside[self.source]).prod(axis=1))
 
@@ -116,10 +135,6 @@ class Ranking(Distribution):
         """Whether each request is known to have only one slate."""
         return False
 
-    def odds(self) -> tuple[Floats, float] | None:
-        """If it is a Plackett–Luce ranking, its log-odds and its chance of a uniform draw."""
-        return None
-
     def slot_marginals(self) -> Floats:
         """The chance of every candidate in every place, as [candidate, place]."""
         deepest = depth_for(self.lists, self.places)
@@ -145,28 +160,12 @@ class Ranking(Distribution):
         return marks
 
     def beyond(self, logger: Distribution, keys: Keys) -> Floats:
-        """Exact between Plackett–Luce rankings, and otherwise an unbiased estimate from draws."""
+        """An unbiased estimate, from draws."""
         assert isinstance(logger, Ranking)
         if logger.shows_all:
             return np.zeros(len(keys))
-        if not self.is_fixed and (theirs := logger.odds()) and (ours := self.odds()):
-            return self._leaves_tiers(theirs[0], *ours)
         slates = self.draw(keys, 0, 1 if self.is_fixed else _DRAWS).transpose(1, 0, 2)
         return np.array([logger.impossible(each).any(axis=1) for each in slates]).mean(axis=0)
-
-    def _leaves_tiers(self, logger: Floats, logits: Floats, epsilon: float) -> Floats:
-        outside, depths = np.zeros(len(self.source)), self.places[:, -1] + 1
-        for depth in np.unique(depths).tolist():
-            inside = (1 - epsilon) * keeps_tiers(self.lists, logger, logits, depth)
-            if epsilon:
-                inside += epsilon * keeps_tiers(self.lists, logger, np.zeros_like(logits), depth)
-            outside[depths == depth] = 1 - inside[self.source[depths == depth, 0]]
-        return outside
-
-
-def explored(chances: Floats, epsilon: float, sizes: Ints) -> Floats:
-    """Mixed with a uniform draw from so many items."""
-    return (1 - epsilon) * chances + epsilon / sizes if epsilon else chances
 
 
 def depth_for(lists: Ragged, places: Ints) -> int:

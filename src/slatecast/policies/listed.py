@@ -21,7 +21,7 @@ from slatecast.data.list_table import REPEATED, located
 from slatecast.data.slates import Slates
 from slatecast.errors import InputError
 from slatecast.options import Data
-from slatecast.policies.distribution import Distribution, Independent, Ranking, stratified
+from slatecast.policies.distribution import Distribution, Independent, Odds, Ranking, stratified
 from slatecast.policies.policy import Chances, Gives, Policy
 from slatecast.policies.rankings.overlap import NEVER
 from slatecast.policies.scored import Drawn
@@ -134,7 +134,7 @@ def _by_slot(batch: Batch, slates: Slates) -> Chances:
     assert offered is not None
     logits = np.full(len(offered.lists.order), -2 * NEVER)
     logits[slates.candidates] = 0
-    sure = Independent(offered.lists, offered.source, offered.places, None, logits, 0.0)
+    sure = Independent(offered.lists, offered.source, offered.places, None, Odds(logits))
     return Drawn(sure, offered.shown)
 
 

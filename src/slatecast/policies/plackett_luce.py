@@ -1,14 +1,14 @@
 """Rankings by softmax. The kernels are imported where they are used, as they load a compiler."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from slatecast.arrays import Floats, Ints, Keys
 from slatecast.data.grouping import offsets_of
-from slatecast.policies.distribution import Ranking, explored, stratified
-from slatecast.policies.rankings.overlap import NEVER
+from slatecast.policies.distribution import Distribution, Odds, Ranking, stratified
+from slatecast.policies.rankings.overlap import NEVER, keeps_tiers
 from slatecast.policies.rankings.prefixes import log_prefixes
 
 
@@ -16,30 +16,40 @@ from slatecast.policies.rankings.prefixes import log_prefixes
 class PlackettLuce(Ranking):
     """Slot after slot, a softmax over what is left. Or, by chance, a shuffle."""
 
-    #: Log-odds of each candidate, all finite.
-    logits: Floats
-    #: The chance of a uniform draw.
-    epsilon: float
+    odds: Odds
+
+    @cached_property
+    def support(self) -> Floats:
+        """Log-odds that allow the same rankings."""
+        return self.odds.flat if self.odds.epsilon else self.odds.logits
 
     @cached_property
     def shows_all(self) -> bool:
-        return bool(self.epsilon or np.ptp(self.logits) < NEVER)
+        return bool(np.ptp(self.support) < NEVER)
 
-    def odds(self) -> tuple[Floats, float]:
-        return self.logits, self.epsilon
+    def beyond(self, logger: Distribution, keys: Keys) -> Floats:
+        """Exact where the logger is of this kind too."""
+        if not isinstance(logger, PlackettLuce) or logger.shows_all:
+            return super().beyond(logger, keys)
+        outside, depths, odds = np.zeros(len(keys)), self.places[:, -1] + 1, self.odds
+        for depth in np.unique(depths).tolist():
+            keeps = partial(keeps_tiers, self.lists, logger.support, depth=depth)
+            inside = (1 - odds.epsilon) * keeps(odds.logits)
+            if odds.epsilon:
+                inside += odds.epsilon * keeps(odds.flat)
+            outside[depths == depth] = 1 - inside[self.source[depths == depth, 0]]
+        return outside
 
     def marginals_to(self, depth: int) -> Floats:
         from slatecast.policies.rankings.marginals import slot_marginals
 
-        lists, table = self.lists, np.zeros((len(self.logits), depth))
+        lists, table = self.lists, np.zeros((len(self.odds.logits), depth))
         # Where requests skip slots, a list may be shorter than another request's slate.
         depths = np.minimum(lists.sizes, depth)
         for each in np.unique(depths).tolist():
             rows, offsets = depths[lists.owner] == each, offsets_of(lists.sizes[depths == each])
-            chances = slot_marginals(self.logits[rows], offsets, each)
-            table[rows, :each] = explored(
-                chances, self.epsilon, lists.sizes[lists.owner[rows], None]
-            )
+            chances = slot_marginals(self.odds.logits[rows], offsets, each)
+            table[rows, :each] = self.odds.mixed(chances, np.flatnonzero(rows)[:, None])
         return table
 
     def marginal(self, shown: Ints) -> Floats:
@@ -52,19 +62,17 @@ class PlackettLuce(Ranking):
         from slatecast.policies.rankings.marginals import shown_marginals_and_inclusions
 
         offsets, lists = self.lists.offsets, self.source[:, 0]
-        placed, included = shown_marginals_and_inclusions(self.logits, offsets, lists, shown)
-        length, sizes = shown.shape[1], self.sizes
-        return explored(placed, self.epsilon, sizes), length * explored(
-            included / length, self.epsilon, sizes
-        )
+        placed, included = shown_marginals_and_inclusions(self.odds.logits, offsets, lists, shown)
+        length = shown.shape[1]
+        return self.odds.mixed(placed, shown), length * self.odds.mixed(included / length, shown)
 
     def log_prefix(self, shown: Ints) -> Floats:
-        logs = log_prefixes(self.logits, self.lists.offsets, self.source[:, 0], shown)
-        if not self.epsilon:
+        logs = log_prefixes(self.odds.logits, self.lists.offsets, self.source[:, 0], shown)
+        if self.odds.pools is None:
             return logs
-        shuffled = -np.cumsum(np.log(self.sizes - np.arange(shown.shape[1])), axis=1)
-        ranked = np.log1p(-self.epsilon) + logs
-        return np.asarray(np.logaddexp(ranked, np.log(self.epsilon) + shuffled))
+        shuffled = -np.cumsum(np.log(self.odds.pools[shown] - np.arange(shown.shape[1])), axis=1)
+        ranked = np.log1p(-self.odds.epsilon) + logs
+        return np.asarray(np.logaddexp(ranked, np.log(self.odds.epsilon) + shuffled))
 
     def draw(self, keys: Keys, seed: int, draws: int) -> Ints:
         from slatecast.policies.rankings.sampler import draw
@@ -75,9 +83,9 @@ class PlackettLuce(Ranking):
             some = depths == depth
             numbers = stratified(keys[some], seed, depth + 1, draws).transpose(0, 2, 1)
             arguments = self.lists.offsets, self.source[some, 0], depth, numbers[..., 1:]
-            picks = draw(self.logits, *arguments)
-            if self.epsilon:
-                shuffles = draw(np.zeros_like(self.logits), *arguments)
-                picks = np.where(numbers[..., :1] < self.epsilon, shuffles, picks)
+            picks = draw(self.odds.logits, *arguments)
+            if self.odds.epsilon:
+                shuffles = draw(self.odds.flat, *arguments)
+                picks = np.where(numbers[..., :1] < self.odds.epsilon, shuffles, picks)
             slates[some] = np.take_along_axis(picks, self.places[some, None, :], axis=2)
         return slates

@@ -11,7 +11,7 @@ from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
 from slatecast.data.lists import Candidates, Lists
 from slatecast.errors import InputError
-from slatecast.policies.distribution import Distribution, Independent, depth_for
+from slatecast.policies.distribution import Distribution, Independent, Odds, depth_for
 from slatecast.policies.perturbations import UNPERTURBED, Explore
 from slatecast.policies.plackett_luce import PlackettLuce
 from slatecast.policies.policy import Chances, Gives, Policy
@@ -108,27 +108,25 @@ def _softmax(
 ) -> tuple[Distribution, Floats | Ints | None]:
     lists, places = candidates.lists, candidates.places
     depth = depth_for(lists, places) if candidates.ranking else 1
-    logits, allowed = lists.once(
-        (key, depth), lambda: _logits(scores(batch, candidates), rule, lists, depth)
+    odds, allowed = lists.once(
+        (key, depth), lambda: _odds(scores(batch, candidates), rule, lists, depth)
     )
     kind = PlackettLuce if candidates.ranking else Independent
-    return kind(lists, candidates.source, places, (key, depth), logits, rule.epsilon), allowed
+    return kind(lists, candidates.source, places, (key, depth), odds), allowed
 
 
-def _logits(
-    scores: Floats, rule: ScoreRule, lists: Lists, depth: int
-) -> tuple[Floats, Floats | None]:
-    """If any score is -inf, also how many candidates of each list may be shown."""
+def _odds(scores: Floats, rule: ScoreRule, lists: Lists, depth: int) -> tuple[Odds, Floats | None]:
+    """If any score means never, also how many candidates of each list may be shown."""
     never = scores == -np.inf
-    if not never.any():
-        return rule.logits(scores, lists, depth), None
-    if not rule.masks:
-        return rule.logits(scores.clip(min=np.finfo(float).min), lists, depth), None
-    if rule.epsilon:
-        problem = "a score of -inf or a blank means never, but epsilon draws from all candidates"
-        lists.reject(never, None, problem, f"Remove such rows. {_LAST}")
+    if not (rule.masks and never.any()):
+        finite = scores.clip(min=np.finfo(float).min) if never.any() else scores
+        pools = lists.spread(lists.sizes * 1.0) if rule.epsilon else None
+        return Odds(rule.logits(finite, lists, depth), rule.epsilon, pools), None
     logits = rule.logits(np.where(never, scores[~never].min(initial=0), scores), lists, depth)
-    return np.where(never, 2 * logits.min(initial=0) - 2 * TIER, logits), lists.sums(1.0 - never)
+    logits = np.where(never, 2 * logits.min(initial=0) - 2 * TIER, logits)
+    allowed = lists.sums(1.0 - never)
+    pools = np.where(never, np.inf, lists.spread(allowed)) if rule.epsilon else None
+    return Odds(logits, rule.epsilon, pools), allowed
 
 
 def equal(items: int | None = None) -> Scores:

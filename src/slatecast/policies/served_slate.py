@@ -100,10 +100,6 @@ def _ranking(
     if not (rising[0] > -math.inf and rising[-1] <= math.inf):
         raise InputError("A score is NaN or +inf. Give a number, or -inf for never.")
     size = int(rising.searchsorted(math.inf))
-    if size < len(scores) and rule.epsilon:
-        raise InputError(
-            "A score of -inf means never, but epsilon draws from all items. Leave such items out."
-        )
     if slots > size:
         raise InputError(f"{size} items cannot fill {slots} slots without repeats.")
     draw = _by_softmax if rule.temperature else _by_rank

@@ -97,9 +97,7 @@ def _exact(by: Parts, batch: Batch, policy: Distribution) -> Floats | None:
         chances = policy.probabilities
     elif isinstance(policy, PlackettLuce) and reach.max() == 1 and not offered.places[:, 0].any():
         # The first slot of a ranking depends on no other.
-        first = Independent(
-            policy.lists, policy.source, policy.places, policy.key, policy.logits, policy.epsilon
-        )
+        first = Independent(policy.lists, policy.source, policy.places, policy.key, policy.odds)
         chances = first.probabilities
     else:
         return None

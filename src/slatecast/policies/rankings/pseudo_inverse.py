@@ -53,16 +53,19 @@ def pseudo_inverse_weights(
     lists: Ints,
     shown: Ints,
     targets: Sequence[Floats],
+    pools: Floats | None = None,
 ) -> Floats:
     """The weights, as [targets, n], of targets given by their slot marginals, [rows, slots].
 
-    The logger shows a uniform slate with chance `epsilon`, else a Plackett–Luce one. Every list in
-    use must pass `fits`.
+    The logger shows a Plackett–Luce slate, or with chance `epsilon` a uniform one, by `pools` as in
+    `Odds`. Every list in use must pass `fits`.
     """
     out = np.ones((len(targets), len(lists)))
+    if pools is None:
+        pools = np.diff(offsets).repeat(np.diff(offsets)) * 1.0
     if len(targets):
         batch = frozen(scores), frozen(offsets), frozen(lists), frozen(shown), *by_list(lists)
-        _fill(*batch, float(epsilon), frozen(np.stack(targets)), out)
+        _fill(*batch, float(epsilon), frozen(pools), frozen(np.stack(targets)), out)
     return out
 
 
@@ -75,6 +78,7 @@ def _fill(
     order: Ints,
     bounds: Ints,
     epsilon: float,
+    pools: Floats,
     targets: Floats,
     out: Floats,
 ) -> None:
@@ -85,7 +89,7 @@ def _fill(
         # In a slate of the whole list, the other slots determine the last.
         slots = min(shown.shape[1], items - 1)
         means, pairs = _moments(scores[start : start + items], slots)
-        scales = _correlate(means, pairs, items, epsilon)
+        scales = _correlate(means, pairs, pools[start : start + items], epsilon)
         factor, pivots = _factorise(pairs)
         effects = np.empty(len(means))
         for target in range(len(targets)):
@@ -184,18 +188,18 @@ def _softmax_of_rest(scores: Floats, rates: Floats, taken: Ints, out: Floats) ->
 
 
 @inner
-def _correlate(means: Floats, pairs: Floats, items: int, epsilon: float) -> Floats:
+def _correlate(means: Floats, pairs: Floats, pools: Floats, epsilon: float) -> Floats:
     """Mix in the uniform logger and turn `pairs` into correlations. Returns 1 / deviation.
 
     The likeliest cell of each slot is left out, with a scale of 0. The others determine it, and its
     variance would be lost to rounding when it is almost sure.
     """
-    cells = len(means)
+    cells, items = len(means), len(pools)
     scales = np.zeros(cells)
     for first in range(0, cells, items):
         likeliest = first
         for cell in range(first, first + items):
-            means[cell] = (1 - epsilon) * means[cell] + epsilon / items
+            means[cell] = (1 - epsilon) * means[cell] + epsilon / pools[cell - first]
             if means[cell] > _RAREST:
                 scales[cell] = 1 / math.sqrt(means[cell] * (1 - means[cell]))
             if means[cell] > means[likeliest]:
@@ -207,7 +211,7 @@ def _correlate(means: Floats, pairs: Floats, items: int, epsilon: float) -> Floa
         for b in range(a + 1, cells):
             both = (1 - epsilon) * pairs[a, b]
             if b >= (slot + 1) * items and b % items != item:
-                both += epsilon / (items * (items - 1))
+                both += epsilon / (pools[item] * max(pools[b % items] - 1, 1.0))
             pairs[a, b] = pairs[b, a] = (both - means[a] * means[b]) * scales[a] * scales[b]
     return scales
 
