@@ -6,7 +6,6 @@ from slatecast.arrays import Floats
 from slatecast.estimators.needs import Need, Setting
 from slatecast.estimators.terms import Term, View, derive
 from slatecast.policies.distribution import Ranking
-from slatecast.policies.plackett_luce import PlackettLuce
 from slatecast.policies.policy import Gives
 
 #: Over a logger's chance as large as this, a policy's that underflows is a weight below 1e-200.
@@ -103,7 +102,9 @@ def _under_ranking(view: View) -> dict[str, Floats]:
     from slatecast.policies.rankings.pseudo_inverse import pseudo_inverse_weights
 
     logger, candidates = view.logger.distribution, view.batch.candidates
-    assert isinstance(logger, PlackettLuce)
+    assert isinstance(logger, Ranking)
+    odds = logger.as_odds()
+    assert odds is not None
     assert candidates is not None
     targets = {
         name: ranking.slot_marginals()
@@ -111,13 +112,13 @@ def _under_ranking(view: View) -> dict[str, Floats]:
         if isinstance(ranking := policy.on(view.batch).distribution, Ranking)
     }
     weights = pseudo_inverse_weights(
-        logger.odds.logits,
-        logger.odds.epsilon,
+        odds.logits,
+        odds.epsilon,
         logger.lists.offsets,
         logger.source[:, 0],
         candidates.shown,
         list(targets.values()),
-        logger.odds.pools,
+        odds.pools,
     )
     return dict(zip(targets, weights, strict=True))
 

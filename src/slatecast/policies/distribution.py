@@ -12,7 +12,7 @@ from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.batch import MOST_SLOTS
 from slatecast.data.keys import uniforms
 from slatecast.data.lists import Ragged
-from slatecast.policies.rankings.overlap import NEVER
+from slatecast.policies.rankings.overlap import NEVER, keeps_tiers
 
 #: For each request. Their error averages out over the log.
 _DRAWS = 2
@@ -65,6 +65,11 @@ class Odds:
         if self.pools is None:
             return np.zeros_like(self.logits)
         return np.where(self.pools < np.inf, 0, -2 * NEVER)
+
+    @property
+    def support(self) -> Floats:
+        """Log-odds that allow the same slates."""
+        return self.flat if self.epsilon else self.logits
 
     def mixed(self, chances: Floats, candidates: Ints | slice = slice(None)) -> Floats:
         """The softmax's chances of these candidates in one slot, with the uniform draw."""
@@ -135,6 +140,10 @@ class Ranking(Distribution):
         """Whether each request is known to have only one slate."""
         return False
 
+    def as_odds(self) -> Odds | None:
+        """If it is a Plackett–Luce ranking."""
+        return None
+
     def slot_marginals(self) -> Floats:
         """The chance of every candidate in every place, as [candidate, place]."""
         deepest = depth_for(self.lists, self.places)
@@ -160,12 +169,23 @@ class Ranking(Distribution):
         return marks
 
     def beyond(self, logger: Distribution, keys: Keys) -> Floats:
-        """An unbiased estimate, from draws."""
+        """Exact between Plackett–Luce rankings, and otherwise an unbiased estimate from draws."""
         assert isinstance(logger, Ranking)
         if logger.shows_all:
             return np.zeros(len(keys))
+        if not self.is_fixed and (theirs := logger.as_odds()) and (ours := self.as_odds()):
+            return self._leaves_tiers(theirs.support, ours)
         slates = self.draw(keys, 0, 1 if self.is_fixed else _DRAWS).transpose(1, 0, 2)
         return np.array([logger.impossible(each).any(axis=1) for each in slates]).mean(axis=0)
+
+    def _leaves_tiers(self, logger: Floats, odds: Odds) -> Floats:
+        outside, depths = np.zeros(len(self.source)), self.places[:, -1] + 1
+        for depth in np.unique(depths).tolist():
+            inside = (1 - odds.epsilon) * keeps_tiers(self.lists, logger, odds.logits, depth)
+            if odds.epsilon:
+                inside += odds.epsilon * keeps_tiers(self.lists, logger, odds.flat, depth)
+            outside[depths == depth] = 1 - inside[self.source[depths == depth, 0]]
+        return outside
 
 
 def depth_for(lists: Ragged, places: Ints) -> int:

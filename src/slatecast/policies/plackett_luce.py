@@ -1,14 +1,14 @@
 """Rankings by softmax. The kernels are imported where they are used, as they load a compiler."""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from slatecast.arrays import Floats, Ints, Keys
 from slatecast.data.grouping import offsets_of
-from slatecast.policies.distribution import Distribution, Odds, Ranking, stratified
-from slatecast.policies.rankings.overlap import NEVER, keeps_tiers
+from slatecast.policies.distribution import Odds, Ranking, stratified
+from slatecast.policies.rankings.overlap import NEVER
 from slatecast.policies.rankings.prefixes import log_prefixes
 
 
@@ -19,26 +19,11 @@ class PlackettLuce(Ranking):
     odds: Odds
 
     @cached_property
-    def support(self) -> Floats:
-        """Log-odds that allow the same rankings."""
-        return self.odds.flat if self.odds.epsilon else self.odds.logits
-
-    @cached_property
     def shows_all(self) -> bool:
-        return bool(np.ptp(self.support) < NEVER)
+        return bool(np.ptp(self.odds.support) < NEVER)
 
-    def beyond(self, logger: Distribution, keys: Keys) -> Floats:
-        """Exact where the logger is of this kind too."""
-        if not isinstance(logger, PlackettLuce) or logger.shows_all:
-            return super().beyond(logger, keys)
-        outside, depths, odds = np.zeros(len(keys)), self.places[:, -1] + 1, self.odds
-        for depth in np.unique(depths).tolist():
-            keeps = partial(keeps_tiers, self.lists, logger.support, depth=depth)
-            inside = (1 - odds.epsilon) * keeps(odds.logits)
-            if odds.epsilon:
-                inside += odds.epsilon * keeps(odds.flat)
-            outside[depths == depth] = 1 - inside[self.source[depths == depth, 0]]
-        return outside
+    def as_odds(self) -> Odds:
+        return self.odds
 
     def marginals_to(self, depth: int) -> Floats:
         from slatecast.policies.rankings.marginals import slot_marginals

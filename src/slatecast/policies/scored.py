@@ -120,7 +120,7 @@ def _odds(scores: Floats, rule: ScoreRule, lists: Lists, depth: int) -> tuple[Od
     never = scores == -np.inf
     if not (rule.masks and never.any()):
         finite = scores.clip(min=np.finfo(float).min) if never.any() else scores
-        pools = lists.spread(lists.sizes * 1.0) if rule.epsilon else None
+        pools = lists.spread(lists.sizes.astype(float)) if rule.epsilon else None
         return Odds(rule.logits(finite, lists, depth), rule.epsilon, pools), None
     logits = rule.logits(np.where(never, scores[~never].min(initial=0), scores), lists, depth)
     logits = np.where(never, 2 * logits.min(initial=0) - 2 * TIER, logits)

@@ -8,7 +8,7 @@ import numpy as np
 from slatecast.arrays import Floats, Ints, Keys
 from slatecast.data.grouping import spans
 from slatecast.data.lists import Ragged
-from slatecast.policies.distribution import Ranking, depth_for, stratified
+from slatecast.policies.distribution import Odds, Ranking, depth_for, stratified
 from slatecast.policies.perturbations import UNPERTURBED, Perturbation, Tie
 from slatecast.policies.rules import top
 
@@ -74,7 +74,7 @@ class SortedRanking(Ranking):
             return False
         return bool((self.order.ties(self._offsets + self.places)[1] == 1).all())
 
-    def odds(self) -> tuple[Floats, float] | None:
+    def as_odds(self) -> Odds | None:
         if self.perturbation is not UNPERTURBED:
             return None
         lists, depth = self.lists, depth_for(self.lists, self.places)
@@ -82,7 +82,7 @@ class SortedRanking(Ranking):
         def logits() -> Floats:
             return top().logits(self.scores.clip(min=np.finfo(float).min), lists, depth)
 
-        return lists.once((self.key, "logits", depth), logits), 0.0
+        return Odds(lists.once((self.key, "logits", depth), logits))
 
     def marginals_to(self, depth: int) -> Floats:
         order, offsets = self.order, self.lists.offsets[:-1]
