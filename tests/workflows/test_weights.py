@@ -164,6 +164,22 @@ def test_requests_that_chose_among_different_numbers_of_items_are_refused(reques
     assert found.to_numpy() == pytest.approx((right / right.mean()).to_numpy())
 
 
+def test_a_log_too_small_to_show_its_lists_is_refused():
+    for seed in range(20):
+        with pytest.raises(sc.InputError, match="how many items each request chose among"):
+            sc.weights(mixed_log(60, [2, 50], 1, seed))
+
+
+@pytest.mark.filterwarnings("ignore:The weights leave")
+def test_a_peaked_logger_whose_propensities_add_up_chose_among_one_list():
+    chances = 0.5 ** np.arange(30) / (0.5 ** np.arange(30)).sum()
+    for seed in range(10):
+        items = np.random.default_rng(seed).choice(30, 300, p=chances)
+        log = pl.DataFrame({"item": items, "propensity": chances[items]})
+        found, right = sc.weights(log, cap=1e9)["weight"], 1 / chances[items]
+        assert found.to_numpy() == pytest.approx(right / right.mean())
+
+
 def test_lists_of_one_length_may_differ_in_their_items():
     log = mixed_log(2_000, [10], 0.5).with_columns(item=pl.col("item") + pl.int_range(2_000) % 90)
     with pytest.raises(sc.InputError, match=r"--policy 'uniform\(10\)'"):

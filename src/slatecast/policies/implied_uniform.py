@@ -2,7 +2,8 @@
 
 The mean of 1 / propensity is the mean number of items that a request chose among. Each request's
 own number is known in two cases only. If a slot's propensities are all equal, they give it. If the
-log names as many items as that mean, every request must have chosen among all of them.
+log names as many items as that mean, or its items' propensities add up to 1, every request must
+have chosen among all of them.
 """
 
 import math
@@ -23,6 +24,10 @@ _DOUBLINGS = 1_024
 _LAST_SLOT = 1_000
 #: Two numbers of items differ if they are so many standard errors apart.
 _CLEARLY = 3
+#: A log with fewer rows can tell only if few of them, at most this share, show an item just once.
+_FEW_ROWS, _LONE = 500, 0.05
+#: In fewer rows, propensities may add up to 1 by chance.
+_TELLING = 50
 #: Items are counted by their hash, in this many cells.
 _CELLS, _SHOWINGS = 2**18, -1
 
@@ -51,7 +56,7 @@ def implied_uniform(inputs: Inputs, meaning: Meaning | None) -> Policy:
         # A log that is too small to tell must not pass by its wide error.
         error = min(_CLEARLY * np.hypot.reduce(errors), mean / 2)
         least, most = items(mean - error) - len(own) / 2, items(mean + error) + len(own) / 2
-        if showings is None or not least <= _distinct(showings) <= most:
+        if showings is None or not _is_one_list(showings, 0 if ranked else slots, least, most):
             raise _unknown(inputs, max(round(items(means.mean())), 1), showings is not None)
     pooled = items(_choices(np.sum([*bins.values()], axis=0))[0])
     if ranked:
@@ -63,7 +68,7 @@ def implied_uniform(inputs: Inputs, meaning: Meaning | None) -> Policy:
 
 def _unknown(inputs: Inputs, mean: int, has_items: bool) -> InputError:
     why = (
-        "it names another number of items"
+        "the items that it names do not bear that out"
         if has_items
         else "it has no item column to check that by"
     )
@@ -95,16 +100,25 @@ def _is_constant(bins: Floats) -> bool:
     return math.isclose(squares / rows, (total / rows) ** 2, rel_tol=1e-9)
 
 
-def _distinct(showings: Floats) -> float:
-    """How many items there are, with those that were never shown (Chao, 1984)."""
-    once, twice = (np.count_nonzero(showings == times) for times in (1, 2))
-    return float(np.count_nonzero(showings) + once * (once - 1) / (2 * (twice + 1)))
+def _is_one_list(showings: Floats, slots: int, least: float, most: float) -> bool:
+    """Whether all requests chose among the same items. `slots` is 0 for a ranking."""
+    (times, chances), shown, rows = showings, showings[0] > 0, showings[0].sum()
+    total = (chances[shown] / times[shown]).sum()
+    if rows > _TELLING and 0.9 * slots < total < 1.01 * slots:
+        return True
+    once, twice = (np.count_nonzero(times == each) for each in (1, 2))
+    if rows < _FEW_ROWS and once > max(_LONE * rows, 4):
+        return False
+    unseen = once * (once - 1) / (2 * (twice + 1))  # Chao, 1984
+    error = _CLEARLY * math.sqrt(unseen)
+    return bool(least - error <= shown.sum() + unseen <= most + error)
 
 
 def _counted(inputs: Inputs, ranked: bool) -> dict[int, Floats]:
     """For each slot, the sums of 1, 1 / propensity and its square, in each doubling.
 
-    `_SHOWINGS` has how often each item was shown: in each slot, unless the slate is `ranked`.
+    `_SHOWINGS` has how often each item was shown, and the sum of its propensities: in each slot,
+    unless the slate is `ranked`.
     """
     slot, item = inputs.roles.slot, inputs.roles.item
     propensity = require(inputs.table, "propensity", inputs.roles.propensity)
@@ -124,7 +138,9 @@ def _counted(inputs: Inputs, ranked: bool) -> dict[int, Floats]:
         if item:
             hashes = runs.rows[item.key].cast(str).hash().to_numpy().view(np.int64)
             cells = (hashes if ranked else hashes + slots) & (_CELLS - 1)
-            found[_SHOWINGS] = np.bincount(cells, minlength=_CELLS).astype(float)
+            found[_SHOWINGS] = np.array(
+                [np.bincount(cells, w, _CELLS) for w in (None, 1 / inverse)]
+            )
         return found
 
     fields = [propensity, *filter(None, [slot, item])]
