@@ -50,10 +50,16 @@ def test_a_rolling_window_is_refused(day, options):
     assert sc.merge("t.npz").requests == 5 * day
 
 
-def test_a_rolling_window_of_rows_without_ids_is_refused():
-    log = rows(6_000)
+@pytest.mark.parametrize(("kinds", "rate"), [(None, 0.3), (2, 0.3), (1, 0.5), (1, 0.02)])
+def test_a_rolling_window_of_rows_without_ids_is_refused(kinds, rate):
+    log = rows(6_000, kinds=kinds, rate=rate)
     with pytest.raises(sc.InputError, match=r"count twice(.|\n)*give them request ids"):
         add(log.head(5_000), log.tail(5_000))
+
+
+def test_days_without_ids_that_repeat_one_pattern_add_up():
+    pattern = rows(7, kinds=2)
+    assert add(pl.concat([pattern] * 100), pl.concat([pattern] * 101)).requests == 1_407
 
 
 def test_one_day_in_both_of_two_fortnights_is_refused():

@@ -106,6 +106,16 @@ def test_a_tally_that_grows_while_a_log_is_read_is_not_replaced():
         evaluate(DAYS[2], save_tally="all.npz", progress=meanwhile)
 
 
+def test_one_run_over_several_days_is_replaced_only_by_one_that_has_them():
+    for number, day in enumerate(DAYS):
+        day.write_csv(f"{number}.csv")
+    evaluate("[0-2].csv", save_tally="all.npz")
+    with pytest.raises(sc.InputError, match=r"tally of 3 logs.*\n.*--add-to"):
+        evaluate("3.csv", save_tally="all.npz")
+    evaluate("[0-2].csv", reward="1 - reward", save_tally="all.npz")
+    assert evaluate(LOG, reward="1 - reward", save_tally="all.npz").requests == 900
+
+
 def test_a_single_day_can_be_redone():
     running(1)
     evaluate(DAYS[0].filter(pl.col("request") > 24), "ips", save_tally="all.npz")
@@ -224,6 +234,7 @@ def test_any_other_option_that_names_users_is_refused(options):
     assert not Path("t.npz").exists()
 
 
-def test_an_expression_may_split_users_into_groups():
-    mixed = {"policies": {"new": "CASE WHEN user % 2 = 0 THEN old ELSE new END"}}
+@pytest.mark.parametrize("split", ["user % 2 = 0", "request < 500", "length(user) > 1"])
+def test_an_expression_may_split_users_into_groups(split):
+    mixed = {"policies": {"new": f"CASE WHEN {split} THEN old ELSE new END"}}
     assert evaluate(LOG, save_tally="t.npz", **mixed).requests == 900

@@ -2,7 +2,8 @@
 
 The same request has the same key and the same values. Either alone proves nothing: ids may restart
 each day, and rows may be alike by chance. So logs overlap if a material share of their keys is in
-both, and the values under those keys agree far more than chance would have it.
+both, and the values under those keys agree far more than chance would have it. Rows without ids
+may be too plain for that. Their logs also overlap if they share long stretches of rows in order.
 """
 
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from slatecast.arrays import Floats, Keys
+from slatecast.arrays import Floats, Keys, Mask
 from slatecast.data.batch import ROW_KEY, Batch
 from slatecast.data.columns.table import ORIGIN
 from slatecast.data.keys import GOLDEN, mix, stable_hash
@@ -27,6 +28,8 @@ _AGREEING = 0.9
 _DECISIVE = 18
 #: Where only rewarded requests are known, so many must be in both.
 _FEWEST = 16
+#: A stretch spans so many changes between requests with a reward and without. Each is worth a bit.
+_CHANGES = 48
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Fingerprint:
     #: The lowest hashes of the keys, with `_VALUES` below them, and the number of requests.
     sample: Keys = field(default_factory=lambda: np.zeros(0, np.uint64))
     requests: int = 0
+    #: The lowest hashes of stretches of requests, for a log without ids.
+    stretches: Keys = field(default_factory=lambda: np.zeros(0, np.uint64))
 
     @classmethod
     def of(cls, batch: Batch) -> "Fingerprint":
@@ -61,6 +66,7 @@ class Fingerprint:
             int(earned.sum()),
             _lowest(sample),
             batch.size,
+            _lowest(values[:0] if has_ids else _stretches(values, earned)),
         )
 
     def __add__(self, other: "Fingerprint") -> "Fingerprint":
@@ -71,12 +77,14 @@ class Fingerprint:
             self.rewards + other.rewards,
             _lowest(np.append(self.sample, other.sample)),
             self.requests + other.requests,
+            _lowest(np.append(self.stretches, other.stretches)),
         )
 
     @cached_property
     def hashes(self) -> Keys:
         """Logs that have none of these in common do not overlap."""
-        return np.concatenate([np.array([self.digest], np.uint64), self.rewarded, self.sample])
+        digest = np.array([self.digest], np.uint64)
+        return np.concatenate([digest, self.rewarded, self.sample, self.stretches])
 
     def overlap(self, other: "Fingerprint") -> float:
         """The share of the smaller log that is in the other, or 0 if none is shown to be."""
@@ -85,7 +93,7 @@ class Fingerprint:
         ours, theirs = _comparable(self.rewarded, other.rewarded)
         found, compared = len(np.intersect1d(ours, theirs)), min(len(ours), len(theirs))
         if self.requests and other.requests:
-            return self._overlap_of_samples(other, found, compared)
+            return self._overlap_of_samples(other, found, compared) or self._shared_stretches(other)
         # A log that was tallied in format 1 has no sample.
         sample = np.append(self.sample, other.sample) & _VALUES
         earned = _frequencies(sample)[sample % 2 == 1]
@@ -97,6 +105,13 @@ class Fingerprint:
         """Whether it is shown to have the other's requests, if perhaps with later rewards."""
         nearly = 1 - _MATERIAL
         return self.requests >= nearly * other.requests > 0 and self.overlap(other) >= nearly
+
+    def _shared_stretches(self, other: "Fingerprint") -> float:
+        ours, theirs = _comparable(self.stretches, other.stretches)
+        share = len(np.intersect1d(ours, theirs)) / max(min(len(ours), len(theirs)), 1)
+        # A pattern that repeats within a log is no sign.
+        repeats = any(len(np.unique(each)) < _AGREEING * len(each) for each in (ours, theirs))
+        return 0.0 if repeats or share < _MATERIAL else share
 
     def _overlap_of_samples(self, other: "Fingerprint", found: int, compared: int) -> float:
         """`found` of `compared` rewarded requests are in both."""
@@ -132,6 +147,15 @@ def _evidence(agree: np.ndarray, chances: Floats | float) -> float:
 def _frequencies(values: Keys) -> Floats:
     _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
     return np.asarray(counts[which] / max(len(values), 1))
+
+
+def _stretches(values: Keys, earned: Mask) -> Keys:
+    changes = np.flatnonzero(earned[1:] != earned[:-1])
+    hashes = mix(values[changes[1:]] + np.diff(changes).astype(np.uint64))
+    if len(hashes) < _CHANGES:
+        return hashes[:0]
+    powers = np.full(_CHANGES, GOLDEN, np.uint64).cumprod()
+    return mix(np.correlate(hashes, powers))
 
 
 def _lowest(hashes: Keys) -> Keys:

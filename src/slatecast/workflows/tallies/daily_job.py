@@ -109,6 +109,6 @@ def _tallied(evaluation: Evaluation, settings: Settings, earlier: Record | None)
     lineage = earlier.lineage if earlier else ""
     if models and not lineage:
         lineage = hashlib.sha256(pack([each.model for each in models.values()])).hexdigest()
-    read = Read.of(evaluation.plan.inputs)
-    part = TalliedLog(read, settings.options["where"], tallied.fingerprint)
+    inputs, where = evaluation.plan.inputs, settings.options["where"]
+    part = TalliedLog(Read.of(inputs), where, tallied.fingerprint, len(inputs.table.sources))
     return Record(__version__, settings, models, lineage, [part], tallied.tally)

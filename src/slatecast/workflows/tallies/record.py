@@ -28,6 +28,8 @@ class TalliedLog:
     read: Read
     where: str | None
     fingerprint: Fingerprint
+    #: How many of the files that were read are the log itself.
+    files: int = 1
 
 
 @dataclass(frozen=True)

@@ -58,14 +58,18 @@ def locked(name: str | None) -> Iterator[None]:
 
 
 def _check_replaceable(name: str, record: Record) -> None:
-    """A tally of one log may always be redone."""
+    """A single run may be redone: on any log if it read one file, and else on the same files."""
     old = load(name).parts if Path(name).exists() and Path(name).stat().st_size else []
+    files = {file for part in record.parts for file in part.read.log}
+    if len(old) == 1 and (old[0].files == 1 or files.issuperset(old[0].read.log)):
+        return
     digests = {part.fingerprint.digest for part in record.parts}
-    for part in old if len(old) > 1 else ():
+    for part in old:
         ours = part.fingerprint
         if ours.digest not in digests and not any(p.fingerprint.holds(ours) for p in record.parts):
+            logs = len(old) if old[1:] else part.files
             raise InputError(
-                f"{name!r} is a tally of {len(old):,} logs, and the new one lacks the requests of "
+                f"{name!r} is a tally of {logs:,} logs, and the new one lacks the requests of "
                 f"{listed(part.read.log, 3)}.\nAdd a log to it with --add-to. To start again, "
                 "delete it or name another file."
             )
