@@ -36,16 +36,26 @@ def either(yes, no):
         ("what", "click", "impression"),
         ("event_type", 20, 10),
         ("clicked_at", "2024-03-05 10:00", None),
+        ("user_action", "buy", "browse"),
+        ("session_hit", "Y", "N"),
+        ("name", "rec_click_1", "rec_view_1"),
     ],
 )
 def test_rows_that_may_not_be_events(name, yes, no, as_csv, tmp_path):
-    events = LOG.select("request", "item", either(yes, no).alias(name))
+    some = LOG.filter(CLICKED | (pl.col("request") % 3 > 0))
+    events = some.select("request", "item", either(yes, no).alias(name))
     if as_csv:
         events.write_csv(events := tmp_path / "events.csv")
     with pytest.raises(sc.InputError, match=f"whatever '{name}' says") as error:
         evaluate(SHOWN, "ips", rewards=events)
     (remedy,) = shlex.split(re.search(r"as in --reward (.*), or count", str(error.value))[1])
     same(evaluate(SHOWN, "ips", rewards=events, reward=remedy), evaluate(LOG, "ips"))
+
+
+def test_any_label_raises_doubt_where_every_shown_item_has_a_row():
+    events = LOG.select("request", "item", geklickt=either("ja", "nein"))
+    with pytest.raises(sc.InputError, match="whatever 'geklickt' says"):
+        evaluate(SHOWN, "ips", rewards=events)
 
 
 def test_columns_that_only_describe_an_event_raise_no_doubt():
@@ -55,6 +65,10 @@ def test_columns_that_only_describe_an_event_raise_no_doubt():
         event_id=pl.format("e{}", row),
         device=pl.when(row % 2 == 0).then(pl.lit("phone")).otherwise(pl.lit("desktop")),
         event=pl.lit("click"),
+        page_type=pl.when(row % 2 == 0).then(pl.lit("home")).otherwise(pl.lit("cart")),
+        campaign=pl.when(row % 3 == 0).then(pl.lit("spring")),
+        price=pl.when(row % 5 > 0).then(row / 2),
+        hour=row % 24,
     )
     same(evaluate(SHOWN, "ips", rewards=events), evaluate(LOG, "ips"))
 
@@ -86,7 +100,7 @@ def test_events_that_count_slots_otherwise_may_join_by_item():
     same(evaluate(SHOWN, "ips", rewards=events, rewards_column="slot=none"), evaluate(LOG, "ips"))
 
 
-@pytest.mark.parametrize("nobody", ["NULL", "NA", "\\N", "None", "nan", "n/a", "undefined", "-1"])
+@pytest.mark.parametrize("nobody", ["NULL", "NA", "\\N", "None", "nan", "n/a", "undefined", "-1.0"])
 @pytest.mark.parametrize("key", ["request", "none"])
 def test_a_word_for_no_user_is_no_user(nobody, key):
     user = pl.when(pl.col("request") % 3 == 0).then(pl.col("user").cast(pl.String))

@@ -103,3 +103,11 @@ def test_a_second_key_beside_the_query_is_named():
     with pytest.raises(sc.InputError, match="--query query,market"):
         evaluate(log, offered)
     assert values(evaluate(log, offered, query="query,market")) == {"ips": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("name", "logged"), [("created", pl.lit("today")), ("item_kind", "query"), ("price", "query")]
+)
+def test_a_shared_name_is_no_key_if_it_describes_the_item_or_holds_other_values(name, logged):
+    log = LOG.with_columns(**{name: logged}).drop("query")
+    assert values(evaluate(log, OFFERED.rename({"query": name}))) == {"ips": 0}

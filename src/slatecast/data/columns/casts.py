@@ -6,7 +6,7 @@ ordered as text.
 
 import calendar
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import polars as pl
@@ -19,6 +19,9 @@ from slatecast.errors import InputError
 _FIXED = {Use.TRUTH: TRUTH, Use.TEXT: TEXT, Use.TIME: TIME}
 _CALENDAR = calendar.month_name, calendar.month_abbr, calendar.day_name, calendar.day_abbr
 _WHOLE = re.compile(r"\s*-?\d{1,38}\s*")
+#: Months, weeks, quarters and times of day sort as text, where all are written alike.
+_SORTABLE = re.compile(r"\d{4}(-\d\d|-?W\d\d|-?Q\d)|\d\d:\d\d(:\d\d)?")
+_YEAR_LAST = re.compile(r"0?(\d\d?)[-/.]0?(\d\d?)[-/.](\d{4})")
 
 _Typed = tuple[tuple[Operand, ColumnType], ...]
 
@@ -53,7 +56,7 @@ def constant(operand: Operand, dtype: pl.DataType, others: tuple[Operand, ...]) 
     is_int = type(operand.constant) is int
     value = pl.Series([operand.constant], dtype=WHOLE[1] if is_int else None)
     if dtype == TIME:
-        value, wrong = parse_times(value)
+        wrong = (value := parse_times(value)[0]).is_null()
     elif dtype == TEXT or value.dtype != TEXT or _is_whole(operand):
         wrong = pl.Series([False])
     else:
@@ -65,6 +68,21 @@ def constant(operand: Operand, dtype: pl.DataType, others: tuple[Operand, ...]) 
         name = _named(others, "The expression")
         raise InputError(f"{name} is used with {operand.text}, which is no {what}.")
     return pl.lit(value.cast(dtype).item(), dtype)
+
+
+def written_otherwise(use: Use, operands: Sequence[Operand]) -> Iterator[tuple[str, pl.Expr]]:
+    """For constants that are compared as text, the cells for which that would be wrong."""
+    texts = [each.constant for each in operands if isinstance(each.constant, str)]
+    cell, others = pl.first(), ~pl.first().is_in(texts)
+    for text in [] if any(each.cast_to_text for each in operands) else texts:
+        if use is Use.ORDERED and _SORTABLE.fullmatch(text):
+            yield text, cell.str.replace_all(r"\d", "0") != re.sub(r"\d", "0", text)
+        elif use is Use.ALIKE and text.lower() in ("true", "false"):
+            yield text, others & (cell.str.to_lowercase() == text.lower())
+        elif use is Use.ALIKE and (day := _YEAR_LAST.fullmatch(text)):
+            first, second, year = day.groups()
+            spelling = rf"^(0?{first}\D0?{second}\D({year[:2]})?{year[2:]}\b|\d{{4}}[-/]\d)"
+            yield text, others & cell.str.contains(spelling)
 
 
 def _alike(operands: _Typed) -> pl.DataType:
@@ -93,7 +111,7 @@ def _ordered(operands: _Typed) -> pl.DataType:
         return TIME
     if all(map(_is_whole, texts)):
         return NUMBER
-    if all_text and all(_is_word(str(each.constant)) for each in texts):
+    if all_text and all(_sorts(str(each.constant)) for each in texts):
         return TEXT
     name = _named([each for each, _ in operands], "VALUE")
     form = "%d.%m.%Y" if "." in texts[0].text else "%m/%d/%Y"
@@ -112,9 +130,10 @@ def _is_whole(operand: Operand) -> bool:
     return isinstance(operand.constant, str) and bool(_WHOLE.fullmatch(operand.constant))
 
 
-def _is_word(text: str) -> bool:
-    named = any(text.title() in names[:] for names in _CALENDAR)
-    return not re.search(r"\d", text) and not (text and named)
+def _sorts(text: str) -> bool:
+    if re.search(r"\d", text):
+        return bool(_SORTABLE.fullmatch(text))
+    return not (text and any(text.title() in names[:] for names in _CALENDAR))
 
 
 def _named(operands: Sequence[Operand], otherwise: str) -> str:

@@ -9,7 +9,7 @@ from typing import NoReturn
 import numpy as np
 import polars as pl
 
-from slatecast.data.columns.casts import casts, constant
+from slatecast.data.columns.casts import casts, constant, written_otherwise
 from slatecast.data.columns.column_types import TEXT, TIME, ColumnType
 from slatecast.data.columns.expressions import parse_sql
 from slatecast.data.columns.parsing import (
@@ -26,12 +26,14 @@ from slatecast.data.names import fold
 from slatecast.data.readers.source import Source
 from slatecast.errors import InputError, printable
 
-_NOBODY = ("-1", "unknown", "anonymous", "guest", "(not set)")
+_NIL_UUID = "00000000-0000-0000-0000-000000000000"
+_NOBODY = ("-1", "-1.0", "unknown", "anon", "anonymous", "guest", "(not set)", _NIL_UUID)
 _NOT_A_NUMBER = "Write numbers plainly, like 1234.5, and remove rows of totals or units."
 _IN_DOUBT = (
     "A point or a comma in it may mark decimals or thousands. Write numbers without thousands "
     "separators, and with one decimal mark throughout the file."
 )
+_ONE_FORM = "Write it in the expression as the table does, or compare CAST(COLUMN AS TEXT)."
 _NOT_A_DATE = (
     "Write dates as 2024-01-31 09:30:00, or say how they are written, as in "
     "strptime(COLUMN, '%d/%m/%Y'). For other values, use CAST(COLUMN AS DOUBLE) or AS TEXT."
@@ -108,7 +110,11 @@ class Cells:
         def operands(use: Use, group: Sequence[Operand]) -> list[pl.Series | pl.Expr]:
             dtypes = casts(use, tuple((each, held(each)) for each in group))
             pairs = zip(group, dtypes, strict=True)
-            return [cast(each, dtype, group).alias(each.name) for each, dtype in pairs]
+            found = [cast(each, dtype, group).alias(each.name) for each, dtype in pairs]
+            for cells in found:
+                if isinstance(cells, pl.Series) and cells.dtype == TEXT:
+                    self._check_form(field, cells, use, group)
+            return found
 
         for number, step in enumerate(expression.steps):
             columns = [each for use, group in step.operands for each in operands(use, group)]
@@ -116,6 +122,13 @@ class Cells:
                 step, pl.DataFrame(height=height).with_columns(columns), field.text
             )
         return results[len(expression.steps) - 1]
+
+    def _check_form(
+        self, field: Field, cells: pl.Series, use: Use, group: Sequence[Operand]
+    ) -> None:
+        for text, wrong in written_otherwise(use, group):
+            problem = f"the value is written in another form than {text!r}"
+            self._refuse(field, cells.to_frame().select(wrong).to_series(), problem, _ONE_FORM)
 
     def _numbers(self, field: Field, values: pl.Series) -> pl.Series:
         parsed, unparsed = parse_numbers(self._flat(field, values), self.source.decimal_comma)

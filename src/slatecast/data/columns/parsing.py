@@ -5,20 +5,8 @@ import polars as pl
 #: R, databases and Hive write these three for a blank.
 _WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0", "na": None, "null": None, "\\n": None}
 #: What other programs write where they have no value.
-_PLACEHOLDERS = [
-    "na",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "nan",
-    "NaN",
-    "null",
-    "(null)",
-    "<null>",
-    "\\n",
-    "none",
-]
-_PLACEHOLDERS += ["(none)", "nil", "undefined", "-", "?"]
+_PLACEHOLDERS = ["na", "n/a", "#n/a", "<na>", "nan", "NaN", "NaT", "\\n", "-", "?"]
+_PLACEHOLDERS += ["null", "(null)", "<null>", "none", "(none)", "nil", "undefined"]
 #: A letter is a truth only beside its opposite. Beside `m`, `f` is something else.
 _LETTERS = ({"t": "1", "f": "0"}, {"y": "1", "n": "0"})
 TIME = pl.Datetime("us")
@@ -109,7 +97,7 @@ def parse_times(raw: pl.Series) -> tuple[pl.Series, pl.Series]:
         for form in _TIMES[:2]
     )
     times = text.to_frame().select(pl.coalesce(*plain, *zoned)).to_series()
-    return times, times.is_null() & text.is_not_null()
+    return times, times.is_null() & ~is_placeholder(text)
 
 
 def _may_have(text: pl.Series, marks: str) -> bool:

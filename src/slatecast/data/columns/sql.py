@@ -40,6 +40,15 @@ _OPERATORS: dict[Use, tuple[type[Any], ...]] = {
 _BARE_DATE = re.compile(r"(19|20)\d\d([-/]\d\d?){1,2}|\d\d?([-/])\d\d?\3\d{2,4}")
 
 
+def _date(args: list[Any]) -> Any:
+    """Polars' own takes only text."""
+    return (
+        exp.cast(args[0], "date")
+        if len(args) == 1
+        else exp.Anonymous(this="date", expressions=args)
+    )
+
+
 class _Polars(Dialect):
     """Functions pass through by name, since sqlglot would respell them."""
 
@@ -52,7 +61,7 @@ class _Polars(Dialect):
         }
 
     class Parser(parser.Parser):
-        FUNCTIONS = {}  # noqa: RUF012
+        FUNCTIONS = {"DATE": _date}  # noqa: RUF012
         FUNCTION_PARSERS = {name: parser.Parser.FUNCTION_PARSERS[name] for name in _SYNTAX}  # noqa: RUF012
         NO_PAREN_FUNCTIONS = {}  # noqa: RUF012
 
@@ -81,6 +90,8 @@ def steps_of(text: str) -> Expression | None:
     # SQL reads a misspelt two-word name, `click rate`, as `click AS rate`.
     if isinstance(tree, exp.Alias) and isinstance(tree.this, exp.Column):
         return None
+    for node in tree.walk():
+        node.comments = None
     root = exp.Paren(this=tree.unalias().unnest())
     is_column = isinstance(root.this, exp.Column)
     operations = [node for node in root.bfs() if node is root.this or _is_operation(node)]
@@ -111,9 +122,13 @@ def without_values(text: str, columns: Collection[str]) -> str:
 
 
 def names_values(text: str, columns: Collection[str]) -> bool:
-    """Whether it singles out values of these columns. A remainder, as in `user % 2`, does not."""
-    comparisons = _comparisons(parse_one(text, dialect=_Polars), columns)
-    return any(each.find(exp.Literal) and not each.find(exp.Mod) for each in comparisons)
+    """Whether it singles out values of these columns, as `user % 2 = 0` or `request < 9` do not."""
+
+    def singles_out(part: Any) -> bool:
+        is_number = part.find(exp.Mod, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between)
+        return any(value.is_string or not is_number for value in part.find_all(exp.Literal))
+
+    return any(map(singles_out, _comparisons(parse_one(text, dialect=_Polars), columns)))
 
 
 def _comparisons(tree: Any, columns: Collection[str]) -> Iterator[Any]:
@@ -167,7 +182,7 @@ def _step(holder: Any) -> Step:
         # Polars reads 1.0 as a decimal, and rounds 1.0 / 34 to 7 places. 1.0e0 is a float.
         if number.is_number and not number.name.isdigit():
             number.set("this", f"{float(number.name):.17e}")
-    operation = pl.sql_expr(holder.this.sql(_Polars, comments=False))
+    operation = pl.sql_expr(holder.this.sql(_Polars))
     if isinstance(holder.this, exp.Div):  # as in SQL, so that coalesce can replace it
         operation = pl.when(operation.is_finite()).then(operation)
     return Step(operation, [(use, group) for use, group in operands if group])
@@ -228,7 +243,7 @@ def _function_uses(name: str, given: Sequence[Any]) -> Iterator[tuple[Use, Seque
     columns = [each for each in given if isinstance(each.unnest(), exp.Column)]
     if name in _FUNCTIONS:
         yield _FUNCTIONS[name], given
-    elif name in ("date", "timestamp", "datetime") and len(given) == 1:
+    elif name in ("timestamp", "datetime") and len(given) == 1:
         yield Use.TIME, given
     elif _OF_TIME.fullmatch(name):
         yield Use.TIME, columns

@@ -45,7 +45,7 @@ def find_event_columns(
     request = _request(table, log, roles.request, "request" in named)
     ours, theirs = _keys(table, log, replace(roles, request=request), named)
     if not (rewards or slate_rewards):
-        rewards, slate_rewards = _default_rewards(table, theirs)
+        rewards, slate_rewards = _default_rewards(table, theirs, log)
     by_item = len(ours) > 1
     per_slate = bool(slate_rewards) if by_item else request is roles.request
     if by_item and per_slate:
@@ -122,14 +122,16 @@ def _keys(
     return in_log, in_events
 
 
-def _default_rewards(table: Table, keys: Sequence[Field]) -> tuple[list[str], list[str]]:
+def _default_rewards(
+    table: Table, keys: Sequence[Field], log: Table
+) -> tuple[list[str], list[str]]:
     """Of items, and of slates. With neither, each row counts as an event."""
     if rewards := default_names(table, "reward"):
         return rewards, []
     if slate_rewards := default_names(table, "slate-reward"):
         return [], slate_rewards
     taken = columns_of(keys)
-    refuse_flags(table, [name for name in table.columns if name and name not in taken])
+    refuse_flags(table, [name for name in table.columns if name and name not in taken], log)
     return [], []
 
 

@@ -13,52 +13,76 @@ from slatecast.data.columns.table import Table
 from slatecast.data.fields import Kind
 from slatecast.errors import InputError
 
-_SAMPLED, _MOST_KINDS = 10_000, 20
-#: Names of columns that describe the visitor, and of those that may hold a kind of event as a code.
-_OF_VISITOR = re.compile(
-    r"user|session|query|device|platform|browser|^os$|country|region|city|market|lang|locale"
+_SAMPLED, _MOST_KINDS, _NEARLY_ALL = 10_000, 20, 0.9
+#: Names of columns that say what kind of event a row is, and of those that measure an outcome.
+_OF_KIND = re.compile(
+    r"((^|[._])(event|action|interaction|activity|feedback|response|outcome|result|label)"
+    r"(_?(type|kind|name|code|status))?|^(type|kind|status))$"
 )
-_OF_KIND = re.compile(r"(type|kind|status|event|label)(_?(id|code|name))?$|^event_?(code|name)$")
+_OF_OUTCOME = re.compile(r"click|conver[ts]|purchas|buy|bought|watch|dwell|like|engag|reward")
+#: Labels that say that nothing happened. A view does only beside other kinds of event.
+_NOTHING = re.compile(
+    r"(?i)(^|[^a-z])(imp|impression|shown|served|skip|skipped|ignored|not)(s|[^a-z]|$)"
+)
+_VIEW = re.compile(r"(?i)(^|[^a-z])(view|viewed|seen)([^a-z]|$)")
 
 
-def refuse_flags(table: Table, columns: Sequence[str]) -> None:
-    """Each row is about to count as an event, so none of these columns may cast doubt on that."""
-    names = [name for name in columns if table.is_flat(name) and not _OF_VISITOR.search(name)]
+def refuse_flags(table: Table, columns: Sequence[str], log: Table) -> None:
+    """Each row is about to count as an event, so none of these columns may cast doubt on that.
+
+    One does if its name or its values say that it is a flag. If there is a row for nearly every
+    row of the log, so does any that has blanks or a few labels.
+    """
+    names = [name for name in columns if table.is_flat(name)]
     counts = {name: Counter[str | None]() for name in names}
-    rows = 0
     fields = [table.field(name, Kind.LABEL, "--reward") for name in names]
+    rows = 0
     for cells in table.cells(fields) if names else ():
         rows += (size := min(len(cells.origins), _SAMPLED))
         for name in names:
             labels = parse_labels(cells.raw[name].sample(size, seed=0)).alias("label")
             labels = labels.set(is_placeholder(labels), None)
             counts[name].update(dict(labels.value_counts(sort=True).head(_MOST_KINDS + 1).rows()))
+    doubts = []
     for name in names:
-        if reward := _reward(table.columns[name], counts[name], rows):
-            quoted = f'"{reward}"' if "'" in reward and '"' not in reward else shlex.quote(reward)
-            raise InputError(
-                f"{table.name} has no reward column, so each row would count as an event, whatever "
-                f"{table.columns[name]!r} says.\nSay what a row earns, as in --reward {quoted}, "
-                "or count every row with --reward 1. If the column is a key by another name, "
-                "pass --rewards-column item=COLUMN."
-            )
+        reward, is_plain = _reward(table.columns[name], counts[name], rows)
+        is_named = bool(_OF_KIND.search(name) or _OF_OUTCOME.search(name))
+        doubts += [(is_plain + is_named, name, reward)] if reward else []
+    signs, name, reward = max(doubts, default=(0, "", ""))
+    if signs or (reward and table.height >= _NEARLY_ALL * log.height):
+        quoted = f'"{reward}"' if "'" in reward and '"' not in reward else shlex.quote(reward)
+        raise InputError(
+            f"{table.name} has no reward column, so each row would count as an event, whatever "
+            f"{table.columns[name]!r} says.\nSay what a row earns, as in --reward {quoted}, "
+            "or count every row with --reward 1. If the column is a key by another name, "
+            "pass --rewards-column item=COLUMN."
+        )
 
 
-def _reward(name: str, counts: Counter[str | None], rows: int) -> str | None:
-    """The reward that the column would give, if it may be a flag. `counts` has its commonest."""
+def _reward(name: str, counts: Counter[str | None], rows: int) -> tuple[str | None, bool]:
+    """The reward that a column would give if it is a flag, and whether its values show that it is.
+
+    `counts` has its commonest values.
+    """
     blanks = counts.pop(None, 0)
     labels, column = sorted(map(str, counts)), name if name.isidentifier() else f'"{name}"'
     if not labels:
-        return None
+        return None, False
     parsed, unparsed = parse_numbers(pl.Series(labels))
     if not unparsed.any():
         numbers, times = parsed.to_numpy(), np.array([counts[label] for label in labels])
-        is_flag = np.isin(numbers, [-1, 0, 1]).all() and (numbers < 1).any()
-        if blanks or is_flag or 2 * times[numbers == 0].sum() > rows:
-            return f"coalesce({column}, 0)" if blanks else name
+        are_truths, zeros = np.isin(numbers, [-1, 0, 1]).all(), times[numbers == 0].sum()
+        if blanks or zeros or (are_truths and (numbers < 1).any()):
+            return f"coalesce({column}, 0)" if blanks else name, bool(
+                are_truths or 2 * zeros > rows
+            )
+    idle = {each for each in labels if _NOTHING.search(each) or (labels[1:] and _VIEW.search(each))}
     are_words = not any(re.search(r"\d", label) for label in labels)
-    are_codes = _OF_KIND.search(name.casefold()) or (len(labels) == 2 and len("".join(labels)) == 2)
-    if 1 < len(labels) <= _MOST_KINDS and (are_words or are_codes):
-        rarest = min(labels, key=counts.__getitem__).replace("'", "''")
-        return f"coalesce({column}, '') = '{rarest}'" if blanks else f"{column} = '{rarest}'"
-    return f"nullif({column}, '') IS NOT NULL" if blanks else None
+    are_kinds = are_words or _OF_KIND.search(name.casefold()) or len("".join(labels)) == 2
+    if idle or (are_kinds and 1 < len(labels) <= _MOST_KINDS):
+        earning = min({*labels} - idle or {"click"}, key=lambda each: (counts[each], each))
+        earning = earning.replace("'", "''")
+        column = f"coalesce({column}, '')" if blanks else column
+        return f"{column} = '{earning}'", bool(idle)
+    is_mark = len(labels) == len(labels[0]) == 1
+    return f"nullif({column}, '') IS NOT NULL" if blanks else None, is_mark
