@@ -176,7 +176,7 @@ class Ranking(Distribution):
         if not self.is_fixed and (theirs := logger.as_odds()) and (ours := self.as_odds()):
             return self._leaves_tiers(theirs.support, ours)
         slates = self.draw(keys, 0, 1 if self.is_fixed else _DRAWS).transpose(1, 0, 2)
-        return np.array([logger.impossible(each).any(axis=1) for each in slates]).mean(axis=0)
+        return np.asarray(np.mean([logger.impossible(each).any(axis=1) for each in slates], axis=0))
 
     def _leaves_tiers(self, logger: Floats, odds: Odds) -> Floats:
         outside, depths = np.zeros(len(self.source)), self.places[:, -1] + 1

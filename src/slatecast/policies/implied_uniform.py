@@ -26,7 +26,7 @@ _LAST_SLOT = 1_000
 _CLEARLY = 3
 #: A log with fewer rows can tell only if few of them, at most this share, show an item just once.
 _FEW_ROWS, _LONE = 500, 0.05
-#: In fewer rows, propensities may add up to 1 by chance.
+#: In fewer rows, propensities may add up to 1 by chance, and counts of items agree.
 _TELLING = 50
 #: Items are counted by their hash, in this many cells.
 _CELLS, _SHOWINGS = 2**18, -1
@@ -110,7 +110,7 @@ def _is_one_list(showings: Floats, slots: int, least: float, most: float) -> boo
     if rows < _FEW_ROWS and once > max(_LONE * rows, 4):
         return False
     unseen = once * (once - 1) / (2 * (twice + 1))  # Chao, 1984
-    error = _CLEARLY * math.sqrt(unseen)
+    error = _CLEARLY * math.sqrt(unseen) if rows > _TELLING else 0
     return bool(least - error <= shown.sum() + unseen <= most + error)
 
 
