@@ -16,6 +16,7 @@ from slatecast.specs import (
     top,
     uniform,
 )
+from slatecast.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from slatecast.models.ranker.model import Model
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from slatecast.workflows.validate import Validation, validate
     from slatecast.workflows.weights import weights, write_weights
 
-__version__ = "0.2.0"
 __all__ = [
     "ExplorationPlan",
     "InputError",

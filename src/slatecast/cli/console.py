@@ -25,17 +25,6 @@ def say(*lines: str, aside: bool = False) -> None:
         silence(stream)
 
 
-def deliver(
-    result: Document,
-    json: File | None,
-    report: File | None,
-    show: Callable[[], None] | None = None,
-) -> None:
-    """Write the files, and then print."""
-    result.publish(json, report)
-    announce(result, json, report, show)
-
-
 def announce(
     result: Document,
     json: File | None,

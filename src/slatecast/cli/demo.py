@@ -10,7 +10,7 @@ from typer import Option
 
 import slatecast
 from slatecast.cli.command import Seed, shared
-from slatecast.cli.console import deliver, progress_bar, say
+from slatecast.cli.console import announce, progress_bar, say
 
 
 def demo(
@@ -23,11 +23,9 @@ def demo(
 ) -> None:
     """Evaluate a simulated search log, and show the estimates beside the truth."""
     from slatecast.cli.tables import show
-    from slatecast.output import check_outputs
     from slatecast.simulate import search
 
     page = report or _unused_name()
-    check_outputs(slatecast.Result.outputs(json, page))
     world = search(seed=seed)
     if json != "-":
         say("A simulated search engine sorts by a score, and logs no propensities. Its log")
@@ -40,9 +38,10 @@ def demo(
             logger=world.logger,
             seed=seed,
             progress=progress,
+            json=json,
+            report=page,
         )
-
-    deliver(result, json, page, lambda: show(result, world.truth))
+    announce(result, json, page, lambda: show(result, world.truth))
 
 
 def _unused_name() -> Path:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from slatecast.cli.command import shared
-from slatecast.cli.console import deliver, say
+from slatecast.cli.console import announce, say
 from slatecast.errors import listed
 
 if TYPE_CHECKING:
@@ -31,7 +31,8 @@ def validate(
     from slatecast.workflows.validate import validate
 
     validation = validate(offline, online, level=level)
-    deliver(validation, json, report, lambda: _show(validation))
+    validation.publish(json, report)
+    announce(validation, json, report, lambda: _show(validation))
 
 
 def _show(validation: Validation) -> None:

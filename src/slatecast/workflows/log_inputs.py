@@ -45,17 +45,16 @@ def open_inputs(options: LogOptions, needs_reward: bool = True) -> Inputs:
     log, candidates, rewards = options.log, options.candidates, options.rewards
     spark = _session(options.engine, [log, candidates, rewards])
     table = _spread(options, _table(options, log, "the log", spark, options.format))
-    offered = None if candidates is None else _candidates(options, candidates, spark)
-    roles = _roles(options, table, offered)
     if options.padding is not None:
-        table = replace(table, padding=(require(table, "item", roles.item), str(options.padding)))
-        if offered and (item := find_beside(offered, "item", roles.item)):
-            offered = replace(offered, padding=(item, str(options.padding)))
+        item = require(table, "item", find(table, "item", options.item))
+        table = replace(table, padding=(item, str(options.padding)))
     if spark:
         from slatecast.engines.spark.cluster import Spark
 
         table = Spark(spark).attached(table)
-        offered = offered and table.cluster.attached(offered)
+    beside = partial(_beside, options, table, spark)
+    offered = None if candidates is None else beside(candidates, "the candidates table")
+    roles = _roles(options, table, offered)
     events = None if rewards is None else _table(options, rewards, "the rewards table", spark)
     columns, metrics = _rewards(options, table, events, roles, needs_reward)
     if events and columns:
@@ -67,7 +66,7 @@ def open_inputs(options: LogOptions, needs_reward: bool = True) -> Inputs:
     context, features = several(options.context), several(options.features)
     named = options.query is not None
     inputs = Inputs(table, roles, spec, context, features, _weight(table), query_named=named)
-    inputs.opener = partial(_lists, options, roles, spark, table.cluster)
+    inputs.opener = partial(beside, label="the lists", are_slates=True)
     return inputs if options.where is None else inputs.where(_condition(options.where, table))
 
 
@@ -75,24 +74,19 @@ def _request(options: LogOptions) -> str | None:
     return ",".join(several(options.request)) or None
 
 
-def _candidates(options: LogOptions, data: Data, spark: Any) -> Table:
-    table = _table(options, data, "the candidates table", spark)
-    anchor = _list(table, "item", options.item if str(options.item) in table else None)
-    if not anchor:
-        return table
-    spread = spread_lists(table.sources, anchor, slot=False, request=False)
-    return Table(spread, lists_spread=True)
-
-
-def _lists(options: LogOptions, roles: Roles, spark: Any, cluster: Any, data: Data) -> Table:
-    """A row may hold a whole list."""
-    table = _table(options, data, "the lists", spark)
+def _beside(
+    options: LogOptions, log: Table, spark: Any, data: Data, label: str, are_slates: bool = False
+) -> Table:
+    """A table of items, read as the log is. A row may hold a whole list."""
+    table = _table(options, data, label, spark)
+    item, filler = log.padding or (None, None)
     if anchor := _list(table, "item", options.item if str(options.item) in table else None):
-        slot = find_beside(table, "slot", roles.slot) is None
-        table = Table(spread_lists(table.sources, anchor, slot, request=False), lists_spread=True)
-    if options.padding is not None and (item := find_beside(table, "item", roles.item)):
-        table = replace(table, padding=(item, str(options.padding)))
-    return cluster.attached(table) if cluster else table
+        slot = are_slates and not find_beside(table, "slot", find(log, "slot", options.slot))
+        spread = spread_lists(table.sources, anchor, slot, request=False, padding=filler)
+        table = Table(spread, lists_spread=True)
+    if filler is not None and (item := find_beside(table, "item", item)):
+        table = replace(table, padding=(item, filler))
+    return log.cluster.attached(table) if log.cluster else table
 
 
 def _roles(options: LogOptions, table: Table, offered: Table | None) -> Roles:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from slatecast import __version__
 from slatecast.arrays import Floats
 from slatecast.data.roles import Level
 from slatecast.errors import InputError
@@ -22,6 +21,7 @@ from slatecast.policies.policy import unknown_logger
 from slatecast.policies.resolve import resolve_logger
 from slatecast.report.phrases import slot_name
 from slatecast.urls import redacted
+from slatecast.version import __version__
 from slatecast.workflows.document import Document, json_kind
 from slatecast.workflows.input_files import files_read
 from slatecast.workflows.log_inputs import check_whole, open_inputs

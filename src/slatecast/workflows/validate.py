@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from slatecast import __version__
 from slatecast.data.columns.table import ORIGIN, Table
 from slatecast.data.fields import Kind
 from slatecast.data.readers.formats import open_sources
@@ -17,6 +16,7 @@ from slatecast.inference.agreement import Agreement, agreement
 from slatecast.options import Data
 from slatecast.policies.resolve import MOST_POLICIES
 from slatecast.specs import confidence
+from slatecast.version import __version__
 from slatecast.workflows.document import Document, json_kind
 from slatecast.workflows.input_files import files_of
 from slatecast.workflows.result import SCHEMA, Result

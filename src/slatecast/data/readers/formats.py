@@ -30,8 +30,7 @@ from slatecast.errors import InputError, listed, printable
 from slatecast.options import Data
 from slatecast.specs import one_of
 
-__all__ = ["WRITABLE", "Data", "open_sources"]
-
+__all__ = ["WRITABLE", "open_sources"]
 
 _FORMATS = {name: name for name in ENDINGS.values()}
 #: How many remote files are opened at once, as each waits on the network.

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from slatecast import __version__
+from slatecast.version import __version__
 from slatecast.workflows.document import Document, json_kind
 from slatecast.workflows.result import SCHEMA, Caveat
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from slatecast import __version__
 from slatecast.estimators.plan import Plan
 from slatecast.inference.comparisons import pairs
 from slatecast.inference.decision import decide, ranked, verdict_quantile
@@ -14,6 +13,7 @@ from slatecast.inference.health import Sizes
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.selection import select
 from slatecast.inference.tally import Tally
+from slatecast.version import __version__
 from slatecast.workflows.result import Result
 from slatecast.workflows.summary import rows, sensitivity
 from slatecast.workflows.summary.breakdown import breakdown

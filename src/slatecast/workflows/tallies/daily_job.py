@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from slatecast import __version__
 from slatecast.codec import pack
 from slatecast.data.fields import Kind
 from slatecast.data.inputs import Inputs
@@ -12,6 +11,7 @@ from slatecast.errors import InputError
 from slatecast.options import EvaluateOptions
 from slatecast.output import check_outputs
 from slatecast.specs import Spec
+from slatecast.version import __version__
 from slatecast.workflows.input_files import files_read
 from slatecast.workflows.log_inputs import open_inputs
 from slatecast.workflows.pipeline import Evaluation, id_columns

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from slatecast import __version__
 from slatecast.errors import InputError, listed
 from slatecast.estimators.forms import Estimator
 from slatecast.estimators.plan import Plan, Question
 from slatecast.inference.tally import Tally
 from slatecast.models.learner import KeptModel
+from slatecast.version import __version__
 from slatecast.workflows.fingerprint import Fingerprint
 from slatecast.workflows.result import Result
 from slatecast.workflows.summary.caveats import Read

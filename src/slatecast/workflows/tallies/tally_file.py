@@ -8,12 +8,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from slatecast import __version__
 from slatecast.archive import Archive
 from slatecast.errors import InputError, listed
 from slatecast.options import File
 from slatecast.output import writing
 from slatecast.urls import is_url
+from slatecast.version import __version__
 from slatecast.workflows.pipeline import id_columns
 from slatecast.workflows.result import Result
 from slatecast.workflows.tallies.format1 import migrated
