@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 from logs import random_log
 
+from slatecast.simulate import search
+
 FLAGS = ["--propensities", "independent"]
 
 
@@ -21,7 +23,8 @@ def test_the_demo_shows_the_truth_and_names_the_best(cli, tmp_path, monkeypatch)
     run = cli("demo")
     assert (run.status, run.err) == (0, "")
     assert "Truth" in run.out
-    assert cli("demo", "--json", "-").json["decision"]["winner"] == "personalised"
+    truth = search().truth
+    assert cli("demo", "--json", "-").json["decision"]["winner"] == max(truth, key=truth.get)
 
 
 def test_json_goes_to_a_file_beside_the_table(cli, log, tmp_path):

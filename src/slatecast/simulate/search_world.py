@@ -28,7 +28,7 @@ _POPULATION = 100_000
 
 
 @dataclass(frozen=True)
-class _Lists:
+class _Queries:
     """Arrays are by [query, document]."""
 
     documents: judgements.Collection
@@ -190,7 +190,7 @@ def _lists(
     unlogged: bool,
     releases: int,
     bias: float,
-) -> _Lists:
+) -> _Queries:
     if data is None:
         documents = judgements.generated(rng, count, _DOCUMENTS)
     else:
@@ -223,11 +223,13 @@ def _lists(
         scores[f"ranker_{n + 1}"] = kept * production + (1 - kept) * own
     scores = {name: np.where(real, score, -np.inf) for name, score in scores.items()}
     price = np.exp(3 + 0.3 * x[..., -1] + 0.5 * rng.normal(size=real.shape)).round(2)
-    return _Lists(documents, appeal, rng.integers(4, size=real.shape).astype(float), price, scores)
+    return _Queries(
+        documents, appeal, rng.integers(4, size=real.shape).astype(float), price, scores
+    )
 
 
 def _candidates(
-    lists: _Lists, queries: Ints, hidden: list[str], priced: bool
+    lists: _Queries, queries: Ints, hidden: list[str], priced: bool
 ) -> tuple[pl.DataFrame, list[str]]:
     x = lists.documents.features[queries]
     features = {f"feature_{n + 1}": x[..., n] for n in range(x.shape[2])}

@@ -29,7 +29,7 @@ ROW = pl.Schema(
 )
 
 
-class _Slot(msgspec.Struct, gc=False):
+class _LoggedSlot(msgspec.Struct, gc=False):
     _label_cost: float | None = None
     _original_label_cost: float | None = None
     _a: tuple[int, ...] | int = ()
@@ -53,7 +53,7 @@ class _Event(msgspec.Struct, gc=False):
     _labelIndex: int | None = None
     _label_ca: object = None
     _skipLearn: bool | None = None
-    _outcomes: tuple[_Slot, ...] | None = None
+    _outcomes: tuple[_LoggedSlot, ...] | None = None
     _ba: tuple[int, ...] | None = None
 
 

@@ -36,7 +36,7 @@ _PUBLISHED_RATE, _PUBLISHED_BATCH = 1e-5, 32
 FIRST_EPOCHS, LATER_EPOCHS = 1_000, 500
 
 
-class _Recipe(NamedTuple):
+class _Rates(NamedTuple):
     #: On each group of inputs, before it is divided by the root of the number of requests.
     penalty: float
     rate: float
@@ -46,7 +46,7 @@ class _Recipe(NamedTuple):
 
 # The fast schedule's regression is a network: from a linear fit to the same inputs, LIPS has three
 # times the squared error. It tries a recipe for a few clear effects, and one for faint ones.
-_RECIPES = _Recipe(2.4, 0.01, 0.04), _Recipe(0.4, 0.002, 0.01)
+_RECIPES = _Rates(2.4, 0.01, 0.04), _Rates(0.4, 0.002, 0.01)
 _BATCH, _STRIDES, _PATIENCE = 256, 20, 5
 #: The most by which its predictions are stretched.
 _MOST_STRETCH = 3
@@ -144,7 +144,7 @@ SCHEDULES = {"fast": fast, "published": published}
 
 
 def _regression(
-    data: Examples, recipe: _Recipe, rng: np.random.Generator
+    data: Examples, recipe: _Rates, rng: np.random.Generator
 ) -> tuple[float, Network, Floats]:
     """The error out of fold, the networks where that was least, and their predictions."""
     folds, count = len(data.seen), len(data.rewards)
@@ -200,7 +200,7 @@ def _descend(parameters: Network, steps: Network, rate: Any) -> Network:
 
 @jax.jit
 def _regress(
-    state: Any, batches: Any, data: Any, grouping: Any, recipe: _Recipe
+    state: Any, batches: Any, data: Any, grouping: Any, recipe: _Rates
 ) -> tuple[Any, Array]:
     slates, rewards = data
 

@@ -79,7 +79,7 @@ class EncodedSlates:
     slots: int
     whole: bool
     _matrices: dict[Factor, Matrix] = field(default_factory=dict, init=False)
-    _readers: dict[Factor, "_Reader"] = field(default_factory=dict, init=False)
+    _readers: dict[Factor, "_CellsRead"] = field(default_factory=dict, init=False)
 
     @cached_property
     def owners(self) -> Ints:
@@ -119,21 +119,21 @@ class EncodedSlates:
             return values
         return np.asarray(reader.sums(items, len(values)) @ values)
 
-    def _reader(self, place: Factor) -> "_Reader":
+    def _reader(self, place: Factor) -> "_CellsRead":
         if place.above:
             cells = np.arange(len(self.places))
             counts = np.minimum(cells - self.starts[:-1].repeat(np.diff(self.starts)), _REACH)
             offsets = np.append(0, counts.cumsum())
             cells = np.arange(offsets[-1]) + (cells - offsets[1:]).repeat(counts)
-            return _Reader(cells, np.ones(len(cells)), offsets)
+            return _CellsRead(cells, np.ones(len(cells)), offsets)
         gains = np.array(place.gains)
         read = (gains != 0).take(self.places)
         cells = np.flatnonzero(read)
         offsets = np.searchsorted(cells, self.starts) if self.whole else np.append(0, read.cumsum())
-        return _Reader(cells, gains.take(self.places[cells]), offsets)
+        return _CellsRead(cells, gains.take(self.places[cells]), offsets)
 
 
-class _Reader(NamedTuple):
+class _CellsRead(NamedTuple):
     """The cells that the rows read, what each counts for, and where each row's start."""
 
     cells: Ints

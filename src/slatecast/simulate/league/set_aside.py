@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from slatecast.arrays import Floats
 from slatecast.simulate.browsing import Results, behaviour
-from slatecast.simulate.league.world import Family, Formula
+from slatecast.simulate.league.world import Formula, WorldFamily
 
 
 def _variety(rng: Generator) -> Formula:
@@ -49,11 +49,13 @@ def _weakest_link(rng: Generator) -> Formula:
 _mixed, _satisfaction = (partial(behaviour, name) for name in ("mixed", "satisfaction"))
 
 SET_ASIDE = {
-    "variety": Family(_variety, 3_000, (4, 6), (25, 50), ranking=True, boldness=(2.0, 3.0)),
-    "substitutes": Family(_substitutes, 30_000, (3, 5), (6, 12), candidates=False, returning=True),
-    "weakest-link": Family(_weakest_link, 1_000, (3, 5), (5, 10), boldness=(0.7, 1.2)),
-    "marketplace": Family(
+    "variety": WorldFamily(_variety, 3_000, (4, 6), (25, 50), ranking=True, boldness=(2.0, 3.0)),
+    "substitutes": WorldFamily(
+        _substitutes, 30_000, (3, 5), (6, 12), candidates=False, returning=True
+    ),
+    "weakest-link": WorldFamily(_weakest_link, 1_000, (3, 5), (5, 10), boldness=(0.7, 1.2)),
+    "marketplace": WorldFamily(
         _mixed, 4_000, (3, 4), (300, 500), ranking=True, queries=150, returning=True, spend=True
     ),
-    "satisfaction": Family(_satisfaction, 5_000, (3, 5), (6, 12)),
+    "satisfaction": WorldFamily(_satisfaction, 5_000, (3, 5), (6, 12)),
 }

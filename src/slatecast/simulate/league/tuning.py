@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from slatecast.arrays import Floats
 from slatecast.simulate.browsing import Results, behaviour
-from slatecast.simulate.league.world import Family, Formula
+from slatecast.simulate.league.world import Formula, WorldFamily
 
 
 def _fixed_demand(rng: Generator) -> Formula:
@@ -49,14 +49,16 @@ _position, _cascade, _choice, _contrast = (
 )
 
 TUNING = {
-    "clicks": Family(_position, 4_000, (3, 6), (6, 12), boldness=(0.6, 1.0)),
-    "cascade": Family(_cascade, 5_000, (4, 6), (20, 40), ranking=True),
-    "choice": Family(_choice, 10_000, (3, 5), (10, 30), ranking=True, candidates=False),
-    "fixed-demand": Family(_fixed_demand, 5_000, (3, 5), (5, 10)),
-    "bundle": Family(_bundle, 5_000, (3, 5), (5, 10), candidates=False),
-    "scattered": Family(_scattered, 4_000, (6, 10), (8, 12), boldness=(2.0, 3.0)),
-    "spend": Family(_position, 4_000, (3, 5), (40, 80), ranking=True, returning=True, spend=True),
-    "catalogue": Family(_any_click, 3_000, (3, 5), (700, 1_000), ranking=True, queries=200),
-    "one-slot": Family(_position, 1_000, (1, 1), (20, 60), ranking=True),
-    "contrast": Family(_contrast, 100_000, (3, 5), (5, 10), candidates=False, returning=True),
+    "clicks": WorldFamily(_position, 4_000, (3, 6), (6, 12), boldness=(0.6, 1.0)),
+    "cascade": WorldFamily(_cascade, 5_000, (4, 6), (20, 40), ranking=True),
+    "choice": WorldFamily(_choice, 10_000, (3, 5), (10, 30), ranking=True, candidates=False),
+    "fixed-demand": WorldFamily(_fixed_demand, 5_000, (3, 5), (5, 10)),
+    "bundle": WorldFamily(_bundle, 5_000, (3, 5), (5, 10), candidates=False),
+    "scattered": WorldFamily(_scattered, 4_000, (6, 10), (8, 12), boldness=(2.0, 3.0)),
+    "spend": WorldFamily(
+        _position, 4_000, (3, 5), (40, 80), ranking=True, returning=True, spend=True
+    ),
+    "catalogue": WorldFamily(_any_click, 3_000, (3, 5), (700, 1_000), ranking=True, queries=200),
+    "one-slot": WorldFamily(_position, 1_000, (1, 1), (20, 60), ranking=True),
+    "contrast": WorldFamily(_contrast, 100_000, (3, 5), (5, 10), candidates=False, returning=True),
 }

@@ -32,7 +32,7 @@ class Users(Protocol):
 
 
 @dataclass(frozen=True)
-class Family:
+class WorldFamily:
     """Each pair is a range, from which a world draws its own value."""
 
     users: Callable[[Generator], Users]
@@ -73,7 +73,7 @@ class World:
     worth what production is.
     """
 
-    def __init__(self, family: Family, seed: int) -> None:
+    def __init__(self, family: WorldFamily, seed: int) -> None:
         self.family, self.seed, rng = family, seed, stream("league world", seed)
         self.slots = int(rng.integers(*family.slots, endpoint=True))
         self.width = int(rng.integers(*family.items, endpoint=True))

@@ -36,7 +36,7 @@ _POOLINGS: dict[str, Callable[[Floats], Floats]] = {
 
 
 @dataclass(frozen=True)
-class _Model:
+class _Transformer:
     graph: Path
     tokenizer: Path
     most_tokens: int
@@ -91,7 +91,7 @@ def _fetch(name: str, file: str) -> Path:
     )
 
 
-def _open(name: str) -> _Model:
+def _open(name: str) -> _Transformer:
     try:
         modules = json.loads(_fetch(name, "modules.json").read_bytes())
         steps = [module["type"].rpartition(".")[2] for module in modules]
@@ -111,10 +111,10 @@ def _open(name: str) -> _Model:
             f"Choose a transformer with pooling and perhaps normalisation, such as {MODEL}."
         ) from None
     files = _fetch(name, _GRAPH), _fetch(name, "tokenizer.json")
-    return _Model(*files, most, lower, poolings, "Normalize" in steps)
+    return _Transformer(*files, most, lower, poolings, "Normalize" in steps)
 
 
-def _encode(model: _Model, texts: Sequence[str], progress: Progress | None) -> Floats:
+def _encode(model: _Transformer, texts: Sequence[str], progress: Progress | None) -> Floats:
     import onnxruntime
     from tokenizers import Tokenizer, Truncation
 

@@ -19,7 +19,7 @@ _ATTRIBUTE = re.compile(r"""@attribute\s+('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\S
 _NUMERIC = re.compile(r"numeric|real|integer|\{\s*0\s*(,\s*\d+\s*)*\}", re.I)
 
 
-class _Rows:
+class _GrowingMatrix:
     """A sparse matrix that grows by rows, at 16 bytes an entry."""
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class _Rows:
 
 def read_arff(paths: Sequence[Path], label_list: Path) -> tuple[csr_array, csr_array]:
     """Mulan's layout: the XML file says which attributes are labels."""
-    rows, names = _Rows(), list[str]()
+    rows, names = _GrowingMatrix(), list[str]()
     for path in paths:
         rest = ((number, line) for number, line in lines(path) if line and line[0] != "%")
         found = _attributes(path, rest)
@@ -92,7 +92,7 @@ def _label_names(path: Path) -> set[str]:
 
 def read_extreme(paths: Sequence[Path]) -> tuple[csr_array, csr_array]:
     """The Extreme Classification Repository's layout. Indices start at 0; labels may be absent."""
-    features, labels, widths = _Rows(), _Rows(), list[int]()
+    features, labels, widths = _GrowingMatrix(), _GrowingMatrix(), list[int]()
     for path in paths:
         rest = lines(path)
         _, header = next(rest, (1, ""))
@@ -124,7 +124,7 @@ def read_extreme(paths: Sequence[Path]) -> tuple[csr_array, csr_array]:
 
 def read_texts(paths: Sequence[Path]) -> tuple[list[str], csr_array]:
     """JSON lines. Labels are numbered as they first appear."""
-    texts, labels, columns = [], _Rows(), dict[str | int, int]()
+    texts, labels, columns = [], _GrowingMatrix(), dict[str | int, int]()
     for path in paths:
         for number, line in lines(path):
             if not line:
