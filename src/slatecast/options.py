@@ -83,6 +83,15 @@ def _unit(value: object) -> str:
     return text.lower() if text.lower() in UNITS else text
 
 
+def _ranker(value: object) -> object:
+    """The library also takes a scikit-learn or LightGBM model."""
+    if hasattr(value, "fit") and not isinstance(value, type):
+        return value
+    if not isinstance(value, str):
+        raise InputError("model takes auto, linear, trees, or an object such as LGBMRanker().")
+    return one_of(value, "--model", {name: name for name in ("auto", "linear", "trees")})
+
+
 def _penalty(value: object) -> float:
     return number(value, "--penalty", "0 or more", lambda p: 0 <= p < math.inf)
 
@@ -536,18 +545,22 @@ _OUTPUT = "--output", "-o"
 @_record
 class WeightsOptions(LogOptions):
     policy: Annotated[
-        str | Spec,
-        Flag(Panel.FIRST, "SPEC", "The policy whose log the weighted one should resemble."),
-    ] = field(default="uniform", kw_only=False)
+        str | Spec | None,
+        Flag(
+            Panel.FIRST,
+            "SPEC",
+            "The policy whose log the weighted one should resemble. "
+            "[default: equal attention for a ranking's items, and otherwise uniform]",
+        ),
+    ] = field(default=None, kw_only=False)
     cap: Annotated[float | None, _CAP] = None
     column: Annotated[str, _COLUMN] = "weight"
+    target: Annotated[
+        str, Flag(Panel.OTHER, "NAME", "The name of a ranking's new column for regressors.")
+    ] = "debiased_reward"
 
-    # These have no flag here, as they do not bear on weights.
+    #: It has no flag here, as every row is kept.
     where: str | None = None
-    context: Texts = ()
-    features: Texts = ()
-    position_bias: str | Sequence[float] | None = None
-    seed: int = 0
 
 
 @_record
@@ -574,9 +587,19 @@ class TrainOptions(LogOptions):
         Flag(
             Panel.MODELS,
             "NAME",
-            "regression (weighted), unweighted, or an estimate to maximise: ncis, pi or dr.",
+            "How to remove the logger's bias: clicks (a click model), regression (weighted), "
+            "unweighted, or an estimate to maximise: ncis, pi or dr.",
         ),
-    ] = "regression"
+    ] = "auto"
+    model: Annotated[
+        Any,
+        Flag(
+            Panel.MODELS,
+            "NAME",
+            "linear, or trees on top of that. auto picks on held-out users.",
+            check=_ranker,
+        ),
+    ] = "auto"
     cap: Annotated[float | None, _CAP] = None
     penalty: Annotated[
         float,

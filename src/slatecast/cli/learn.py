@@ -1,24 +1,40 @@
 """`slatecast learn`."""
 
+import json
 import shlex
+from pathlib import Path
 from typing import Any
 
 import slatecast
 from slatecast.cli.command import command
 from slatecast.cli.console import announce, progress_bar, say
 from slatecast.options import EvaluateOptions, LearnOptions, pairs, several
+from slatecast.output import FileKind, check_outputs, local, writing
 from slatecast.urls import redacted
+
+_HEADING = "# The options with which learn valued its scores"
+_CONFIG = FileKind.beginning("the options that `learn` wrote", _HEADING.encode())
 
 
 @command(LearnOptions)
 def learn(**given: Any) -> None:
     """Train a scoring policy on the log, and value it on held-out users."""
+    config = local(given["output"]) / "evaluate.toml"
+    if config.exists():
+        check_outputs([(config, _CONFIG)])
     with progress_bar() as progress:
-        result = slatecast.learn(progress=progress, **given).result
-    announce(result, given.get("json"), given.get("report"))
+        learned = slatecast.learn(progress=progress, **given)
+    with writing(config, kind=_CONFIG) as draft:
+        _write_options(draft, given | _as_valued(learned.result))
+    announce(learned.result, given.get("json"), given.get("report"))
     if given.get("json") != "-":
-        said = f"The model and the out-of-fold scores are in {given['output']}. To value them:"
-        say(said, _evaluate_command(given | _as_valued(result)))
+        boosted = sum(map(bool, learned.model.trees))
+        kind = f"has trees in {boosted} of its {len(learned.model.trees)} folds"
+        say(
+            f"The model {kind if boosted else 'is linear'}. It is in {given['output']}, with the "
+            "out-of-fold scores. To value them again:",
+            shlex.join(["slatecast", "evaluate", "--config", str(config)]),
+        )
 
 
 def _as_valued(result: "slatecast.Result") -> dict[str, Any]:
@@ -34,14 +50,11 @@ def _as_valued(result: "slatecast.Result") -> dict[str, Any]:
     }
 
 
-def _evaluate_command(given: dict[str, Any]) -> str:
-    words = ["slatecast", "evaluate", *given["log"]]
+def _write_options(path: Path, given: dict[str, Any]) -> None:
+    lines = [_HEADING]
     for name, flag in EvaluateOptions.flags().items():
-        values, spelling = several(given.get(name)), flag.spellings(name)[0]
-        if name == "log":
-            continue
-        if flag.many:
-            words += [word for value in values for word in (spelling, value)]
-        elif values:
-            words += [spelling, *values]
-    return shlex.join(map(redacted, words))
+        if values := [*map(redacted, several(given.get(name)))]:
+            # TOML writes texts and lists of them as JSON does.
+            text = json.dumps(values if values[1:] else values[0], ensure_ascii=False)
+            lines.append(f"{flag.spellings(name)[0].lstrip('-')} = {text}")
+    path.write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -13,9 +13,14 @@ def weights(**given: Any) -> None:
     """Add a weight to each row, to train any model without the logger's bias."""
     with progress_bar() as progress:
         done = slatecast.write_weights(progress=progress, **given)
+    added = (
+        f"its {done.kind} toward {done.policy}, capped at {done.cap:g} and scaled to a mean of 1"
+        if done.corrected is None
+        else "a weight for classifiers and rankers, and a debiased reward for regressors. Use one "
+        f"or the other: each takes out {done.corrected:.0%} of the position bias"
+    )
     say(
-        f"Wrote {done.rows:,} rows to {given['output']}, each with its {done.kind} toward "
-        f"{done.policy}, capped at {done.cap:g} and scaled to a mean of 1. "
+        f"Wrote {done.rows:,} rows to {given['output']}, each with {added}. "
         f"The effective sample size is {100 * done.effective_share:.3g}% of the log."
     )
     for message in done.warnings:

@@ -208,9 +208,11 @@ class _SpecReader:
         inputs = self.inputs
         offered = inputs.need_candidates(f"{name}(…)")
         if callable(source):
-            inputs.unshare |= bool(inputs.read_context())
-            columns = [*offered.keys, *inputs.read_features()]
-            scores = scored.from_function(source, columns, inputs.read_context())
+            asked = inputs.read_context()
+            if getattr(source, "reads_requests", False):
+                asked = [*asked, *filter(None, (inputs.roles.request, inputs.roles.query))]
+            inputs.unshare |= bool(asked)
+            scores = scored.from_function(source, [*offered.keys, *inputs.read_features()], asked)
         else:
             scores = scored.from_column(inputs.offered(str(source), Kind.SCORE, self.flag))
         return replace(scored.scored(name, scores, rule, offered.ranking), score=source)

@@ -1,9 +1,9 @@
-"""A table as it was given, with one more column, in bounded memory."""
+"""A table as it was given, with more columns, in bounded memory."""
 
 import gzip
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -57,11 +57,18 @@ class Column:
         self.values.close()
 
 
-def check_new(name: str, table: Table) -> None:
+class Nothing:
+    """The result of a job that only fills columns."""
+
+    def merge(self, other: "Nothing") -> "Nothing":
+        return self
+
+
+def check_new(name: str, table: Table, flag: str = "--column") -> None:
     if not name.strip() or name in table:
         raise InputError(
             f"{table.name} has a column {name!r} already, or that is no name.\n"
-            "Name the new one with --column NAME."
+            f"Name the new one with {flag} NAME."
         )
 
 
@@ -72,22 +79,22 @@ def id_columns(inputs: Inputs) -> set[str]:
     return columns_of(ids)
 
 
-def added(column: Column, ids: Collection[str] | None, finish: _Finish) -> pl.LazyFrame:
-    """A column's table, with the column last. `ids` is as for `whole`."""
-    sources, scan = whole(column.table, ids)
-    schema, name = scan.collect_schema(), column.name
+def added(columns: Sequence[Column], ids: Collection[str] | None, finish: _Finish) -> pl.LazyFrame:
+    """The columns' table, and then they. `finish` is for the last. `ids` is as for `whole`."""
+    sources, scan = whole(columns[-1].table, ids)
+    schema, name = scan.collect_schema(), columns[-1].name
 
     def chunks(*_: object) -> Iterator[pl.DataFrame]:
         for number, source in enumerate(sources):
             origin = number << ROW_BITS
             for rows in source.chunks(range(len(source.columns))):
-                values = column.values.at(origin + np.arange(rows.height))[_VALUE]
-                origin += rows.height
-                rows = _conformed(rows, schema).with_columns(finish(values).alias(name))
+                origins, origin = origin + np.arange(rows.height), origin + rows.height
+                *more, values = (c.values.at(origins)[_VALUE].alias(c.name) for c in columns)
+                rows = _conformed(rows, schema).with_columns(*more, finish(values))
                 # A row has no value if it is padding, or a blank line of a text file.
                 yield rows.drop_nulls(name) if values.null_count() else rows
 
-    return register_io_source(chunks, schema={**schema, name: column.dtype})
+    return register_io_source(chunks, schema={**schema, **{c.name: c.dtype for c in columns}})
 
 
 def whole(table: Table, ids: Collection[str] | None) -> tuple[list[Source], pl.LazyFrame]:
@@ -126,14 +133,14 @@ def table_with(column: str) -> FileKind:
 
 
 def write(
-    column: Column, draft: Path, ids: Collection[str], finish: _Finish = lambda values: values
+    columns: Sequence[Column], draft: Path, ids: Collection[str], finish: _Finish = lambda x: x
 ) -> None:
-    """Write a column's table with it, in the format that the path's ending names."""
-    form = format_of(draft)
+    """Write the columns' table with them, in the format that the path's ending names."""
+    form, table = format_of(draft), columns[-1].table
     # One file has one decimal mark, so numbers that came with both must be parsed.
-    mixed = len({source.decimal_comma for source in column.table.sources}) > 1
-    rows = added(column, None if form in ("csv", "tsv") and not mixed else ids, finish)
-    first = column.table.sources[0]
+    mixed = len({source.decimal_comma for source in table.sources}) > 1
+    rows = added(columns, None if form in ("csv", "tsv") and not mixed else ids, finish)
+    first = table.sources[0]
     separator = "\t" if form == "tsv" else first.separator if first.separator in (";", "|") else ","
     try:
         if form == "parquet":
@@ -153,7 +160,7 @@ def write(
             rows.sink_csv(file, include_header=False, **style)  # type: ignore[call-overload]
     except pl.exceptions.PolarsError as error:
         raise InputError(
-            f"{column.table.name} cannot be written as {draft.name!r}: "
+            f"{table.name} cannot be written as {draft.name!r}: "
             f"{str(error).partition(chr(10))[0][:200]}.\nParquet holds columns of every type."
         ) from None
 

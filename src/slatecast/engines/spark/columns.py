@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from itertools import accumulate
 from pathlib import Path
@@ -53,11 +53,17 @@ class Values:
         with explained():
             return np.array(self._rows.agg(sql.sum(kept), sql.sum(kept * kept)).collect()[0], float)
 
-    def beside(self, pinned: Frame, name: str, cap: float, unit: float) -> DataFrame:
-        """The frame as it was given, and then the capped values in this unit."""
-        value = sql.least("v", sql.lit(cap)) / unit
-        joined = pinned.data.join(self._rows, "origin").withColumn("v", value)
-        return joined.drop("origin").toDF(*pinned.given.columns, name)
+    def named(self, name: str) -> DataFrame:
+        return self._rows.withColumnRenamed("v", name)
+
+
+def beside(pinned: Frame, columns: Mapping[str, Values], cap: float, unit: float) -> DataFrame:
+    """The frame as it was given, and then the columns. The last is capped, and in this unit."""
+    joined, name = pinned.data, ""
+    for number, values in enumerate(columns.values()):
+        joined = joined.join(values.named(name := f"v{number}"), "origin")
+    joined = joined.withColumn(name, sql.least(name, sql.lit(cap)) / unit)
+    return joined.drop("origin").toDF(*pinned.given.columns, *columns)
 
 
 def pinned(table: Table) -> Frame | None:

@@ -30,6 +30,11 @@ _KINDS = {Gives.FULL, Gives.INDEPENDENT}
 _BATCH_CELLS = 4_000_000
 
 
+def table(sample: Sample, name: str) -> pl.DataFrame:
+    """One of those that each frame holds in its only row."""
+    return pl.concat([frame[name][0].struct.unnest() for frame in sample.frames])
+
+
 @dataclass(frozen=True)
 class ClickLearner(Learner["ClickModel"]):
     """It holds hashes of queries, and production changes, so a tally never keeps the model."""
@@ -98,8 +103,11 @@ class ClickLearner(Learner["ClickModel"]):
         return [*map(self.extract, lowest_keys(batch, self.rows / height))]
 
     def extract(self, batch: Batch) -> pl.DataFrame:
+        return self.described(self.describer(batch)[0])
+
+    def described(self, describer: "Describer") -> pl.DataFrame:
         """One row, of three tables: each unit is described once, however often it was shown."""
-        describer, _ = self.describer(batch)
+        batch = describer.batch
         requests, entries = np.arange(batch.size).repeat(batch.length), describer.shown.ravel()
         keys = describer.keys(requests, entries)
         firsts = pl.Series(keys).arg_unique().to_numpy()
@@ -139,13 +147,15 @@ class ClickLearner(Learner["ClickModel"]):
         return found
 
     def fit(self, sample: Sample) -> "ClickModel":
+        return self.trained(sample, *(table(sample, name) for name in ("units", "shown", "slates")))
+
+    def trained(
+        self, sample: Sample, units: pl.DataFrame, shown: pl.DataFrame, slates: pl.DataFrame
+    ) -> "ClickModel":
+        """On the sample's tables, or some of their requests."""
         from slatecast.models.clicks.sample import ClickSample
         from slatecast.models.clicks.training import train
 
-        units, shown, slates = (
-            pl.concat([frame[name][0].struct.unnest() for frame in sample.frames])
-            for name in ("units", "shown", "slates")
-        )
         placements = sample.fitted[self.counter] if self.counter else None
         places = placements.counts.shape[1] if placements else shown["place"].to_numpy().max() + 1
         width = sample.profile.grid.width if sample.profile.grid else None

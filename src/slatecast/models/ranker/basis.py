@@ -16,6 +16,7 @@ from slatecast.models.features import SLOT, Features
 #: An item in one slot, where several slots offer it.
 PLACED = "placed item"
 _CONTEXT_LEVELS, _ITEM_LEVELS, _MOST_PAIRED = 64, 20_000, 10
+_PLAIN_LEVELS = 64
 _MOST_CONTEXT, _MOST_PARAMETERS = 1_000, 20_000_000
 
 
@@ -57,6 +58,12 @@ class Side:
         numbers = np.column_stack([np.ones(len(x)), x.numbers, bends, *products])
         starts = np.cumsum([numbers.shape[1], *self.vocabulary.sizes])[:-1]
         return Encoded(x.codes + starts, x.sizes, numbers)
+
+    def plain(self, frame: pl.DataFrame) -> Floats:
+        """The numbers, and indicators of the commonest levels. A slot's own effect is left out."""
+        frame = _placed(frame) if PLACED in self.vocabulary.levels else frame
+        x = self.vocabulary.encode(frame.with_columns(pl.lit(None).alias(SLOT)))
+        return x.dense(_PLAIN_LEVELS).astype(np.float32)
 
     def matrix(self, frame: pl.DataFrame) -> "sparse.csr_array[np.float32]":
         x = self.encode(frame)
@@ -103,6 +110,10 @@ class Basis:
     def telling(self) -> Mask:
         """The item terms that tell a list's items apart: all but the constant and the slot."""
         return ~np.isin(self.item.groups, (0, 4))
+
+    def plain(self, frame: pl.DataFrame) -> Floats:
+        """What trees and users' models see."""
+        return np.hstack([self.item.plain(frame), self.context.plain(frame)])
 
     def contexts(self, frame: pl.DataFrame) -> Floats:
         dense = self.context.matrix(frame).toarray()

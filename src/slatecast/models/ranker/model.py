@@ -3,9 +3,9 @@
 import operator
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
@@ -17,16 +17,36 @@ from slatecast.data.columns.parsing import parse_ids, parse_labels, parse_number
 from slatecast.data.keys import stable_hash
 from slatecast.data.names import fold
 from slatecast.errors import InputError
+from slatecast.models.clicks.placements import pair_keys
+from slatecast.models.encoding import KeyIndex
 from slatecast.models.features import SLOT
 from slatecast.models.folds import FOLDS
 from slatecast.models.ranker.basis import PLACED, Basis
+from slatecast.models.ranker.own_model import predicted
+from slatecast.models.ranker.trees import TreeText
 
-FILE = "model.npz"
+FILE, QUERY = "model.npz", "query"
 _CHUNK_CELLS = 2_000_000
 
 
 def fingerprint(keys: Keys) -> NDArray[np.uint32]:
     return (keys >> np.uint64(32)).astype(np.uint32)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What the log taught of single items of the queries that recur, beyond their features."""
+
+    pairs: KeyIndex
+    #: By [fold, pair].
+    effects: NDArray[np.float32]
+
+    def of(self, frame: pl.DataFrame, has_queries: bool) -> Floats:
+        """By [fold, row]."""
+        items = stable_hash(frame["item"])
+        queries = stable_hash(frame[QUERY]) if has_queries else np.zeros_like(items)
+        codes = self.pairs.codes(pair_keys(queries, items))
+        return np.asarray(self.effects[:, codes] * (codes >= 0), np.float64)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,13 +58,20 @@ class Model:
     """
 
     basis: Basis
-    #: The user's name for each column of the basis, and for "request".
+    #: The user's name for each column of the basis, and for "request" and any "query".
     names: dict[str, str]
     #: By [fold, item term, context term].
     coefficients: NDArray[np.float32]
     #: A sorted 32-bit hash of each training request, and its fold.
     requests: NDArray[np.uint32]
     folds: NDArray[np.uint8]
+    #: What each fold adds to its linear score.
+    trees: list[TreeText | None] = field(default_factory=lambda: [None] * FOLDS)
+    memory: Memory | None = None
+    #: Each fold's fitted copy of a user's model that is not LightGBM's. It cannot be saved.
+    estimators: list[Any] = field(default_factory=list)
+    #: As a policy it is told each request's id and query, though the candidates may lack them.
+    reads_requests: ClassVar[bool] = True
 
     def __call__(self, candidates: Any) -> Floats:
         frame = candidates if isinstance(candidates, pl.DataFrame) else pl.DataFrame(candidates)
@@ -52,6 +79,8 @@ class Model:
         columns = {SLOT: pl.repeat(None, frame.height, dtype=pl.String, eager=True)}
         for column, numeric in self.columns.items():
             columns[column] = self._read(given, column, numeric)
+        if (query := given.get(fold(self.names.get(QUERY, "")))) is not None:
+            columns[QUERY] = parse_labels(query)
         request = given.get(fold(self.names["request"]))
         folds = np.full(frame.height, FOLDS) if request is None else self.fold_of(request)
         return self.score(pl.DataFrame(columns), folds)
@@ -72,16 +101,40 @@ class Model:
 
     def score(self, frame: pl.DataFrame, folds: Ints) -> Floats:
         """`frame` has the basis's own column names."""
-        scores, step = np.zeros(frame.height), _CHUNK_CELLS // self.basis.shape[1]
-        for number, w in enumerate([*self.coefficients, self.coefficients.mean(axis=0)]):
+        scores, step = np.zeros(frame.height), _CHUNK_CELLS // max(self.basis.shape[1], 100)
+        for number in range(FOLDS + 1):
             own = np.flatnonzero(folds == number)
+            used = [number] if number < FOLDS else [*range(FOLDS)]
             for start in range(0, len(own), step):
-                rows = frame[some := own[start : start + step]]
-                by_context = self.basis.item.matrix(rows) @ w
-                scores[some] = (by_context * self.basis.contexts(rows)).sum(axis=1)
+                some = own[start : start + step]
+                scores[some] = self._mean_score(frame[some], used)
         return scores
 
+    def _mean_score(self, rows: pl.DataFrame, folds: list[int]) -> Floats:
+        by_context = self.basis.item.matrix(rows) @ self.coefficients[folds].mean(axis=0)
+        scores: Floats = (by_context * self.basis.contexts(rows)).sum(axis=1).astype(np.float64)
+        parts = [trees for n in folds if (trees := self.trees[n])]
+        if parts or self.estimators:
+            x = self.basis.plain(rows)
+            own = (predicted(self.estimators[n], x) for n in folds if self.estimators)
+            scores += sum([*own, *(trees(x) for trees in parts)]) / len(folds)
+        if self.memory and (QUERY in rows or QUERY not in self.names):
+            scores += self.memory.of(rows, QUERY in self.names)[folds].mean(axis=0)
+        return scores
+
+    @property
+    def flat_folds(self) -> int:
+        """How many score all items alike."""
+        has_memory = self.memory.effects.any(axis=1) if self.memory else [False] * FOLDS
+        parts = zip(self.coefficients, self.trees, has_memory, strict=True)
+        return sum(not (w.any() or trees or known or self.estimators) for w, trees, known in parts)
+
     def save(self, path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> None:
+        if self.estimators:
+            raise InputError(
+                f"A {type(self.estimators[0]).__name__} cannot be saved without pickle.\n"
+                "Use a LightGBM model, or keep this one in memory."
+            )
         ARCHIVE.save(self, path, inputs)
 
     @staticmethod
@@ -111,14 +164,19 @@ class Model:
 
 
 def _is_whole(model: Model) -> bool:
-    basis, w = model.basis, model.coefficients
+    basis, w, memory = model.basis, model.coefficients, model.memory
+    blank = basis.plain(pl.DataFrame({column: [None] for column in (SLOT, *model.columns)}))
     return bool(
         w.shape == (FOLDS, len(basis.item.groups), len(basis.centre)) == (FOLDS, *basis.shape)
         and np.isfinite(w).all()
         and 0 < len(model.requests) == len(model.folds)
         and {"request", *model.columns} <= set(model.names)
+        and len(model.trees) == FOLDS
+        and all(np.isfinite(trees(blank)).all() for trees in model.trees if trees)
+        and (not memory or memory.effects.shape == (FOLDS, len(memory.pairs.known)))
+        and not model.estimators
     )
 
 
-#: Format 1 had the same fields, with each array as a member of its name.
+#: Format 1 had the fields without a default, with each array as a member of its name.
 ARCHIVE = Archive("model", Model, "Train it again with `slatecast learn`.", operator.or_, _is_whole)

@@ -48,6 +48,11 @@ class Rows:
         columns = self.item[kept], self.request[kept], self.reward[kept]
         return Rows(self.basis, self.items, self.contexts, *columns, self.per_item, weight)
 
+    def scores(self, coefficients: Floats) -> Floats:
+        """Of each row, without the terms that are the same for all the items of its list."""
+        telling = coefficients * self.basis.telling[:, None]
+        return Bilinear(self, np.arange(len(self.item))).forward(telling)
+
     @property
     def starts(self) -> Ints:
         """The first row of each reward."""
@@ -64,6 +69,9 @@ class RankerFit:
     evidence: float
     #: The log odds of each row's reward.
     odds: Floats
+    #: Each row's reward from 0 to 1, and its weight in the last fit.
+    y: Floats
+    weight: Floats
 
 
 class Bilinear(Design):
@@ -111,11 +119,11 @@ def regress(rows: Rows, cap: float | None) -> RankerFit:
     y, starts = (rows.reward - rows.reward.min()) / (np.ptp(rows.reward) or 1.0), rows.starts
     shape = rows.basis.shape
     if not y.any():
-        return RankerFit(np.zeros(shape), np.zeros(shape), 0.0, y)
+        return RankerFit(np.zeros(shape), np.zeros(shape), 0.0, y, y, np.ones(len(y)))
     design, sizes = Bilinear(rows, starts), np.diff(starts, append=len(y))
     glm = Glm(design, y[starts], Family.QUASI_BINOMIAL, logit(y[starts].mean()))
     fits = [plain := glm.fit()]
-    odds = glm.index(plain.coefficients).repeat(sizes)
+    odds, capped = glm.index(plain.coefficients).repeat(sizes), np.ones(len(y))
     if (weights := rows.weight) is not None:
         surprise = np.add.reduceat(np.log(weights.clip(*_SURPRISES)), starts)
         informed = odds + _selection(glm, plain, surprise).repeat(sizes)
@@ -137,7 +145,14 @@ def regress(rows: Rows, cap: float | None) -> RankerFit:
         np.sqrt(np.sum([fit.priors for fit in fits], axis=0))[design.groups].reshape(shape),
         max(fit.evidence().reshape(shape)[rows.basis.telling].sum() for fit in (plain, fits[-1])),
         odds,
+        y,
+        capped,
     )
+
+
+def sharpness(scores: Floats) -> float:
+    """The factor that gives scores a standard deviation of 2, at which a softmax explores."""
+    return 2.0 / (float(scores.std()) or 1.0)
 
 
 def usual_cap(rows: int) -> float:

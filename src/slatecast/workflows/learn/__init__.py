@@ -10,6 +10,7 @@ from typing import Any
 from slatecast.errors import InputError
 from slatecast.models.folds import FOLDS
 from slatecast.models.ranker.model import FILE, Model
+from slatecast.models.ranker.own_model import is_lightgbm
 from slatecast.options import EvaluateOptions, LearnOptions, TrainOptions, keywords
 from slatecast.output import FileKind, Output, check_outputs, local, make_folder, writing_all
 from slatecast.paths import paths_among
@@ -26,6 +27,7 @@ from slatecast.workflows.logging_policy import meaning_in
 from slatecast.workflows.result import Caveat, Result
 
 CANDIDATES, LOG, RESULT = "candidates.parquet", "log.parquet", "result.json"
+_MODEL = FileKind("a model", Model.load)
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,9 @@ def learn(options: LearnOptions) -> Learned:
     """Train a scoring policy, and estimate its value on held-out users.
 
     The folder `output` gets the model, the result, and the candidates with an out-of-fold score.
-    `policy` is how those scores are served, by default `top(learned)`. The other keywords are the
-    flags of `slatecast learn`, and describe the log as they do for `evaluate`.
+    `policy` is how those scores are served, by default `top(learned)`. `model` may be any
+    scikit-learn or LightGBM model, of which a copy is trained for each fold. The other keywords
+    are the flags of `slatecast learn`, and describe the log as they do for `evaluate`.
     """
     inputs, column = open_inputs(options), options.column
     check_new(column, inputs.need_candidates("Learning a policy").table)
@@ -58,11 +61,11 @@ def learn(options: LearnOptions) -> Learned:
         numbered = inputs.roles.request is None
         given = [*read, *paths_among(options.log, options.candidates, options.rewards)]
         kinds = {LOG: FileKind("a numbered copy of a log", _is_numbered_copy)} if numbered else {}
-        # An earlier model vouches for its scores, whatever their column was called.
-        scores = FileKind("a model's scores", lambda path: Model.load(path.parent))
-        kinds |= {CANDIDATES: scores, FILE: FileKind("a model", Model.load), RESULT: Result.KIND}
+        kinds |= {CANDIDATES: FileKind("a model's scores", _is_scored), RESULT: Result.KIND}
+        kinds |= {FILE: _MODEL} if _can_be_saved(options.model) else {}
         outputs: list[Output] = [(folder / name, kind) for name, kind in kinds.items()]
-        check_outputs(outputs + Result.outputs(options.json, options.report), given)
+        unsaved: list[Output] = [] if FILE in kinds else [(folder / FILE, _MODEL)]
+        check_outputs(outputs + unsaved + Result.outputs(options.json, options.report), given)
         stale = not numbered and _is_stale(folder / LOG, read)
         drafts = dict(zip(kinds, stack.enter_context(writing_all(outputs, given)), strict=True))
         if numbered:
@@ -76,7 +79,8 @@ def learn(options: LearnOptions) -> Learned:
         features = [field.text for field in inputs.read_features()]
         options = replace(options, features=features or "none")
         model = trained(options)
-        model.save(drafts[FILE])
+        if FILE in drafts:
+            model.save(drafts[FILE])
         known, scored = contexts(model, inputs.table, inputs.roles), drafts[CANDIDATES]
         offered = inputs.candidates
         write_scores(model, offered.table, offered.query, known, column, scored, id_columns(inputs))
@@ -85,7 +89,7 @@ def learn(options: LearnOptions) -> Learned:
         )
         changed = {"candidates": scored, "policies": {column: served}, "json": None, "report": None}
         result = evaluated(EvaluateOptions.of(options, **changed))
-        kept: dict[str, Any] = {"candidates": [str(folder / CANDIDATES)]}
+        kept: dict[str, Any] = {"candidates": [str(folder / CANDIDATES)], "trained": True}
         kept |= {"log": [str(folder / LOG)], "numbered": True} if numbered else {}
         outcomes = [Caveat(code, None, None, said) for code, said in inputs.outcome_notes()]
         caveats = [*_caveats(model, column), *outcomes, *result.warnings]
@@ -95,7 +99,21 @@ def learn(options: LearnOptions) -> Learned:
         result.publish(options.json, options.report)
     if stale:
         (folder / LOG).unlink(missing_ok=True)
+    if unsaved:  # an earlier model would not be the one behind these scores
+        (folder / FILE).unlink(missing_ok=True)
     return Learned(model, result)
+
+
+def _can_be_saved(model: object) -> bool:
+    return isinstance(model, str) or is_lightgbm(model)
+
+
+def _is_scored(path: Path) -> bool:
+    """An earlier run's result vouches for its scores, or else its model does."""
+    try:
+        return bool(Model.load(path.parent))
+    except InputError:
+        return "trained" in Result.load(path.with_name(RESULT)).inputs
 
 
 def _is_numbered_copy(path: Path) -> bool:
@@ -124,7 +142,7 @@ def _folder(output: str | os.PathLike[str] | None, stack: ExitStack) -> Path:
 
 
 def _caveats(model: Model, policy: str) -> list[Caveat]:
-    if not (flat := int((~model.coefficients.any(axis=(1, 2))).sum())):
+    if not (flat := model.flat_folds):
         return []
     message = (
         f"In {flat} of {FOLDS} folds the rewards gave no clear sign that the item matters, so "

@@ -14,20 +14,13 @@ from slatecast.estimators.weights import SLATE, SLOT
 from slatecast.models.features import PLACE
 from slatecast.models.features import SLOT as SLOT_COLUMN
 from slatecast.models.ranker.basis import distinct
-from slatecast.models.ranker.regression import Bilinear, RankerFit, Rows, regress, usual_cap
+from slatecast.models.ranker.regression import Bilinear, Rows, regress, sharpness, usual_cap
 from slatecast.options import TrainOptions
 
+#: The estimates that it can climb.
+CLIMBS = "ncis", "pi", "dr"
 #: The most candidates in the sample.
 MOST_OFFERED = 3_000_000
-#: The standard deviation of scores, before any climb.
-_SPREAD = 2.0
-
-
-def sharpness(rows: Rows, fitted: RankerFit) -> float:
-    """The factor that gives the scores of the shown items a standard deviation of `_SPREAD`."""
-    telling = fitted.coefficients * rows.basis.telling[:, None]
-    scores = Bilinear(rows, np.arange(len(rows.item))).forward(telling)
-    return _SPREAD / (float(scores.std()) or 1.0)
 
 
 class Climb:
@@ -78,7 +71,8 @@ class Climb:
         slates = self.slates._replace(
             reward=self._padded((rows.reward - low) / span), odds=self._padded(odds)
         )
-        start = fitted.coefficients, fitted.deviations, sharpness(climbing, fitted)
+        scale = sharpness(climbing.scores(fitted.coefficients))
+        start = fitted.coefficients, fitted.deviations, scale
         parts = np.flatnonzero(split[0]), np.flatnonzero(split[1])
         rng = np.random.default_rng(seed)
         return ascend(self.how, slates, self.items, start, parts, self.options.penalty, rng)

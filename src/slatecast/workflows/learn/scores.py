@@ -26,14 +26,14 @@ from slatecast.data.roles import Roles, find
 from slatecast.errors import InputError
 from slatecast.models.features import SLOT
 from slatecast.models.folds import FOLDS, user_folds
-from slatecast.models.ranker.model import Model
+from slatecast.models.ranker.model import QUERY, Model
 from slatecast.options import Data
 from slatecast.output import writing
 from slatecast.paths import paths_among
 from slatecast.workflows.extended_table import Column, format_of, table_with, whole, write
 from slatecast.workflows.input_files import files_of
 
-_REQUEST, _QUERY, _FOLD = "request", "asked", "fold"
+_REQUEST, _FOLD = "request", "fold"
 #: What joins the parts of an id that is in several columns.
 _BETWEEN = "\x1f"
 _MOST_COPIED = 500_000_000
@@ -63,8 +63,8 @@ def score(
         if log:
             request = _request(model, log)
             request = request or log.missing("no request column to join candidates by.")
-            asked = find(log, "query")
-            query = asked and find(table, "query")
+            asked = _query(model, log)
+            query = asked and _query(model, table)
             known = contexts(model, log, Roles(request, None, None, None, None, (), asked))
         ids = {name for c in (_REQUEST, "item") for name in table.reads(model.names[c])}
         write_scores(model, table, query, known, column, draft, ids, logged_only=True)
@@ -75,7 +75,7 @@ def contexts(model: Model, log: Table, roles: Roles) -> RowValues:
     assert roles.request is not None
     key, count, log = roles.request.key, 0, replace(log, condition=None)
     fields = {_REQUEST: roles.request, **_fields(model, log, context=True)}
-    fields |= {_QUERY: roles.query} if roles.query else {}
+    fields |= {QUERY: roles.query} if roles.query else {}
 
     def firsts() -> Iterator[pl.DataFrame]:
         nonlocal count
@@ -115,6 +115,8 @@ def write_scores(
     fields = _fields(model, table, context=False)
     fields |= _fields(model, table, context=True) if known is None else {}
     fields |= {_REQUEST: request} if (request := _request(model, table)) else {}
+    if known is None and QUERY in model.names and (query := _query(model, table)):
+        fields[QUERY] = query
     if request and known is not None and not known.schema[_REQUEST].is_integer():
         fields[_REQUEST] = replace(request, whole=False)
     frames: Iterator[pl.DataFrame] = (
@@ -136,7 +138,7 @@ def write_scores(
                 folds = model.fold_of(frame[_REQUEST]) if request else np.full(len(frame), FOLDS)
             frame = frame if SLOT in frame else frame.with_columns(pl.lit(None).alias(SLOT))
             scores.put(frame[ORIGIN].to_numpy(), model.score(frame, folds))
-        write(scores, draft, ids)
+        write([scores], draft, ids)
 
 
 def _joined(
@@ -145,7 +147,7 @@ def _joined(
     """The frames' rows with their contexts. Past a size they meet on disk, and lose their order."""
 
     def keyed(rows: pl.DataFrame) -> pl.DataFrame:
-        rows = rows.drop(ORIGIN, _QUERY, strict=False)
+        rows = rows.drop(ORIGIN, strict=False)
         return rows.with_columns(parse_labels(rows[_REQUEST], padded=False)) if as_text else rows
 
     cells = len(known) * len(known.schema)
@@ -159,6 +161,11 @@ def _request(model: Model, table: Table) -> Field | None:
     name = model.names[_REQUEST]
     named = name in table or all(part in table for part in name.split(","))
     return find(table, "request", name if named else None)
+
+
+def _query(model: Model, table: Table) -> Field | None:
+    name = model.names.get(QUERY, QUERY)
+    return find(table, "query", name if name in table else None)
 
 
 def _fields(model: Model, table: Table, context: bool) -> dict[str, Field]:
@@ -192,11 +199,11 @@ def _for_each(
     def asked(rows: pl.DataFrame, key: str | None) -> pl.Series:
         return as_query(rows[key]) if key else pl.repeat("", rows.height, eager=True)
 
-    lists = Runs.gathered(asked(rows, query.key if query else None).to_frame(_QUERY), _QUERY)
-    index, sizes = Index(lists.ids(_QUERY)), np.r_[lists.sizes, 0]
+    lists = Runs.gathered(asked(rows, query.key if query else None).to_frame(QUERY), QUERY)
+    index, sizes = Index(lists.ids(QUERY)), np.r_[lists.sizes, 0]
 
     def runs_of(requests: pl.DataFrame) -> Ints:
-        return index.find(asked(requests, _QUERY if query else None))
+        return index.find(asked(requests, QUERY if query else None))
 
     if (height := sum(int(sizes[runs_of(rows)].sum()) for rows in known)) > _MOST_COPIED:
         raise InputError(

@@ -15,21 +15,23 @@ from slatecast.paths import paths_among
 from slatecast.policies.implied_uniform import implied_uniform
 from slatecast.policies.resolve import resolve_policies
 from slatecast.specs import Spec
+from slatecast.workflows.click_log import click_learner
 from slatecast.workflows.extended_table import format_of, table_with
 from slatecast.workflows.input_files import files_read
 from slatecast.workflows.log_inputs import open_inputs
 from slatecast.workflows.logging_policy import training_logger
+from slatecast.workflows.weights.click_weights import weigh_clicks
 from slatecast.workflows.weights.row_weights import TARGET, WeightSummary, weigh
-from slatecast.workflows.weights.weight_column import OnSpark, WeightColumn, new_column
+from slatecast.workflows.weights.weight_column import OnSpark, WeightColumns, new_column
 
 
 @keywords(WeightsOptions)
 def weights(options: WeightsOptions) -> Any:
-    """The log with a `weight` column: capped, of mean 1, and toward `policy`.
+    """The log with a `weight` column of mean 1, and for rankings a `debiased_reward` too.
 
-    The keywords are the flags of `slatecast weights`: `cap`, `column`, `engine`, and those of
-    `evaluate` that describe a log. Returns a Spark frame where Spark reads the log, and otherwise a
-    Polars one: for a log that may not fit in memory, use `write_weights`.
+    The keywords are the flags of `slatecast weights`, most of which describe the log as they do for
+    `evaluate`. Returns a Spark frame where Spark reads the log, and otherwise a Polars one: for a
+    log that may not fit in memory, use `write_weights`.
     """
     inputs = _opened(options)
     with closing(new_column(options.column, inputs)) as column, reading(inputs.table.name):
@@ -69,8 +71,17 @@ def _opened(options: WeightsOptions) -> Inputs:
     return open_inputs(options, needs_reward=False)
 
 
-def _weighed(inputs: Inputs, options: WeightsOptions, column: WeightColumn) -> WeightSummary:
-    (logger, meaning), policy = training_logger(inputs, options), options.policy
+def _weighed(inputs: Inputs, options: WeightsOptions, column: WeightColumns) -> WeightSummary:
+    (logger, meaning), policy = training_logger(inputs, options), options.policy or "uniform"
+    if options.policy is None:
+        clicks = click_learner(inputs, options, logger)
+        if summary := clicks and weigh_clicks(inputs, clicks, options, column):
+            return summary
+    elif not logger.gives or options.position_bias is not None:
+        raise InputError(
+            "Weights toward a --policy rest on the logger's propensities alone.\n"
+            "With --logger unknown or --position-bias, leave out --policy."
+        )
     implied = str(policy) == "uniform" and not (inputs.candidates or "uniform" in inputs.table)
     if implied:
         target = implied_uniform(inputs, meaning)

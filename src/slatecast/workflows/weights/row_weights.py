@@ -25,7 +25,7 @@ from slatecast.inference.tally import Tally
 from slatecast.options import WeightsOptions
 from slatecast.policies.policy import Gives
 from slatecast.workflows.log_inputs import check_whole
-from slatecast.workflows.weights.weight_column import WeightColumn
+from slatecast.workflows.weights.weight_column import WeightColumns
 
 TARGET = "target"
 #: Prefix weights are used while they keep this share of the rows.
@@ -38,7 +38,7 @@ class WeightSummary:
     """What was done to the weights."""
 
     policy: str
-    #: "slot weight", "prefix weight", "step weight" or "slate weight".
+    #: "slot weight", "prefix weight", "step weight", "slate weight" or "click weight".
     kind: str
     cap: float
     #: The mean of the capped weights, by which they are divided.
@@ -49,10 +49,12 @@ class WeightSummary:
     warnings: list[str]
     #: Whether uniform's number of items came from the propensities.
     implied: bool = False
+    #: For click weights, the share of the position bias that they take out.
+    corrected: float | None = None
 
 
 @np.errstate(all="ignore")
-def weigh(on: Pairing, options: WeightsOptions, column: WeightColumn) -> WeightSummary:
+def weigh(on: Pairing, options: WeightsOptions, column: WeightColumns) -> WeightSummary:
     """Put the uncapped weights in the column, and settle how to cap and divide them."""
     for weight in _choices(on, options):
         cap, rows = _read(on, weight, options, column)
@@ -85,7 +87,7 @@ class _Totals:
 
 
 def _read(
-    on: Pairing, weight: Term, options: WeightsOptions, column: WeightColumn
+    on: Pairing, weight: Term, options: WeightsOptions, column: WeightColumns
 ) -> tuple[float, int]:
     """Fill the column. Returns the cap, and the number of rows."""
     inputs, filled = on.inputs, column.while_reading
@@ -101,8 +103,8 @@ def _read(
             view = view_of(batch)
             _check(on, weight, profile := view.once(Profile, lambda: Profile.of(batch)))
             tally = Tally.of(plan, batch, view) if plan else None
-            if filled:
-                filled.put_batch(batch, view[weight])
+            for each in filled:
+                each.put_batch(batch, view[weight])
             return _Totals(profile, float(view[EXPLORED].sum()), tally)
 
     with closing(inputs.open(options.progress)) as log:
@@ -145,7 +147,7 @@ def _caps(on: Pairing, weight: Term) -> Plan:
 
 
 def _summary(
-    on: Pairing, weight: Term, cap: float, rows: int, column: WeightColumn
+    on: Pairing, weight: Term, cap: float, rows: int, column: WeightColumns
 ) -> WeightSummary:
     table, spec = on.inputs.table, on.policy.spec
     total, squares = column.sums(cap)

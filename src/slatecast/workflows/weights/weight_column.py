@@ -1,7 +1,7 @@
 """Where the uncapped weights wait until the cap is chosen, and how they then join the log."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,49 +25,63 @@ class OnDisk:
     """For a log that this process reads, though a cluster may compute its weights."""
 
     def __init__(self, name: str, inputs: Inputs) -> None:
-        self._inputs, self._column = inputs, Column(name, inputs.table)
-        #: Takes each batch's weights as it is read, unless that happens on a cluster.
-        self.while_reading = None if inputs.table.cluster else self._column
+        self._inputs, self._columns = inputs, [Column(name, inputs.table)]
 
-    def complete(self, compute: _Compute) -> None:
-        """Get the weights, if reading did not leave them here."""
-        if self.while_reading is None:
+    def add(self, name: str) -> None:
+        """A column before the weights."""
+        self._columns.insert(0, Column(name, self._inputs.table))
+
+    @property
+    def while_reading(self) -> Sequence[Column]:
+        """They take each batch's values as it is read, unless that happens on a cluster."""
+        return () if self._inputs.table.cluster else self._columns
+
+    def complete(self, *computes: _Compute) -> None:
+        """Get each column's values, if reading did not leave them here."""
+        if not self.while_reading:
             from slatecast.engines.spark.columns import Values
 
-            for origins, values in Values(self._inputs.open(), compute):
-                self._column.put(origins, values)
+            for column, compute in zip(self._columns, computes, strict=True):
+                for origins, values in Values(self._inputs.open(), compute):
+                    column.put(origins, values)
 
     def sums(self, cap: float) -> Floats:
-        return self._column.sums(cap)
+        return self._columns[-1].sums(cap)
 
     def added(self, cap: float, mean: float) -> pl.DataFrame:
-        return added(self._column, id_columns(self._inputs), partial(_scaled, cap, mean)).collect()
+        return added(self._columns, id_columns(self._inputs), partial(_scaled, cap, mean)).collect()
 
     def write(self, draft: Path, cap: float, mean: float) -> None:
-        write(self._column, draft, id_columns(self._inputs), partial(_scaled, cap, mean))
+        write(self._columns, draft, id_columns(self._inputs), partial(_scaled, cap, mean))
 
     def close(self) -> None:
-        self._column.close()
+        for column in self._columns:
+            column.close()
 
 
 class OnSpark:
     """For a log that Spark reads. Its weights never leave the cluster."""
 
-    while_reading = None
+    while_reading: Sequence[Column] = ()
 
     def __init__(self, name: str, inputs: Inputs, pinned: "Frame") -> None:
-        self._name, self._inputs, self._pinned = name, inputs, pinned
+        self._names, self._inputs, self._pinned = [name], inputs, pinned
 
-    def complete(self, compute: _Compute) -> None:
+    def add(self, name: str) -> None:
+        self._names.insert(0, name)
+
+    def complete(self, *computes: _Compute) -> None:
         from slatecast.engines.spark.columns import Values
 
-        self._values = Values(self._inputs.open(), compute)
+        self._values = [Values(self._inputs.open(), compute) for compute in computes]
 
     def sums(self, cap: float) -> Floats:
-        return self._values.sums(cap)
+        return self._values[-1].sums(cap)
 
     def added(self, cap: float, mean: float) -> "DataFrame":
-        return self._values.beside(self._pinned, self._name, cap, mean)
+        from slatecast.engines.spark.columns import beside
+
+        return beside(self._pinned, dict(zip(self._names, self._values, strict=True)), cap, mean)
 
     def write(self, folder: str | os.PathLike[str], cap: float, mean: float) -> None:
         from slatecast.engines.spark.columns import write_parquet
@@ -78,10 +92,10 @@ class OnSpark:
         """The frame that `added` returned still needs the cluster's copy."""
 
 
-WeightColumn = OnDisk | OnSpark
+WeightColumns = OnDisk | OnSpark
 
 
-def new_column(name: str, inputs: Inputs) -> WeightColumn:
+def new_column(name: str, inputs: Inputs) -> WeightColumns:
     if inputs.table.cluster:
         from slatecast.engines.spark.columns import pinned
 

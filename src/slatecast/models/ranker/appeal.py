@@ -1,0 +1,106 @@
+"""What a click model makes of every candidate, shown or not: the targets for a ranker."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from scipy.special import expit
+
+from slatecast.arrays import Floats, Ints, Mask
+from slatecast.data.batch import Batch
+from slatecast.data.grouping import offsets_of, spans
+from slatecast.data.keys import uniforms
+from slatecast.models.clicks.behaviour import Pages, states
+from slatecast.models.clicks.learner import ClickLearner, table
+from slatecast.models.clicks.model import FittedUnits
+from slatecast.models.clicks.placements import pair_keys
+from slatecast.models.clicks.units import QUERY
+from slatecast.models.features import KEY
+from slatecast.models.learner import Sample
+
+#: Columns beside those of a unit: its item's id, and how many candidates it stands for.
+ID, WEIGHT = "id", "weight"
+#: Of a long list, this many candidates for each slot are drawn.
+_DRAWN = 3
+
+
+def with_candidates(clicks: ClickLearner, batch: Batch) -> pl.DataFrame:
+    """What the click model samples, and one more table: the units that could have been shown."""
+    describer, offered = clicks.describer(batch)[0], batch.candidates
+    assert offered is not None
+    order = np.argsort(batch.keys)
+    # Of the requests with one query, context and list, that of the least key stands for all.
+    asked = pair_keys(describer.situations, offered.source[:, 0].astype(np.uint64))
+    _, firsts, alike = np.unique(asked[order], True, True)
+    firsts = order[firsts]
+    lists = offered.source[firsts, 0]
+    sizes = offered.lists.sizes[lists]
+    counts = np.minimum(sizes, _DRAWN * batch.length)
+    strides = (sizes / counts).repeat(counts)
+    turns = spans(0 * counts, counts) + uniforms(describer.situations[firsts], 0, 1).repeat(counts)
+    drawn = offered.lists.offsets[lists].repeat(counts) + (turns * strides).astype(np.int64)
+    requests = np.append(firsts[alike].repeat(batch.length), firsts.repeat(counts))
+    entries = np.append(describer.shown[order], drawn)
+    keys = describer.keys(requests, entries)
+    kept = pl.Series(keys).arg_unique().to_numpy()
+    units = describer.frame(requests[kept], entries[kept]).with_columns(
+        offered.lists.column(offered.lists.item).gather(entries[kept]).alias(ID),
+        pl.Series(WEIGHT, np.append(np.ones(batch.index.size), strides)[kept]),
+        pl.Series("unit", keys[kept]),
+    )
+    return clicks.described(describer).with_columns(units.to_struct("offered").implode())
+
+
+@dataclass(frozen=True)
+class Appeal:
+    """Of each unit, as a share of the most that one could earn when looked at."""
+
+    #: The click model's mean.
+    mean: Floats
+    #: With the residuals added back, so that a ranker can find what the model's form cannot hold.
+    target: Floats
+    #: Whether its query recurs among the requests that the model saw.
+    recurs: Mask
+
+
+class AppealSample:
+    def __init__(self, clicks: ClickLearner, sample: Sample) -> None:
+        self._clicks, self._sample = clicks, sample
+        self._described, self.shown, self.slates, offered = (
+            table(sample, name) for name in ("units", "shown", "slates", "offered")
+        )
+        least = offered.with_columns(pl.min(KEY, WEIGHT).over("unit")).unique("unit")
+        #: Those of one list share the key of a request, and so are adjacent and in random order.
+        self.units = least.sort(KEY, "unit")
+
+    @cached_property
+    def _unit(self) -> Ints:
+        """Of each shown item."""
+        order = np.argsort(keys := self.units["unit"].to_numpy())
+        return np.asarray(order[np.searchsorted(keys[order], self.shown["unit"].to_numpy())])
+
+    def appeal(self, requests: Mask) -> Appeal:
+        """From a click model that is fitted to these requests alone."""
+        slates = self.slates.filter(requests)
+        shown = self.shown.filter(rows := requests.repeat(self.slates["length"].to_numpy()))
+        model = self._clicks.trained(self._sample, self._described, shown, slates)
+        fitted, size = FittedUnits(model, self.units), self.units.height
+        every = np.arange(size)
+        worth = fitted.amounts(Pages(every, every, 0 * every, np.zeros(size)))
+        mean = expit(fitted.index) * worth
+
+        lengths, reward = slates["length"].to_numpy(), shown["reward"].to_numpy()
+        unit, offsets = self._unit[rows], offsets_of(lengths)
+        known = shown["known"].to_numpy() if "known" in shown else np.zeros(len(unit))
+        pages = Pages(offsets, unit, shown["place"].to_numpy().astype(np.int64), known)
+        state = states(reward != 0, offsets[:-1].repeat(lengths))
+        chances = fitted.browsing(pages).chances(np.arange(len(unit)), state)[0]
+        expected = chances * fitted.amounts(pages)
+        looks = np.bincount(unit, expected, size) / (mean + 1e-300)
+        # A unit with few looks stays near the model, and no residual is magnified past the usual.
+        usual = np.average(looks, weights=self.units[WEIGHT].to_numpy())
+        target = mean + np.bincount(unit, reward - expected, size) / looks.clip(usual + 1e-300)
+        recurs = model.encoder.queries.codes(self.units[QUERY].to_numpy()) >= 0
+        most = worth.max() or 1.0
+        return Appeal(mean / most, target / most, recurs)
