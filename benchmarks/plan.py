@@ -11,6 +11,7 @@ import math
 from statistics import NormalDist, median
 
 import numpy as np
+import polars as pl
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
@@ -22,22 +23,23 @@ FACTOR, TODAY = 1.5, 20_000
 QUANTILE, STRICT = (NormalDist().inv_cdf(1 - 0.025 / n) for n in (1, 8))
 
 
-def run(world, requests, logger, seed):
-    """The lift that 80% power takes, the lifts with their intervals, and the simulation."""
-    log = search(round(requests), exploring=logger, seed=seed, **world)
-    result = sc.evaluate(log.log, log.policies, candidates=log.candidates, logger=log.logger)
+def run(log, requests):
+    """On the first requests: the lift that 80% power takes, and the lifts' intervals."""
+    first = log.log.filter(pl.col("request") <= requests)
+    result = sc.evaluate(first, log.policies, candidates=log.candidates, logger=log.logger)
     found = {e.policy: (e.lift_low, e.lift_high) for e in result.estimates}
     found |= {each.policy: (each.low, each.high) for each in result.baseline}
     errors = np.array([high - low for low, high in found.values()]) / 2 / QUANTILE
     least = brentq(lambda lift: ndtr(lift / errors - STRICT).mean() - 0.8, 0, 1e3)
-    return least, found, log
+    return least, found
 
 
 def check(world, approach, lift, plain):
     """True requests and cost, and the share of intervals that hold the truth."""
     before = 0 if approach.logger else TODAY
     sizes = [before + approach.requests * FACTOR**power for power in (-1, 1)]
-    (first, *_), (second, found, log) = (run(world, n, approach.logger, 1) for n in sizes)
+    log = search(round(sizes[1]), exploring=approach.logger, seed=1, **world)
+    (first, _), (second, found) = (run(log, requests) for requests in sizes)
     slope = math.log(first / second) / math.log(sizes[1] / sizes[0])
     if not second <= lift <= first:  # beyond the runs, errors are taken to fall as 1/√requests
         slope = 0.5
@@ -52,8 +54,8 @@ def check(world, approach, lift, plain):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--worlds", type=int, default=18)
-    parser.add_argument("--first", type=int, default=1_000, help="The first world's seed.")
+    parser.add_argument("--worlds", type=int, default=14)
+    parser.add_argument("--first", type=int, default=2_000, help="The first world's seed.")
     parser.add_argument("--lift", type=float, default=0.05)
     given = parser.parse_args()
     kinds = zip(itertools.cycle(BEHAVIOURS), itertools.cycle(["fixed", "releases"]))

@@ -527,7 +527,7 @@ class PlanOptions(DocumentOptions, LogOptions):
     budget: Annotated[
         float | str,
         Flag(Panel.FIRST, "SHARE", "The most reward to give up.", check=_share("--budget")),
-    ] = 0.01
+    ] = 0.02
     traffic: Annotated[
         float | None,
         Flag(Panel.FIRST, "N", "Requests a day, to give times in days.", check=_traffic),

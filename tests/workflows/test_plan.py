@@ -32,7 +32,7 @@ def plan(today):
 def test_the_recommendation_costs_and_settles_about_what_was_forecast(today, plan):
     chosen = plan.recommended
     assert plan.approaches[0].requests is None  # one order for each query never tells
-    assert chosen.cost <= 0.01
+    assert chosen.cost <= 0.02
     assert chosen.requests < plan.ab_test.requests / 4
     world = search(chosen.requests, exploring=chosen.logger, seed=1, **WORLD)
     plain = today.truth["production"]

@@ -27,7 +27,7 @@ _MOST_COLUMNS = 80
 _NONE = 1e-6
 #: Real intervals also allow for crowding, earlier clicks and a wrong form. This is how much wider
 #: that made them in simulated worlds, other than those of benchmarks/plan.py.
-_WIDER = 1.2
+_WIDER = 1.15
 
 
 @dataclass(frozen=True)

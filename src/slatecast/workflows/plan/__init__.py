@@ -40,6 +40,7 @@ from slatecast.workflows.plan.sample_size import SampleSize
 from slatecast.workflows.result import Result
 
 _MOST_CANDIDATES = 100
+_RATES = 0.005, 0.01, 0.015, 0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.5, 0.7, 1
 #: About how many items the sample has, over all its requests, and its fewest requests.
 _SAMPLED_ITEMS, _FEWEST_SAMPLED = 40_000, 100
 
@@ -61,7 +62,7 @@ def plan(options: PlanOptions) -> ExplorationPlan:
     today, profile = evaluation.conclude(tally), tally.profile
     size = SampleSize.of(today, lift, options.level)
     ways = [*_ways(profile, score or "score")]
-    *approaches, ab_test = _approaches(evaluation, profile, today, size, production, ways)
+    *approaches, ab_test = _approaches(evaluation, profile, today, size, production, ways, budget)
     chosen = recommended(approaches, ab_test, budget)
     found = ExplorationPlan(
         summary=summary(chosen, ab_test, lift, budget),
@@ -106,22 +107,19 @@ def _production(inputs: Inputs, score: object) -> Policy:
     return resolve_policies(inputs, {"sort": Spec("top", (score,))}, None, "--score")["sort"]
 
 
-def _ways(profile: Profile, score: object) -> Iterator[tuple[Spec, tuple[float, ...]]]:
-    """Each logger without its rate, and the rates to try."""
+def _ways(profile: Profile, score: object) -> Iterator[Spec]:
+    """Loggers without their rates."""
     slots, widest = profile.longest, max(profile.widest, profile.longest)
     if slots < 2:
         raise InputError(
             "plan needs rankings, and every request of this log has one row.\n"
             "Name the columns that make a slate with --request and --slot."
         )
-    yield Spec("swap", (score,)), (0.05, 0.2, 0.5)
-    if slots > 4:
-        yield Spec("shuffle", (score,), {"top": 3}), (0.2, 1)
-    for top in sorted({slots, min(2 * slots, widest), widest}):
-        rates = (0.05, 0.2) if top == slots < widest else (0.01, 0.02, 0.05, 0.1, 0.2)
-        yield Spec("shuffle", (score,), {"top": top}), rates
+    yield Spec("swap", (score,))
+    for top in sorted({min(3, slots), slots, min(2 * slots, widest), widest}):
+        yield Spec("shuffle", (score,), {"top": top})
     if widest > slots:
-        yield Spec("explore", (score,), {"slots": slots}), (0.2, 1)
+        yield Spec("explore", (score,), {"slots": slots})
 
 
 def _approaches(
@@ -130,22 +128,25 @@ def _approaches(
     today: Result,
     size: SampleSize,
     production: Policy,
-    ways: list[tuple[Spec, tuple[float, ...]]],
+    ways: list[Spec],
+    budget: float,
 ) -> Iterator[Approach]:
     """Going on as today comes first, and the A/B test last."""
-    forecast = _forecast(evaluation, profile, production, [way for way, _ in ways])
+    forecast = _forecast(evaluation, profile, production, ways)
+    level = evaluation.options.level
     logged, _, *costs = forecast.costs / (today.logged.value or 1.0)
 
     def approach(name: str, logger: str | None, cost: Floats, requests: float) -> Approach:
-        value, low, high = _quantiles(cost, evaluation.options.level, is_positive=bool(logger))
+        value, low, high = _cost(cost, level, explores=bool(logger))
         needed = None if math.isinf(requests) else math.ceil(float(f"{requests:.2g}"))
         return Approach(name, logger, value, low, high, needed)
 
     more = size.beyond(today, [*evaluation.plan.policies], forecast.as_logged())
     explores = evaluation.plan.logger.score is not None
     yield approach(AS_TODAY, None, logged if explores else np.zeros(2), more)
-    for number, (way, rates) in enumerate(ways):
-        for rate in rates:
+    for number, way in enumerate(ways):
+        full_cost, most = _cost(costs[number], level, True)[0], 0.5 if way.name == "swap" else 1
+        for rate in _rates(full_cost, most, budget):
             logger = str(replace(way, options={**way.options, "rate": rate}))
             requests = size.needed(forecast.exploring(number, rate))
             yield approach(str(way), logger, rate * costs[number], requests)
@@ -153,16 +154,24 @@ def _approaches(
     yield approach(AB_TEST, None, np.sum(costs[len(ways) :], axis=0) / arms, size.of_ab_test)
 
 
-def _quantiles(cost: Floats, level: float, is_positive: bool) -> list[float]:
-    """The median and the interval, from an estimate and draws of its error.
+def _cost(cost: Floats, level: float, explores: bool) -> tuple[float, float, float]:
+    """With its interval, from an estimate and draws of its error.
 
-    Exploring is taken not to gain. That matters where the log cannot tell a steep curve of
-    attention from a good ranker, and so the error is large.
+    Exploring is taken not to gain. Where the log cannot tell a steep curve of attention from a
+    good ranker, the estimate may, and the lower quartile of what is plausible then stands in.
     """
-    value, error = cost[0], math.sqrt(np.mean(cost[1:] ** 2))
-    possible = log_ndtr(value / error) if is_positive and error else 0.0
-    above = np.log([0.5, (1 + level) / 2, (1 - level) / 2])
-    return [*map(float, value - error * ndtri_exp(above + possible))]
+    value, error = float(cost[0]), math.sqrt(np.mean(cost[1:] ** 2))
+    possible = log_ndtr(value / error) if explores and error else 0.0
+    above = np.log([0.75, (1 + level) / 2, (1 - level) / 2])
+    quartile, low, high = (value - error * ndtri_exp(above + possible)).tolist()
+    return max(value, quartile), low, high
+
+
+def _rates(full_cost: float, most: float, budget: float) -> list[float]:
+    """The highest round rate within the budget, some below it, and one above."""
+    rates = [rate for rate in _RATES if rate <= most]
+    best = max(sum(rate * full_cost <= budget for rate in rates) - 1, 0)
+    return [rates[n] for n in range(best - 4, best + 3, 2) if 0 <= n < len(rates)]
 
 
 @dataclass
