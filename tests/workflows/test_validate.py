@@ -46,6 +46,13 @@ def test_a_result_file_shows_which_estimator_agreed_best(cli, tmp_path):
     assert cli(*args, "--json", online).status == 2
 
 
+def test_the_online_side_may_be_a_result_of_a_random_test():
+    log = {"reward": [1, 0], "propensity": 0.5, "a": [0.9, 0.1], "b": [0.2, 0.8]}
+    found = sc.validate({"a": 1, "b": 2}, sc.evaluate(log, ["a", "b"], estimators="ips"))
+    assert found.online == pytest.approx({"a": 0.9, "b": 0.2})
+    assert found.best.regret == pytest.approx(0.7)
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

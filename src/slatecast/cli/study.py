@@ -192,7 +192,7 @@ def slates(
     if not (design.methods and design.rewards):
         raise InputError("--methods and --rewards each need at least one name.")
     again = _chosen(redo, "--redo", design.methods)
-    shown = "summary", "auto"
+    shown = "summary", "auto", "errors"
     conduct(lambda runner: slates.study(runner, design, again), slate_figures, output, jobs, shown)
 
 

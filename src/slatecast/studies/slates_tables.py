@@ -32,6 +32,7 @@ def tables(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
     found = {
         "summary": _summary(pooled),
         "auto": _auto(pooled),
+        "errors": _by_cell(cells),
         "cells": cells,
         "sweeps": scored.filter(col("sweep") != "default"),
         "beta": path.filter(sweep="default").drop("sweep", "method", "cpu_seconds"),
@@ -77,6 +78,11 @@ def errors(estimates: pl.DataFrame) -> pl.DataFrame:
         half_width=((high - low) / 2).median(), cpu_seconds=col("cpu_seconds").median()
     )
     return scored.join(medians, on=method, nulls_equal=True, maintain_order="left")
+
+
+def _by_cell(cells: pl.DataFrame) -> pl.DataFrame:
+    name = pl.format("{}, spread {}, reward {}", "data", "spread", "reward").alias("cell")
+    return cells.with_columns(name).pivot("method", index="cell", values="mse")
 
 
 def _geometric_mean(name: str) -> pl.Expr:

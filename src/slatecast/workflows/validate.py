@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 #: The name under which an online table may list the logger.
 PRODUCTION = "production"
 
+_Values = dict[str, float | None]
+
 
 @dataclass(frozen=True)
 class Validation(Document):
@@ -67,26 +69,23 @@ class Validation(Document):
         return self.inputs
 
 
-def validate(offline: Result | Data, online: Data, *, level: float = 0.95) -> Validation:
+def validate(offline: Result | Data, online: Result | Data, *, level: float = 0.95) -> Validation:
     """Compare the offline and online orders of the policies that both have.
 
     Each is a table with the columns `policy` and `value`, or a mapping from policy to value.
-    `offline` may be a result, or its file: then each of its estimators is compared.
+    `offline` may be a result, or its file: then each of its estimators is compared. `online` may
+    be a result, whose first estimator counts.
     """
     level = confidence(level)
     inputs: list[str] = []
     if isinstance(offline, str | os.PathLike) and Path(offline).suffix.lower() == ".json":
         inputs.append(os.fspath(offline))
         offline = Result.load(offline)
-    earned = _values(online, "the online table", inputs)
-    by_estimator: dict[str, dict[str, float | None]] = {}
-    if isinstance(offline, Result):
-        logged = {PRODUCTION: offline.logged.value} if PRODUCTION in earned else {}
-        for each in offline.estimates:
-            if each.metric == offline.metrics[0].name:
-                by_estimator.setdefault(each.estimator, dict(logged))[each.policy] = each.value
-    else:
-        by_estimator["offline"] = dict(_values(offline, "the offline table", inputs))
+    by_estimator, logged = _side(offline, "offline", inputs)
+    first, *_ = _side(online, "online", inputs)[0].values()
+    earned = {policy: value for policy, value in first.items() if value is not None}
+    if PRODUCTION in earned:
+        by_estimator = {name: logged | values for name, values in by_estimator.items()}
     estimated = next(iter(by_estimator.values()), {})
     both = {policy: value for policy, value in earned.items() if policy in estimated}
     if len(both) < 2:
@@ -102,6 +101,17 @@ def validate(offline: Result | Data, online: Data, *, level: float = 0.95) -> Va
         level=level,
         inputs=inputs,
     )
+
+
+def _side(given: Result | Data, name: str, inputs: list[str]) -> tuple[dict[str, _Values], _Values]:
+    """The policies' values by estimator, and production's if a result has it."""
+    if not isinstance(given, Result):
+        return {name: dict(_values(given, f"the {name} table", inputs))}, {}
+    by_estimator: dict[str, _Values] = {}
+    for each in given.estimates:
+        if each.metric == given.metrics[0].name:
+            by_estimator.setdefault(each.estimator, {})[each.policy] = each.value
+    return by_estimator, {PRODUCTION: given.logged.value}
 
 
 def _values(data: Data, label: str, inputs: list[str]) -> dict[str, float]:
