@@ -60,7 +60,10 @@ def trial(family: str, world: int, estimator: str) -> list[Row]:
         )
     except sc.InputError as error:
         return [{"refusal": str(error).splitlines()[0]}]
-    shared = {"production": drawn.truth[PRODUCTION], "cpu_seconds": time.process_time() - start}
+    shared: Row = {
+        "production": drawn.truth[PRODUCTION],
+        "cpu_seconds": time.process_time() - start,
+    }
     rows = [
         {name: getattr(each, name) for name in ("policy", "method", *league_tables.FIGURES)}
         | {"verdict": result.decision.verdicts[each.policy], "truth": drawn.truth[each.policy]}

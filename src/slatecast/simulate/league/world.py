@@ -170,7 +170,11 @@ class World:
             quantity = rng.lognormal(-(_SPEND_SPREAD**2) / 2, _SPEND_SPREAD, items.shape)
             rewards *= self.prices[items] * quantity
         context = {f"x_{i}": self.traits[profiles, i, None] for i in range(_TRAITS // 2)}
-        columns = {"request": request[:, None], "slot": np.arange(self.slots), "item": items}
+        columns: dict[str, NDArray[Any]] = {
+            "request": request[:, None],
+            "slot": np.arange(self.slots),
+            "item": items,
+        }
         columns |= {"user": user[:, None]} if family.returning else {}
         columns |= {"query": profiles[:, None]} if family.queries else {}
         columns |= {"reward" if rewards.shape == items.shape else "slate_reward": rewards} | context
