@@ -8,7 +8,7 @@ import inspect
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from enum import Enum, auto
 from functools import wraps
 from typing import (
@@ -375,18 +375,22 @@ class LogOptions(Options):
 
 
 @_record
-class DocumentOptions(Options):
-    """Of a job that gives intervals, and can write them."""
-
-    level: Annotated[
-        float, Flag(Panel.VERDICT, "P", "The confidence level.", Scope.VERDICT, check=confidence)
-    ] = 0.95
+class OutputOptions(Options):
     json: Annotated[
         File | None, _file(Panel.FIRST, "Write the result as JSON. '-': standard output.")
     ] = None
     report: Annotated[
         File | None, _file(Panel.FIRST, "Write the result as one HTML page, with charts.")
     ] = None
+
+
+@_record
+class DocumentOptions(OutputOptions):
+    """Of a job that gives intervals."""
+
+    level: Annotated[
+        float, Flag(Panel.VERDICT, "P", "The confidence level.", Scope.VERDICT, check=confidence)
+    ] = 0.95
 
 
 @_record
@@ -623,6 +627,54 @@ class LearnOptions(TrainOptions, ResultOptions):
         str | Spec | None,
         Flag(Panel.MODELS, "SPEC", "How the scores would be served. [default: top(learned)]"),
     ] = None
+
+
+@_record
+class ScoreOptions(Options):
+    model: Annotated[
+        Any, _file(Panel.FIRST, "The folder that `learn` wrote.", "MODEL", spelt=("model",))
+    ] = field(kw_only=False)
+    candidates: Annotated[Data, TrainOptions.flags()["candidates"]] = field(kw_only=False)
+    output: Annotated[File, _Written.flags()["output"]] = field(kw_only=False)
+    requests: Annotated[
+        Data | None,
+        _file(
+            Panel.FIRST,
+            "A log, or any table of requests, with the context. [default: the candidates]",
+            many=True,
+        ),
+    ] = None
+    column: Annotated[str, _COLUMN] = "learned"
+
+
+def _anew(name: str) -> Flag:
+    flag = EvaluateOptions.flags()[name]
+    return replace(flag, help=flag.help + " [default: the tallies']")
+
+
+@_record
+class MergeOptions(OutputOptions):
+    tallies: Annotated[
+        File | Iterable[File],
+        _file(Panel.FIRST, "Saved tallies, or globs.", "TALLY", many=True, spelt=("tallies",)),
+    ] = field(kw_only=False)
+    save_tally: Annotated[File | None, _file(Panel.TALLIES, "Write their sum as one tally.")] = None
+    per: Annotated[str | None, _anew("per")] = None
+    guardrails: Annotated[Guardrails | None, _anew("guardrails")] = None
+    level: Annotated[float | None, _anew("level")] = None
+
+
+@_record
+class ValidateOptions(DocumentOptions):
+    offline: Annotated[
+        Data,
+        _file(
+            Panel.FIRST, "A result, or a table of policy and value.", "OFFLINE", spelt=("offline",)
+        ),
+    ] = field(kw_only=False)
+    online: Annotated[Data, _file(Panel.FIRST, "A table of policy and value, from A/B tests.")] = (
+        field(kw_only=False)
+    )
 
 
 _Keywords = ParamSpec("_Keywords")

@@ -1,6 +1,8 @@
+import tomllib
+
 import pytest
 
-from slatecast.cli.learn import _evaluate_command
+from slatecast.cli.learn import _write_options
 
 URL = "s3://key:hunter2/x@lake/out"
 LOG = "item,reward,propensity,new\na,1,0.5,0.5\nb,0,0.5,0.5\n"
@@ -30,9 +32,10 @@ def test_an_output_may_not_be_a_url(cli, tmp_path, args):
     assert "is a URL" in run.err
 
 
-def test_the_command_that_learn_suggests_hides_credentials():
-    command = _evaluate_command({"log": [URL], "rewards": "https://host/a.csv?sig=hunter2"})
-    assert command == "slatecast evaluate 's3://***@lake/out' --rewards 'https://host/a.csv?***'"
+def test_the_options_that_learn_writes_hide_credentials(tmp_path):
+    _write_options(path := tmp_path / "job.toml", {"log": [URL], "rewards": "https://host/a?sig=x"})
+    written = tomllib.loads(path.read_text())
+    assert written == {"log": "s3://***@lake/out", "rewards": "https://host/a?***"}
 
 
 @pytest.mark.parametrize("args", [[URL], ["report", "a.json", URL], ["report", URL]])

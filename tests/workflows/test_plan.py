@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 import slatecast as sc
 from slatecast.cli import app
-from slatecast.models.clicks.forecast import _Effect, _Regression
+from slatecast.models.clicks.forecast import _GroupEffect, _Information
 from slatecast.simulate import search
 from slatecast.workflows.plan.exploration_plan import Approach, recommended
 from slatecast.workflows.plan.sample_size import SampleSize
@@ -74,11 +74,13 @@ def test_nested_effects_give_the_variance_of_the_whole_regression():
     x, weights, slopes = rng.normal(size=(6, 2)), rng.random(6), rng.normal(size=(6, 1))
     pairs, items = np.eye(4)[[0, 0, 1, 2, 3, 3]], np.eye(2)[[0, 0, 1, 1]]
     effects = [
-        _Effect(sparse.csr_array(members.T), np.full(members.shape[1], 1e9), variance)
+        _GroupEffect(sparse.csr_array(members.T), np.full(members.shape[1], 1e9), variance)
         for members, variance in ((pairs, 0.5), (items, 2.0))
     ]
     units = np.column_stack([weights, weights[:, None] * x, slopes])
-    found = _Regression(x.T * weights @ x, x.T @ slopes, units, effects, np.eye(0)).variances(growth)
+    found = _Information(x.T * weights @ x, x.T @ slopes, units, effects, np.eye(0)).variances(
+        growth
+    )
     design = np.hstack([x, pairs * 0.5**0.5, pairs @ items * 2**0.5])
     precision, moves = np.eye(8) + growth * design.T * weights @ design, design.T @ slopes[:, 0]
     assert found == pytest.approx([moves @ np.linalg.solve(precision, moves)])

@@ -9,7 +9,7 @@ from typer import Argument, Context, Option
 from typer.core import TyperCommand
 
 from slatecast.cli.config import Config
-from slatecast.options import EvaluateOptions, Flag, Options, Panel
+from slatecast.options import Flag, Options, Panel
 
 _Parameter = inspect.Parameter
 Seed = Annotated[int, Option(min=0, help="Seeds whatever is random.")]
@@ -23,16 +23,12 @@ class PanelledCommand(TyperCommand):
         # What is required comes first.
         for flag in sorted(self.get_params(ctx), key=lambda flag: not flag.required):
             if line := flag.get_help_record(ctx):
+                line = line[0].partition(" <")[0], line[1]  # less an argument's Python type
                 panels[getattr(flag, "rich_help_panel", None) or Panel.OTHER.value].append(line)
         for heading, lines in panels.items():
             if lines:
                 with formatter.section(heading):
                     formatter.write_dl(lines)
-
-
-def shared(name: str, record: type[Options] = EvaluateOptions) -> Any:
-    """The flag of this name, for a command that has no record of its own."""
-    return _typer_flag(name, record.flags()[name], None)
 
 
 def command(record: type[Options]) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import slatecast
 from slatecast.errors import printable
-from slatecast.options import File, Progress
+from slatecast.options import Progress
 from slatecast.output import silence
 
 if TYPE_CHECKING:
@@ -26,13 +26,10 @@ def say(*lines: str, aside: bool = False) -> None:
 
 
 def announce(
-    result: Document,
-    json: File | None,
-    report: File | None,
-    show: Callable[[], None] | None = None,
+    result: Document, given: Mapping[str, Any], show: Callable[[], None] | None = None
 ) -> None:
     """`show` prints the result for people. An evaluation's tables are the default."""
-    is_piped = str(json) == "-"
+    is_piped, report = given.get("json") == "-", given.get("report")
     if show and not is_piped:
         show()
     elif isinstance(result, slatecast.Result) and not is_piped:

@@ -9,13 +9,15 @@ from typing import Annotated
 from typer import Option
 
 import slatecast
-from slatecast.cli.command import Seed, shared
+from slatecast.cli.command import Seed
 from slatecast.cli.console import announce, progress_bar, say
 
 
 def demo(
     seed: Seed = 0,
-    json: Annotated[str | None, shared("json")] = None,
+    json: Annotated[
+        str | None, Option(metavar="FILE", help="Also write the result as JSON.")
+    ] = None,
     report: Annotated[
         Path | None,
         Option(metavar="FILE", help="The page to write. [default: slatecast-demo.html]"),
@@ -41,7 +43,7 @@ def demo(
             json=json,
             report=page,
         )
-    announce(result, json, page, lambda: show(result, world.truth))
+    announce(result, {"json": json, "report": page}, lambda: show(result, world.truth))
 
 
 def _unused_name() -> Path:

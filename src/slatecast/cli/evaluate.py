@@ -13,4 +13,4 @@ def evaluate(**given: Any) -> None:
     """Rank candidate recommenders from production's log."""
     with progress_bar() as progress:
         result = slatecast.evaluate(progress=progress, **given)
-    announce(result, given.get("json"), given.get("report"))
+    announce(result, given)

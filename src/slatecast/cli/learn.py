@@ -26,7 +26,7 @@ def learn(**given: Any) -> None:
         learned = slatecast.learn(progress=progress, **given)
     with writing(config, kind=_CONFIG) as draft:
         _write_options(draft, given | _as_valued(learned.result))
-    announce(learned.result, given.get("json"), given.get("report"))
+    announce(learned.result, given)
     if given.get("json") != "-":
         boosted = sum(map(bool, learned.model.trees))
         kind = f"has trees in {boosted} of its {len(learned.model.trees)} folds"

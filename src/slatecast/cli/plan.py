@@ -19,7 +19,7 @@ def plan(**given: Any) -> None:
     """Say what each way of exploring would cost, and how many requests it needs."""
     with progress_bar() as progress:
         found = slatecast.plan(progress=progress, **given)
-    announce(found, given.get("json"), given.get("report"), lambda: _show(found))
+    announce(found, given, lambda: _show(found))
 
 
 def _show(found: ExplorationPlan) -> None:

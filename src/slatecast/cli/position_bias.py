@@ -19,7 +19,7 @@ def position_bias(**given: Any) -> None:
     """Fit the attention that each slot gets, and say how users read the list."""
     with progress_bar() as progress:
         found = slatecast.position_bias(progress=progress, **given)
-    announce(found, given.get("json"), given.get("report"), lambda: _show(found))
+    announce(found, given, lambda: _show(found))
 
 
 def _show(found: PositionBias) -> None:

@@ -7,16 +7,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from slatecast.cli.command import Seed, shared
+from slatecast.cli.command import Seed
 from slatecast.cli.console import say
 from slatecast.errors import InputError
-from slatecast.options import LearnOptions
 from slatecast.specs import one_of
 
 
 def simulate(
     world: Annotated[str, Argument(metavar="WORLD", help="shop, search, slates or playlists.")],
-    output: Annotated[Path, shared("output", LearnOptions)],
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
     requests: Annotated[int | None, Option(help="The size of the log.")] = None,
     slots: Annotated[int | None, Option(help="A slate's length, except in the shop.")] = None,
     reward: Annotated[int | None, Option(help="slates: reward 1, 2 or 3.")] = None,

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
-
-from slatecast.cli.command import shared
+import slatecast
+from slatecast.cli.command import command
 from slatecast.cli.console import announce, say
 from slatecast.errors import listed
+from slatecast.options import ValidateOptions
 
 if TYPE_CHECKING:
     from slatecast.workflows.validate import Validation
@@ -16,23 +16,11 @@ if TYPE_CHECKING:
 _MOST_PAIRS = 15
 
 
-def validate(
-    offline: Annotated[
-        str, Argument(metavar="OFFLINE", help="A result file, or a table of policy and value.")
-    ],
-    online: Annotated[
-        str, Option(metavar="FILE", help="A table of policy and value, from A/B tests.")
-    ],
-    level: Annotated[float, shared("level")] = 0.95,
-    json: Annotated[str | None, shared("json")] = None,
-    report: Annotated[str | None, shared("report")] = None,
-) -> None:
+@command(ValidateOptions)
+def validate(**given: Any) -> None:
     """Check an offline ranking against the one that A/B tests gave."""
-    from slatecast.workflows.validate import validate
-
-    validation = validate(offline, online, level=level)
-    validation.publish(json, report)
-    announce(validation, json, report, lambda: _show(validation))
+    validation = slatecast.validate(**given)
+    announce(validation, given, lambda: _show(validation))
 
 
 def _show(validation: Validation) -> None:

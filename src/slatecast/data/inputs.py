@@ -74,6 +74,11 @@ class Inputs:
         return [each.table for each in (self.candidates, *self.lists.values()) if each]
 
     @property
+    def files(self) -> list[str]:
+        """Those that a result names, and that no output may replace."""
+        return [name for table in (self.table, *self.other_tables) for name in table.files]
+
+    @property
     def shares_candidates(self) -> bool:
         """Whether one set of lists serves all requests."""
         return bool(self.candidates and self.candidates.is_shared and not self.unshare)

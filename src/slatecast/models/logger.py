@@ -63,7 +63,7 @@ class LoggerEncoder:
             Vocabulary.of(sample.slots, features.context_columns, _LEVELS),
         )
 
-    def encode(self, choices: Choices) -> "_Alternatives":
+    def encode(self, choices: Choices) -> "_Offered":
         slots, (count,) = choices.slots, self.items.sizes
         items, width = self.items.codes(choices.items)[choices.rows, 0], min(count, _COMMONEST)
         features = self.features.encode(choices.items).dense().take(choices.rows, axis=0)
@@ -75,13 +75,11 @@ class LoggerEncoder:
         )
         cells = lists.owner * width + np.where(items < width, items, UNSEEN)
         context = np.hstack(blocks)
-        return _Alternatives(
-            lists, features, context, items, cells, width, widths, choices.shown, folds
-        )
+        return _Offered(lists, features, context, items, cells, width, widths, choices.shown, folds)
 
 
 @dataclass(frozen=True)
-class _Alternatives:
+class _Offered:
     lists: Ragged
     #: By [option, column], and by [slot, column].
     features: Floats
@@ -127,7 +125,7 @@ class _Centred(Design):
     """Each option's columns less their mean in its slot. With the chances as weights, XᵀWX is
     then a conditional logit's curvature. `backward` takes values that sum to 0 in each slot."""
 
-    def __init__(self, options: _Alternatives, coefficients: Floats) -> None:
+    def __init__(self, options: _Offered, coefficients: Floats) -> None:
         self._options, self.chances = options, options.chances(options.scores(coefficients))
         self.groups = np.arange(len(options.widths)).repeat(options.widths)
         self.core = np.arange(options.widths[0])
@@ -153,7 +151,7 @@ class _Centred(Design):
         return np.asarray(features.T @ (features * weights[:, None]) - means.T @ means)
 
 
-def _cross_fit(options: _Alternatives) -> Floats:
+def _cross_fit(options: _Offered) -> Floats:
     """Coefficients by [column, fold]."""
     design = _Centred(options, np.zeros(sum(options.widths)))
     start, loss = Posterior.before(design, design.chances), np.inf

@@ -6,7 +6,6 @@ from slatecast.data.readers import obp
 from slatecast.options import EvaluateOptions, keywords
 from slatecast.output import check_outputs
 from slatecast.policies.stated import Meaning
-from slatecast.workflows.input_files import files_read
 from slatecast.workflows.log_inputs import open_inputs
 from slatecast.workflows.logging_policy import is_estimated
 from slatecast.workflows.pipeline import Evaluation
@@ -45,7 +44,7 @@ def evaluated(options: EvaluateOptions) -> Result:
         return evaluate_and_save(options)
     inputs = open_inputs(options)
     evaluation = Evaluation.planned(inputs, options)
-    check_outputs(evaluation.outputs, files_read(inputs))
+    check_outputs(evaluation.outputs, inputs.files)
     result = evaluation.conclude(evaluation.tally().tally)
     result.publish(options.json, options.report)
     return result

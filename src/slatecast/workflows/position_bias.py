@@ -23,7 +23,6 @@ from slatecast.report.phrases import slot_name
 from slatecast.urls import redacted
 from slatecast.version import __version__
 from slatecast.workflows.document import Document, json_kind
-from slatecast.workflows.input_files import files_read
 from slatecast.workflows.log_inputs import check_whole, open_inputs
 from slatecast.workflows.logging_policy import is_estimated, meaning_in
 from slatecast.workflows.result import SCHEMA, Caveat
@@ -112,7 +111,7 @@ def position_bias(options: PositionBiasOptions) -> PositionBias:
     describe the log as they do for `evaluate`; it needs no propensities and no candidates.
     """
     inputs = open_inputs(options)
-    check_outputs(PositionBias.outputs(options.json, options.report), files_read(inputs))
+    check_outputs(PositionBias.outputs(options.json, options.report), inputs.files)
     metric, offered = inputs.roles.metrics[0], inputs.candidates
     if metric.level is not Level.SUM or inputs.roles.slot is None or (offered and offered.slot):
         raise InputError(
@@ -146,7 +145,7 @@ def position_bias(options: PositionBiasOptions) -> PositionBias:
         behaviour=habits,
         warnings=[Caveat(code, None, None, redacted(message)) for code, message in notes],
         level=options.level,
-        inputs=[*map(redacted, files_read(inputs))],
+        inputs=[*map(redacted, inputs.files)],
     )
     found.publish(options.json, options.report)
     return found

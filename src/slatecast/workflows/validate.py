@@ -13,12 +13,10 @@ from slatecast.data.fields import Kind
 from slatecast.data.readers.formats import open_sources
 from slatecast.errors import InputError, listed
 from slatecast.inference.agreement import Agreement, agreement
-from slatecast.options import Data
+from slatecast.options import Data, ValidateOptions, keywords
 from slatecast.policies.resolve import MOST_POLICIES
-from slatecast.specs import confidence
 from slatecast.version import __version__
 from slatecast.workflows.document import Document, json_kind
-from slatecast.workflows.input_files import files_of
 from slatecast.workflows.result import SCHEMA, Result
 
 if TYPE_CHECKING:
@@ -69,14 +67,15 @@ class Validation(Document):
         return self.inputs
 
 
-def validate(offline: Result | Data, online: Result | Data, *, level: float = 0.95) -> Validation:
+@keywords(ValidateOptions)
+def validate(options: ValidateOptions) -> Validation:
     """Compare the offline and online orders of the policies that both have.
 
     Each is a table with the columns `policy` and `value`, or a mapping from policy to value.
     `offline` may be a result, or its file: then each of its estimators is compared. `online` may
     be a result, whose first estimator counts.
     """
-    level = confidence(level)
+    offline, online, level = options.offline, options.online, options.level
     inputs: list[str] = []
     if isinstance(offline, str | os.PathLike) and Path(offline).suffix.lower() == ".json":
         inputs.append(os.fspath(offline))
@@ -93,7 +92,7 @@ def validate(offline: Result | Data, online: Result | Data, *, level: float = 0.
             f"An order needs two policies, and the two sides share {len(both)}.\n"
             f"Offline has {listed(estimated)}; online has {listed(earned)}. Name them alike."
         )
-    return Validation(
+    validation = Validation(
         estimators=[agreement(name, values, both, level) for name, values in by_estimator.items()],
         online=both,
         offline_only=sorted(estimated.keys() - both.keys()),
@@ -101,6 +100,8 @@ def validate(offline: Result | Data, online: Result | Data, *, level: float = 0.
         level=level,
         inputs=inputs,
     )
+    validation.publish(options.json, options.report)
+    return validation
 
 
 def _side(given: Result | Data, name: str, inputs: list[str]) -> tuple[dict[str, _Values], _Values]:
@@ -120,7 +121,7 @@ def _values(data: Data, label: str, inputs: list[str]) -> dict[str, float]:
         values = pl.Series(list(data.values()), strict=False)
         data = pl.DataFrame({"policy": list(map(str, data)), "value": values})
     table = Table(open_sources(data, label))
-    inputs += files_of(table)
+    inputs += table.files
     for column in ("policy", "value"):
         if column not in table:
             table.missing(

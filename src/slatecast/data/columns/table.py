@@ -76,6 +76,13 @@ class Table:
     def name(self) -> str:
         return self.header[0] if self.header else self.sources[0].name
 
+    @property
+    def files(self) -> list[str]:
+        """Its own, and then those of any table that is joined to it."""
+        return [each.name for each in self.sources] + (
+            self.joined.table.files if self.joined else []
+        )
+
     @cached_property
     def columns(self) -> dict[str, str]:
         """Folded names, and how the table spells them. A column need not be in every source."""

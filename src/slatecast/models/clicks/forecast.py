@@ -31,7 +31,7 @@ _WIDER = 1.15
 
 
 @dataclass(frozen=True)
-class _Effect:
+class _GroupEffect:
     """One for each group of the rows before it: the units, or the groups of the last effect."""
 
     #: By [group, row].
@@ -51,7 +51,7 @@ class _Effect:
 
 
 @dataclass(frozen=True)
-class _Regression:
+class _Information:
     """The sample's information, and the lifts' slopes. Coefficients have standard normal priors."""
 
     #: By [coefficient, coefficient], and by [coefficient, candidate].
@@ -59,7 +59,7 @@ class _Regression:
     slopes: Floats
     #: For each unit's own effect: its information, that shared with each coefficient, its slopes.
     units: Floats
-    effects: Sequence[_Effect]
+    effects: Sequence[_GroupEffect]
     #: The last coefficients are learned only within units, and this is their information there.
     within: Floats
 
@@ -122,7 +122,7 @@ class Forecast:
 
         return errors
 
-    def _regressions(self, placed: Floats, blocks: Sequence[Block]) -> list[_Regression]:
+    def _regressions(self, placed: Floats, blocks: Sequence[Block]) -> list[_Information]:
         """Arrays are by [unit, place]."""
         model, rehearsal, appeal = self._model, self._rehearsal, self._appeal
         shape, layout = model.shape, self._encoded.layout
@@ -171,7 +171,7 @@ class Forecast:
         unit_slopes: Floats,
         shared_slopes: Floats,
         within: int = 0,
-    ) -> _Regression:
+    ) -> _Information:
         """`weights` is each cell's information on its log mean, which has the next two slopes."""
         features, own = _features(blocks, fitted.variances), (weights * by_index**2).sum(axis=1)
         size, repeats = len(shared_slopes), self._requests > 1
@@ -184,7 +184,7 @@ class Forecast:
         inside -= crossed.T * (repeats / (own + 1e-12)) @ crossed
         with_units = np.hstack([own[:, None] * features, crossed])
         upper = features.T @ with_units
-        return _Regression(
+        return _Information(
             np.vstack([upper, np.hstack([upper[:, features.shape[1] :].T, shared])]),
             np.vstack([features.T @ unit_slopes, shared_slopes]),
             np.column_stack([own, with_units, unit_slopes]),
@@ -192,14 +192,14 @@ class Forecast:
             inside[size - within :, size - within :],
         )
 
-    def _effects(self, variances: Floats) -> list[_Effect]:
+    def _effects(self, variances: Floats) -> list[_GroupEffect]:
         """Of pairs and then items. A query's own effect all but cancels in a lift."""
         effects, rows, requests = [], np.arange(self._frame.height), self._requests
         kinds = self._model.encoder.effect_keys(self._frame)[-2:]
         for (_, keys), variance in zip(kinds, variances, strict=True):
             firsts, members = _grouped(keys[rows])
             rows, requests = rows[firsts], members @ requests
-            effects.append(_Effect(members, requests, float(variance)))
+            effects.append(_GroupEffect(members, requests, float(variance)))
         return effects if effects[-1].variance > _NONE else effects[:-1]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from slatecast.arrays import Floats
 from slatecast.errors import InputError
-from slatecast.models.ranker.trees import Examples, TreeText
+from slatecast.models.ranker.trees import ListedRows, TreeText
 
 #: LambdaRank takes grades, and gains 2^grade − 1.
 _TOP_GRADE = 5
@@ -21,7 +21,7 @@ def is_lightgbm(model: object) -> bool:
     return isinstance(model, LGBMModel)
 
 
-def fit_own(given: object, on: Examples, seed: int) -> Any:
+def fit_own(given: object, on: ListedRows, seed: int) -> Any:
     """A fitted copy, which is a `TreeText` for LightGBM."""
     from sklearn.base import clone, is_classifier
 

@@ -24,7 +24,7 @@ _MOST_TREES, _PATIENCE, _FEWEST_ROWS = 400, 15, 100
 
 
 @dataclass(frozen=True)
-class Examples:
+class ListedRows:
     """Rows to train on. Those of one list are adjacent."""
 
     x: Floats
@@ -53,7 +53,7 @@ class TreeText:
         return replace(self, scale=self.scale * factor)
 
 
-def boost(on: Examples, odds: Floats, held: Mask, seed: int, is_forced: bool) -> TreeText | None:
+def boost(on: ListedRows, odds: Floats, held: Mask, seed: int, is_forced: bool) -> TreeText | None:
     """What to add to the log `odds`, by least squares on Newton's working residuals.
 
     The `held` rows say where to stop. Unless `is_forced`, the trees stay only if they cut the error

@@ -18,7 +18,6 @@ from slatecast.scratch import private_folder, room
 from slatecast.specs import Spec
 from slatecast.workflows.evaluate import evaluated
 from slatecast.workflows.extended_table import check_new, id_columns
-from slatecast.workflows.input_files import files_read
 from slatecast.workflows.learn.fold_fits import trained
 from slatecast.workflows.learn.numbered_log import called, number_rows
 from slatecast.workflows.learn.scores import contexts, write_scores
@@ -57,7 +56,7 @@ def learn(options: LearnOptions) -> Learned:
     # A numbered copy of the log is Parquet, which does not say what its propensities mean.
     options = replace(options, propensities=meaning_in(inputs, options))
     with ExitStack() as stack:
-        folder, read = _folder(options.output, stack), files_read(inputs)
+        folder, read = _folder(options.output, stack), inputs.files
         numbered = inputs.roles.request is None
         given = [*read, *paths_among(options.log, options.candidates, options.rewards)]
         kinds = {LOG: FileKind("a numbered copy of a log", _is_numbered_copy)} if numbered else {}

@@ -25,7 +25,7 @@ from slatecast.models.ranker.basis import Basis, distinct
 from slatecast.models.ranker.model import Memory, Model
 from slatecast.models.ranker.own_model import fit_own
 from slatecast.models.ranker.regression import Bilinear, Rows, sharpness
-from slatecast.models.ranker.trees import Examples, boost
+from slatecast.models.ranker.trees import ListedRows, boost
 from slatecast.options import TrainOptions
 from slatecast.workflows.click_log import reads_as_clicks
 from slatecast.workflows.learn.assembly import MOST_CELLS, FoldFit, assembled, check_size
@@ -91,7 +91,7 @@ class _Units:
         y, weight = np.zeros(len(item)), units[WEIGHT].to_numpy()
         self._rows = Rows(basis, basis.item.matrix(items), contexts, item, lists, y, True, None)
         self._design = Bilinear(self._rows, np.arange(len(item)))
-        self._examples = Examples(basis.plain(units), y, weight / weight.mean(), lists)
+        self._examples = ListedRows(basis.plain(units), y, weight / weight.mean(), lists)
         self._parts = user_folds(
             units[QUERY if units[QUERY].n_unique() >= _FEWEST_QUERIES else KEY].to_numpy() * GOLDEN
         )

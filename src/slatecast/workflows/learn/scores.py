@@ -27,11 +27,10 @@ from slatecast.errors import InputError
 from slatecast.models.features import SLOT
 from slatecast.models.folds import FOLDS, user_folds
 from slatecast.models.ranker.model import QUERY, Model
-from slatecast.options import Data
+from slatecast.options import ScoreOptions, keywords
 from slatecast.output import writing
 from slatecast.paths import paths_among
 from slatecast.workflows.extended_table import Column, format_of, table_with, whole, write
-from slatecast.workflows.input_files import files_of
 
 _REQUEST, _FOLD = "request", "fold"
 #: What joins the parts of an id that is in several columns.
@@ -40,15 +39,11 @@ _MOST_COPIED = 500_000_000
 _COPIED_CELLS, _SCORED_ROWS = 2_000_000, 65_536
 
 
-def score(
-    model: Model | str | os.PathLike[str],
-    candidates: Data,
-    output: str | os.PathLike[str],
-    *,
-    requests: Data | None = None,
-    column: str = "learned",
-) -> None:
+@keywords(ScoreOptions)
+def score(options: ScoreOptions) -> None:
     """Write the candidates with the model's score. `requests`, such as a log, gives the context."""
+    model, candidates, requests = options.model, options.candidates, options.requests
+    output, column = options.output, options.column
     format_of(output)
     read = paths_among(candidates, requests)
     if not isinstance(model, Model):
@@ -57,7 +52,7 @@ def score(
         model = Model.load(model)
     table = Table(open_sources(candidates, "the candidates table"))
     log = None if requests is None else Table(open_sources(requests, "the requests"))
-    read += files_of(table) + files_of(log)
+    read += table.files + (log.files if log else [])
     with writing(output, read, table_with(column)) as draft:
         known = query = None
         if log:

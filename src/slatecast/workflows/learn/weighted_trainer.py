@@ -33,7 +33,7 @@ from slatecast.models.ranker.basis import Basis, distinct
 from slatecast.models.ranker.model import Model
 from slatecast.models.ranker.own_model import fit_own
 from slatecast.models.ranker.regression import Rows, regress, sharpness
-from slatecast.models.ranker.trees import Examples, boost
+from slatecast.models.ranker.trees import ListedRows, boost
 from slatecast.options import TrainOptions
 from slatecast.policies.policy import Gives, Policy
 from slatecast.policies.resolve import resolve_policies
@@ -146,7 +146,7 @@ class WeightedTrainer(Learner[Model]):
         def scorer(fold: int, seen: Mask) -> FoldFit:
             fitted, added = regress(training := rows.take(seen), options.cap), None
             if x is not None:
-                on = Examples(x[seen[request]], fitted.y, fitted.weight, training.request)
+                on = ListedRows(x[seen[request]], fitted.y, fitted.weight, training.request)
                 if not isinstance(options.model, str):
                     return FoldFit(np.zeros(basis.shape), fit_own(options.model, on, sample.seed))
             if fitted.evidence <= _EVIDENCE:

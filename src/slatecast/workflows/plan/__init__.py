@@ -25,7 +25,6 @@ from slatecast.policies.policy import UNKNOWN_LOGGER, Policy
 from slatecast.policies.resolve import resolve_policies
 from slatecast.specs import Spec
 from slatecast.urls import redacted
-from slatecast.workflows.input_files import files_read
 from slatecast.workflows.log_inputs import open_inputs
 from slatecast.workflows.pipeline import Evaluation
 from slatecast.workflows.plan.exploration_plan import (
@@ -55,7 +54,7 @@ def plan(options: PlanOptions) -> ExplorationPlan:
     give up. Both shares may be numbers, or texts such as "2%".
     """
     inputs, lift, budget = open_inputs(options), float(options.lift), float(options.budget)
-    check_outputs(ExplorationPlan.outputs(options.json, options.report), files_read(inputs))
+    check_outputs(ExplorationPlan.outputs(options.json, options.report), inputs.files)
     evaluation = _evaluation(inputs, options)
     score = options.score or evaluation.plan.logger.score
     production, tally = _production(inputs, score), evaluation.tally().tally
@@ -77,7 +76,7 @@ def plan(options: PlanOptions) -> ExplorationPlan:
         traffic=options.traffic,
         level=options.level,
         warnings=[each for each in today.warnings if each.policy is None],
-        inputs=[*map(redacted, files_read(inputs))],
+        inputs=[*map(redacted, inputs.files)],
     )
     found.publish(options.json, options.report)
     return found

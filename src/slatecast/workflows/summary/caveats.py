@@ -8,7 +8,6 @@ from slatecast.inference.diagnostics import diagnose, diagnose_log
 from slatecast.inference.estimates import Answer
 from slatecast.inference.jackknife import Jackknife
 from slatecast.urls import redacted
-from slatecast.workflows.input_files import candidate_files, files_of
 from slatecast.workflows.result import Caveat, Estimate
 
 _ESTIMATED = (
@@ -33,8 +32,8 @@ class Read:
     @classmethod
     def of(cls, inputs: Inputs) -> "Read":
         """Call this once they have been read."""
-        log = [*map(redacted, files_of(inputs.table))]
-        offered = [*map(redacted, candidate_files(inputs))]
+        log = [*map(redacted, inputs.table.files)]
+        offered = [redacted(name) for table in inputs.other_tables for name in table.files]
         notes = [(code, redacted(message)) for code, message in inputs.notes()]
         return cls(log, offered, inputs.table.left_out, notes)
 

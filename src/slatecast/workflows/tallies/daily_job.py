@@ -12,7 +12,6 @@ from slatecast.options import EvaluateOptions
 from slatecast.output import check_outputs
 from slatecast.specs import Spec
 from slatecast.version import __version__
-from slatecast.workflows.input_files import files_read
 from slatecast.workflows.log_inputs import open_inputs
 from slatecast.workflows.pipeline import Evaluation, id_columns
 from slatecast.workflows.result import Result
@@ -35,7 +34,7 @@ def evaluate_and_save(options: EvaluateOptions) -> Result:
     if earlier:
         earlier.settings.check_same(settings, repr(source), _THIS)
     _refuse_ids(evaluation.plan.inputs, settings)
-    read = files_read(evaluation.plan.inputs)
+    read = evaluation.plan.inputs.files
     sources = [source] if source else []
     outputs = evaluation.outputs
     check_outputs(outputs, sources)

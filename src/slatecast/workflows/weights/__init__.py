@@ -17,7 +17,6 @@ from slatecast.policies.resolve import resolve_policies
 from slatecast.specs import Spec
 from slatecast.workflows.click_log import click_learner
 from slatecast.workflows.extended_table import format_of, table_with
-from slatecast.workflows.input_files import files_read
 from slatecast.workflows.log_inputs import open_inputs
 from slatecast.workflows.logging_policy import training_logger
 from slatecast.workflows.weights.click_weights import weigh_clicks
@@ -59,7 +58,7 @@ def write_weights(options: WriteWeightsOptions) -> WeightSummary:
             column.write(output, summary.cap, summary.mean)
             return summary
         format_of(output)
-        with writing(output, [*files_read(inputs), *given], table_with(options.column)) as draft:
+        with writing(output, [*inputs.files, *given], table_with(options.column)) as draft:
             summary = _weighed(inputs, options, column)
             column.write(draft, summary.cap, summary.mean)
     return summary
