@@ -106,7 +106,7 @@ def test_adding_an_estimator_touches_one_source_file(tmp_path):
 
     def run(*flags):
         command = [sys.executable, "-m", "slatecast", "evaluate", "log.parquet", "--policy", "new"]
-        command += ["--estimator", "snrips", "--combine", "sum", "--propensities", *flags]
+        command += ["--estimator=capped-rips(cap=50)", "--combine=sum", "--propensities", *flags]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     done = run("independent", "--json", "-", "--report", "report.html")
