@@ -37,6 +37,7 @@ def either(yes, no):
         ("event_type", 20, 10),
         ("clicked_at", "2024-03-05 10:00", None),
         ("user_action", "buy", "browse"),
+        ("geklickt", "ja", "nein"),
         ("session_hit", "Y", "N"),
         ("name", "rec_click_1", "rec_view_1"),
     ],
@@ -53,7 +54,7 @@ def test_rows_that_may_not_be_events(name, yes, no, as_csv, tmp_path):
 
 
 def test_any_label_raises_doubt_where_every_shown_item_has_a_row():
-    events = LOG.select("request", "item", geklickt=either("ja", "nein"))
+    events = LOG.select("request", "item", geklickt=either("k", "a"))
     with pytest.raises(sc.InputError, match="whatever 'geklickt' says"):
         evaluate(SHOWN, "ips", rewards=events)
 

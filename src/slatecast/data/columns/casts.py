@@ -21,6 +21,7 @@ _CALENDAR = calendar.month_name, calendar.month_abbr, calendar.day_name, calenda
 _WHOLE = re.compile(r"\s*-?\d{1,38}\s*")
 #: Months, weeks, quarters and times of day sort as text, where all are written alike.
 _SORTABLE = re.compile(r"\d{4}(-\d\d|-?W\d\d|-?Q\d)|\d\d:\d\d(:\d\d)?")
+_COMPACT_DATE = re.compile(r"20\d\d(0[1-9]|1[0-2])[0-3]\d")
 _YEAR_LAST = re.compile(r"0?(\d\d?)[-/.]0?(\d\d?)[-/.](\d{4})")
 
 _Typed = tuple[tuple[Operand, ColumnType], ...]
@@ -70,19 +71,26 @@ def constant(operand: Operand, dtype: pl.DataType, others: tuple[Operand, ...]) 
     return pl.lit(value.cast(dtype).item(), dtype)
 
 
-def written_otherwise(use: Use, operands: Sequence[Operand]) -> Iterator[tuple[str, pl.Expr]]:
-    """For constants that are compared as text, the cells for which that would be wrong."""
-    texts = [each.constant for each in operands if isinstance(each.constant, str)]
-    cell, others = pl.first(), ~pl.first().is_in(texts)
-    for text in [] if any(each.cast_to_text for each in operands) else texts:
-        if use is Use.ORDERED and _SORTABLE.fullmatch(text):
+def written_otherwise(
+    use: Use, operands: Sequence[Operand], dtype: pl.DataType
+) -> Iterator[tuple[str, pl.Expr]]:
+    """For each constant of a comparison in `dtype`, the cells for which that would mislead."""
+    texts = [str(each.constant) for each in operands if each.constant is not None]
+    cell, is_ordered = pl.first(), use is Use.ORDERED
+    if use not in (Use.ALIKE, Use.ORDERED) or any(each.cast_to_text for each in operands):
+        return
+    for text in texts:
+        if dtype != TEXT:
+            if is_ordered and dtype.is_numeric() and _COMPACT_DATE.fullmatch(text):
+                yield text, cell >= 10**9  # seconds since 1970, or a date with its hour
+        elif is_ordered and _SORTABLE.fullmatch(text):
             yield text, cell.str.replace_all(r"\d", "0") != re.sub(r"\d", "0", text)
-        elif use is Use.ALIKE and text.lower() in ("true", "false"):
-            yield text, others & (cell.str.to_lowercase() == text.lower())
-        elif use is Use.ALIKE and (day := _YEAR_LAST.fullmatch(text)):
+        elif text.lower() in ("true", "false"):
+            yield text, ~cell.is_in(texts) & (cell.str.to_lowercase() == text.lower())
+        elif day := _YEAR_LAST.fullmatch(text):
             first, second, year = day.groups()
             spelling = rf"^(0?{first}\D0?{second}\D({year[:2]})?{year[2:]}\b|\d{{4}}[-/]\d)"
-            yield text, others & cell.str.contains(spelling)
+            yield text, ~cell.is_in(texts) & cell.str.contains(spelling)
 
 
 def _alike(operands: _Typed) -> pl.DataType:

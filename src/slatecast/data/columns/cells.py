@@ -33,7 +33,9 @@ _IN_DOUBT = (
     "A point or a comma in it may mark decimals or thousands. Write numbers without thousands "
     "separators, and with one decimal mark throughout the file."
 )
-_ONE_FORM = "Write it in the expression as the table does, or compare CAST(COLUMN AS TEXT)."
+_ONE_FORM = (
+    "Write it in the expression as the table does. To compare text, use CAST(COLUMN AS TEXT)."
+)
 _NOT_A_DATE = (
     "Write dates as 2024-01-31 09:30:00, or say how they are written, as in "
     "strptime(COLUMN, '%d/%m/%Y'). For other values, use CAST(COLUMN AS DOUBLE) or AS TEXT."
@@ -112,7 +114,7 @@ class Cells:
             pairs = zip(group, dtypes, strict=True)
             found = [cast(each, dtype, group).alias(each.name) for each, dtype in pairs]
             for cells in found:
-                if isinstance(cells, pl.Series) and cells.dtype == TEXT:
+                if isinstance(cells, pl.Series):
                     self._check_form(field, cells, use, group)
             return found
 
@@ -126,7 +128,7 @@ class Cells:
     def _check_form(
         self, field: Field, cells: pl.Series, use: Use, group: Sequence[Operand]
     ) -> None:
-        for text, wrong in written_otherwise(use, group):
+        for text, wrong in written_otherwise(use, group, cells.dtype):
             problem = f"the value is written in another form than {text!r}"
             self._refuse(field, cells.to_frame().select(wrong).to_series(), problem, _ONE_FORM)
 

@@ -23,6 +23,7 @@ _OF_OUTCOME = re.compile(r"click|conver[ts]|purchas|buy|bought|watch|dwell|like|
 #: Labels that say that nothing happened. A view does only beside other kinds of event.
 _NOTHING = re.compile(
     r"(?i)(^|[^a-z])(imp|impression|shown|served|skip|skipped|ignored|not)(s|[^a-z]|$)"
+    r"|^(nein|non|nee|nej|nie|não|нет|off|miss)$"
 )
 _VIEW = re.compile(r"(?i)(^|[^a-z])(view|viewed|seen)([^a-z]|$)")
 
