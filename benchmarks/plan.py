@@ -54,7 +54,7 @@ def check(world, approach, lift, plain):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--worlds", type=int, default=14)
+    parser.add_argument("--worlds", type=int, default=12)
     parser.add_argument("--first", type=int, default=2_000, help="The first world's seed.")
     parser.add_argument("--lift", type=float, default=0.05)
     given = parser.parse_args()
