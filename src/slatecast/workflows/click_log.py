@@ -11,11 +11,15 @@ from slatecast.options import LogOptions
 from slatecast.policies.policy import UNKNOWN_LOGGER, Gives, Policy
 
 
+def needs_clicks(options: LogOptions, logger: Policy) -> bool:
+    return logger.spec == UNKNOWN_LOGGER or options.position_bias is not None
+
+
 def click_learner(
     inputs: Inputs, options: LogOptions, logger: Policy, is_forced: bool = False
 ) -> ClickLearner | None:
     """For rankings with item rewards, if something says where else an item could have been."""
-    is_forced |= logger.spec == UNKNOWN_LOGGER or options.position_bias is not None
+    is_forced |= needs_clicks(options, logger)
     metrics, offered = inputs.roles.metrics, inputs.candidates
     has_clicks = metrics and metrics[0].level is Level.SUM and inputs.roles.slot
     if not has_clicks or (offered and offered.slot):

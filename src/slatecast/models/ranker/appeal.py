@@ -23,6 +23,8 @@ from slatecast.models.learner import Sample
 ID, WEIGHT = "id", "weight"
 #: Of a long list, this many candidates for each slot are drawn.
 _DRAWN = 3
+#: The least that the model's word on a candidate counts, beside the usual number of looks at one.
+_IMPUTED = 0.1
 
 
 def with_candidates(clicks: ClickLearner, batch: Batch) -> pl.DataFrame:
@@ -60,6 +62,7 @@ class Appeal:
     mean: Floats
     #: With the residuals added back, so that a ranker can find what the model's form cannot hold.
     target: Floats
+    weight: Floats
     #: Whether its query recurs among the requests that the model saw.
     recurs: Mask
 
@@ -98,9 +101,12 @@ class AppealSample:
         chances = fitted.browsing(pages).chances(np.arange(len(unit)), state)[0]
         expected = chances * fitted.amounts(pages)
         looks = np.bincount(unit, expected, size) / (mean + 1e-300)
-        # A unit with few looks stays near the model, and no residual is magnified past the usual.
-        usual = np.average(looks, weights=self.units[WEIGHT].to_numpy())
-        target = mean + np.bincount(unit, reward - expected, size) / looks.clip(usual + 1e-300)
         recurs = model.encoder.queries.codes(self.units[QUERY].to_numpy()) >= 0
+        # Units that are shown often have effects of their own in the model, and count alike. Of a
+        # unit that is shown once only the residual is news, and it counts by its looks.
+        repeats = 1 - np.count_nonzero(looks) / len(unit)
+        usual = np.average(looks, weights=(weight := self.units[WEIGHT].to_numpy())) + 1e-300
+        looks = looks.clip(usual * max(repeats**2, _IMPUTED))
+        target = mean + np.bincount(unit, reward - expected, size) / looks
         most = worth.max() or 1.0
-        return Appeal(mean / most, target / most, recurs)
+        return Appeal(mean / most, target / most, weight * looks ** (1 - repeats), recurs)

@@ -84,13 +84,18 @@ class Basis:
 
     @classmethod
     def of(
-        cls, features: Features, shown: pl.DataFrame, requests: pl.DataFrame, ranking: bool
+        cls,
+        features: Features,
+        shown: pl.DataFrame,
+        requests: pl.DataFrame,
+        ranking: bool,
     ) -> "Basis":
         """It never sees a reward, so all folds can share it."""
         columns = [SLOT, *features.item_columns]
         if not ranking and shown.n_unique([SLOT, "item"]) > shown.n_unique("item"):
             shown, columns = _placed(shown), [*columns, PLACED]
-        item = Side.of(shown, columns, _ITEM_LEVELS)
+        # With a context, each product of an item's numbers would take a row of parameters.
+        item = Side.of(shown, columns, _ITEM_LEVELS, 0 if features.context else _MOST_PAIRED)
         context = Side.of(requests, features.context_columns, _CONTEXT_LEVELS, _MOST_PAIRED)
         height, width = len(item.groups), len(context.groups)
         if width > _MOST_CONTEXT or height * width > _MOST_PARAMETERS:

@@ -20,7 +20,7 @@ _SETTINGS = {
     "num_threads": 1,
     "verbosity": -1,
 }
-_MOST_TREES, _PATIENCE, _FEWEST_ROWS = 400, 15, 100
+_MOST_TREES, _STAGE, _FEWEST_ROWS = 450, 30, 100
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,11 @@ class TreeText:
         return replace(self, scale=self.scale * factor)
 
 
-def boost(on: ListedRows, odds: Floats, held: Mask, seed: int, is_forced: bool) -> TreeText | None:
+def boost(on: ListedRows, odds: Floats, held: Mask, seed: int, margin: float) -> TreeText | None:
     """What to add to the log `odds`, by least squares on Newton's working residuals.
 
-    The `held` rows say where to stop. Unless `is_forced`, the trees stay only if they cut the error
-    there by more than its standard error.
+    The `held` rows say how many trees to grow. These must cut the error there by `margin` standard
+    errors, and are then grown again on all rows.
     """
     if min(held.sum(), (~held).sum()) < _FEWEST_ROWS:
         return None
@@ -66,11 +66,21 @@ def boost(on: ListedRows, odds: Floats, held: Mask, seed: int, is_forced: bool) 
     mean = expit(odds).clip(1e-4, 1 - 1e-4)
     left, weight = (on.y - mean) / (mean * (1 - mean)), on.weight * mean * (1 - mean)
     weight /= weight.mean()
-    training = lightgbm.Dataset(on.x[~held], left[~held], weight=weight[~held])
-    x, left, weight = on.x[held], left[held], weight[held]
     size = {"num_leaves": int(np.clip(len(odds) // 5_000, 8, 64)), "seed": seed % 2**31}
-    settings = _SETTINGS | size | {"early_stopping_round": _PATIENCE}
-    checked = [training.create_valid(x, left, weight=weight)]
-    trees = TreeText(lightgbm.train(settings, training, _MOST_TREES, checked).model_to_string())
-    gains = weight * (left**2 - (left - trees(x)) ** 2)
-    return trees if is_forced or gains.mean() > gains.std() / np.sqrt(len(gains)) else None
+    settings = _SETTINGS | size
+    every = lightgbm.Dataset(on.x, left, weight=weight, params=settings)
+    training, checked = (every.subset(np.flatnonzero(rows).tolist()) for rows in (~held, held))
+    trial = lightgbm.Booster(settings, training).add_valid(checked, "held")
+    # The held rows' error is too noisy to stop by tree by tree.
+    least, count = np.inf, 0
+    while count < _MOST_TREES:
+        for _ in range(_STAGE):
+            trial.update()
+        if (error := trial.eval_valid()[0][2]) >= least:
+            break
+        least, count = error, count + _STAGE
+    missed = left[held] - trial.predict(on.x[held], num_iteration=count, num_threads=1)
+    gains = weight[held] * (left[held] ** 2 - missed**2)
+    if gains.mean() <= margin * (gains.std() + 1e-12) / np.sqrt(len(gains)):
+        return None
+    return TreeText(lightgbm.train(settings, every, count).model_to_string())

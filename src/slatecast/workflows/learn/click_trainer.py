@@ -20,7 +20,7 @@ from slatecast.models.features import CLUSTER, KEY, SLOT
 from slatecast.models.folds import cross_fit, user_folds
 from slatecast.models.glm import Family, Glm
 from slatecast.models.learner import Learner, Sample
-from slatecast.models.ranker.appeal import ID, WEIGHT, Appeal, AppealSample, with_candidates
+from slatecast.models.ranker.appeal import ID, Appeal, AppealSample, with_candidates
 from slatecast.models.ranker.basis import Basis, distinct
 from slatecast.models.ranker.model import Memory, Model
 from slatecast.models.ranker.own_model import fit_own
@@ -88,10 +88,10 @@ class _Units:
         lists = units[KEY].rle_id().to_numpy().astype(np.int64)
         items, item = distinct(units.select(SLOT, *features.item_columns))
         contexts = basis.contexts(units.filter(units[KEY].is_first_distinct()))
-        y, weight = np.zeros(len(item)), units[WEIGHT].to_numpy()
+        y = np.zeros(len(item))
         self._rows = Rows(basis, basis.item.matrix(items), contexts, item, lists, y, True, None)
         self._design = Bilinear(self._rows, np.arange(len(item)))
-        self._examples = ListedRows(basis.plain(units), y, weight / weight.mean(), lists)
+        self._x = basis.plain(units)
         self._parts = user_folds(
             units[QUERY if units[QUERY].n_unique() >= _FEWEST_QUERIES else KEY].to_numpy() * GOLDEN
         )
@@ -100,11 +100,12 @@ class _Units:
 
     def fit(self, appeal: Appeal, model: object, fold: int, seed: int) -> tuple[FoldFit, Floats]:
         """With the effect of each of `pairs`."""
-        on, size, shape = self._examples, len(self._pair), self.basis.shape
-        on, pairs = replace(on, y=appeal.target[:size]), len(self.pairs.known)
+        size, pairs, shape = len(self._x), len(self.pairs.known), self.basis.shape
+        weight = appeal.weight[:size] / appeal.weight[:size].mean()
+        on = ListedRows(self._x, appeal.target[:size], weight, self._rows.request)
         if not isinstance(model, str):
             return FoldFit(np.zeros(shape), fit_own(model, on, seed)), np.zeros(pairs)
-        level = logit(np.clip(on.y.mean(), 1e-6, 1 - 1e-6))
+        level = logit(np.clip(np.mean(weight * on.y), 1e-6, 1 - 1e-6))
         glm = Glm(self._design, on.y, Family.QUASI_BINOMIAL, level, weights=on.weight)
         coefficients = glm.fit().coefficients
         odds, trees = glm.index(coefficients), None
@@ -113,7 +114,9 @@ class _Units:
         if model != "linear":
             # How good a whole list is has no bearing on its order.
             odds += _means(known - odds, on.lists)[on.lists]
-            trees = boost(on, odds, self._parts == fold, seed, model == "trees")
+            # These targets are smooth, and trees seldom harm them: they go only if they clearly do.
+            margin = -np.inf if model == "trees" else -1.0
+            trees = boost(on, odds, self._parts == fold, seed + fold, margin)
         scores += trees(on.x) if trees else 0.0
         missed = known - scores
         missed -= _means(missed, on.lists)[on.lists]

@@ -8,7 +8,7 @@ from slatecast.models.ranker.model import Model
 from slatecast.options import TrainOptions
 from slatecast.policies.policy import UNKNOWN_LOGGER
 from slatecast.specs import one_of
-from slatecast.workflows.click_log import click_learner, not_clicks
+from slatecast.workflows.click_log import click_learner, needs_clicks, not_clicks
 from slatecast.workflows.learn.click_trainer import ClickTrainer
 from slatecast.workflows.learn.policy_gradient import CLIMBS
 from slatecast.workflows.learn.weighted_trainer import WeightedTrainer
@@ -35,16 +35,16 @@ def trained(options: TrainOptions) -> Model:
     else:
         logger, _ = training_logger(inputs := open_inputs(options), options)
         inputs.need_candidates("Learning a policy")
-        is_forced = method == "clicks"
-        if method in ("auto", "clicks") and (
-            clicks := click_learner(inputs, options, logger, is_forced)
-        ):
+        is_forced = method == "clicks" or (method == "auto" and needs_clicks(options, logger))
+        # Without queries there are no effects to share, and propensities do as well for less work.
+        is_wanted = is_forced or (method == "auto" and inputs.roles.query is not None)
+        if is_wanted and (clicks := click_learner(inputs, options, logger, is_forced)):
             by_clicks = ClickTrainer(inputs, options, clicks)
             with closing(inputs.open(options.progress)) as log:
                 model: Model | None = fit(log, [by_clicks], options.seed, lambda _: None)[by_clicks]
             if model:
                 return model
-            if is_forced or not logger.gives:
+            if is_forced:
                 raise not_clicks(inputs)
     trainer = WeightedTrainer.of(inputs, options, logger)
     with closing(inputs.open(options.progress)) as log:

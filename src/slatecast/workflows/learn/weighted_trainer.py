@@ -153,8 +153,8 @@ class WeightedTrainer(Learner[Model]):
                 return FoldFit(np.zeros(basis.shape))
             scale = sharpness(training.scores(fitted.coefficients))
             if x is not None:
-                held = checking[training.request]
-                added = boost(on, fitted.odds, held, sample.seed, options.model == "trees")
+                margin = -np.inf if options.model == "trees" else 1.0
+                added = boost(on, fitted.odds, checking[on.lists], sample.seed + fold, margin)
             change = climb.change(seen, checking, [sample.seed, fold]) if climb else 0.0
             telling = (fitted.coefficients + change) * basis.telling[:, None]
             return FoldFit(scale * telling, added and added.times(scale))
