@@ -71,7 +71,7 @@ def test_validate_writes_a_report(cli):
 def test_the_demo_writes_its_report_beside_a_users_file(cli):
     Path("slatecast-demo.html").write_text("ours")
     out = cli("demo").out
-    assert "LIPS" in out
+    assert "click model" in out
     assert out.endswith("The report is in slatecast-demo-2.html\n")
     assert files()["slatecast-demo.html"] == b"ours"
-    assert b"What the LIPS classes contain" in files()["slatecast-demo-2.html"]
+    assert b"Attention by slot" in files()["slatecast-demo-2.html"]

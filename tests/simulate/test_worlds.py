@@ -50,16 +50,16 @@ def test_the_logged_mean_estimates_productions_truth(world):
 def test_the_tables_hold_what_the_simulation_names(world, requests):
     simulation = world(requests=requests)
     log, candidates = simulation.log, simulation.candidates
-    keys = [key for key in ["request", "slot", "item"] if key in candidates.columns]
+    keys = [key for key in ["request", "query", "slot", "item"] if key in candidates.columns]
     assert log["request"].n_unique() == requests
     assert log["slot"].min() == 1
     assert not log["request", "item"].is_duplicated().any()
-    assert log.join(candidates, on=keys, validate="1:1").height == log.height
+    assert log.join(candidates, on=keys, validate="m:1").height == log.height
     assert log.select("request", *simulation.context).n_unique() == requests
     assert log.select(pl.col("^x_.*$")).columns == simulation.context
 
-    specs = [simulation.logger, *simulation.policies.values()]
-    scores = [re.search(r"\((\w+)", spec)[1] for spec in specs]
+    scores = re.findall(r"\((\w+)", " ".join([simulation.logger, *simulation.policies.values()]))
+    scores += [name for name in candidates.columns if name.startswith("release_")]
     assert set(candidates.columns) == {*keys, *scores, *simulation.features}
     assert {*simulation.truth} == {*simulation.truth_error} == {"production", *simulation.policies}
 

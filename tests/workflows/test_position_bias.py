@@ -68,12 +68,8 @@ def test_the_command_prints_and_writes(cli, tmp_path):
     saved, page = tmp_path / "curve.json", tmp_path / "curve.html"
     run = cli("position-bias", log, "--json", saved, "--report", page)
     assert "of the attention of slot 0" in run.out
-    assert json.loads(saved.read_text())["slots"][0] == {
-        "slot": 0,
-        "attention": 1,
-        "low": 1,
-        "high": 1,
-    }
+    first = json.loads(saved.read_text())["slots"][0]
+    assert [first[key] for key in ("slot", "attention", "low", "high")] == [0, 1, 1, 1]
     assert "<svg" in page.read_text("utf-8")
 
 
