@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import slatecast as sc
-from slatecast.models.clicks import learner, placements
+from slatecast.models.clicks import learner, placements, training
 from slatecast.simulate import search
 
 world = cache(search)
@@ -151,3 +151,27 @@ def test_a_few_items_that_are_often_clicked_do_not_throw_the_fit(seed):
     result = sc.evaluate(pl.DataFrame(log), "top(score)", candidates=offered, logger="uniform")
     (found,) = result.estimates
     assert found.low < chance[np.argsort(-score)[:3]].sum() < found.high < found.low + 0.4
+
+
+def test_a_query_and_an_item_with_each_others_ids_are_two_units(monkeypatch):
+    rng, size = np.random.default_rng(0), 400
+    shown = {"request": np.arange(size).repeat(2), "slot": np.tile([1, 2], size)}
+    shown |= {"query": shown["request"] % 4, "reward": rng.integers(2, size=2 * size)}
+    log = pl.DataFrame(shown | {"item": rng.random((size, 4)).argsort()[:, :2].ravel()})
+    offered = pl.DataFrame({"query": np.arange(4).repeat(4), "item": np.tile(range(4), 4), "s": 0})
+    sizes, train = [], training.train
+    monkeypatch.setattr(training, "train", lambda s, *a: sizes.append(len(s.units)) or train(s, *a))
+    sc.evaluate(log, "top(s)", candidates=offered, logger="uniform", estimators="click-dr")
+    assert sizes == [16]
+
+
+def test_valuing_a_share_of_the_requests_moves_a_lift_by_little(monkeypatch):
+    made = world(users="choice", world_seed=7)
+    monkeypatch.setattr(learner, "_MOST_ROWS", 30_000)
+    some = evaluate(made).table
+    # Segments need all of theirs valued.
+    every = evaluate(made, made.log.with_columns(half=pl.col("request") % 2), by="half").table
+    reach = (every["lift_high"] - every["lift"]).to_numpy()
+    moves = np.abs(some["lift"] - every["lift"]).to_numpy() / reach
+    assert 0 < moves.max() < 0.3
+    assert (some["lift_high"] - some["lift"]).to_numpy() == pytest.approx(reach, rel=0.1)

@@ -66,9 +66,19 @@ def slatecast(
     """Tell, from a recommender's log, how each candidate would do online."""
 
 
+def _keep_compiled_code() -> None:
+    """Half of a small `lips` job is JAX's compiling. It reads these when it is imported."""
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    if os.access(cache, os.W_OK) and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{cache}/slatecast/jax"
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", "100000000")
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
 def main(args: list[str] | None = None) -> None:
     # The engine has threads of its own, and idle BLAS threads would spin against them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _keep_compiled_code()
     # Imports make many objects and no garbage. Searching them, then and at exit, is a tenth of
     # a small job.
     gc.set_threshold(100_000)

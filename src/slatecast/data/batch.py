@@ -60,6 +60,15 @@ class Batch:
         index, slates = self.index[requests], tuple(each.take(requests) for each in self.slates)
         return replace(self, index=np.asfortranarray(index), candidates=offered, slates=slates)
 
+    def relisted(self, change: Callable[[Candidates], Candidates]) -> "Batch":
+        """With the same candidates in other lists."""
+        if self.candidates is None:
+            return self
+        offered = change(self.candidates)
+        moves = offered.shown - self.candidates.shown
+        slates = (replace(s, candidates=s.candidates + s.spread(moves)) for s in self.slates)
+        return replace(self, candidates=offered, slates=tuple(slates))
+
     def sample(self, share: float | Floats, seed: int) -> list["Batch"]:
         """About this share of the requests, by their keys: one batch, or none."""
         chosen = uniforms(self.keys, seed, 1)[:, 0] < share
@@ -71,13 +80,14 @@ class Batch:
         def read() -> Floats:
             return self.arranged(self.rows.get_column(of.key).to_numpy())
 
-        return self.once(of.key, read) if keep or of.key in self._kept else read()
+        return self.once(of.key, read, keep)
 
-    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
-        if key not in self._kept:
-            self._kept[key] = compute()
-        kept: T = self._kept[key]
-        return kept
+    def once(self, key: Hashable, compute: Callable[[], T], keep: bool = True) -> T:
+        """Without `keep`, only what another caller kept is reused."""
+        found: T = self._kept[key] if key in self._kept else compute()
+        if keep:
+            self._kept[key] = found
+        return found
 
     def arranged(self, column: NDArray[Any]) -> NDArray[Any]:
         """A value for each row, by [request, slot]."""
@@ -98,7 +108,8 @@ class Batch:
 
     def cells(self, of: Field) -> pl.Series:
         """A field's values, request after request."""
-        return self.rows.get_column(of.key).gather(self.index.ravel())
+        column = self.rows.get_column(of.key)
+        return column[self._span] if self._span else column.gather(self.index.ravel())
 
     def per_request(self, of: Field) -> pl.Series:
         column = self.rows.get_column(of.key)
@@ -114,7 +125,7 @@ class Batch:
             return np.ones_like(self.index)
         return self.numbers(self.roles.slot).astype(np.int64)
 
-    @property
+    @cached_property
     def places(self) -> Ints:
         """Slots, from 0. A card keeps its place however short the shelves above it are."""
         if self.grid:

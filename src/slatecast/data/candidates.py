@@ -12,9 +12,9 @@ from slatecast.data.batch import Batch
 from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field
 from slatecast.data.grouping.join import Index
-from slatecast.data.grouping.runs import Runs
+from slatecast.data.grouping.runs import Runs, numbered, sorted_with_order
 from slatecast.data.grouping.stream import MOST_CANDIDATES
-from slatecast.data.keys import stable_hash
+from slatecast.data.keys import factorised, stable_hash
 from slatecast.data.lists import Candidates, Lists
 from slatecast.data.roles import Roles, find_beside, require
 from slatecast.errors import InputError
@@ -109,9 +109,7 @@ class Lookup:
             slots = runs.rows.get_column(spec.slot.key).to_numpy()[rows].astype(np.int64)
             self._slots = np.flatnonzero(np.bincount(slots))
             pairs = pairs * len(self._slots) + np.searchsorted(self._slots, slots)
-        keys = pairs * len(self._items) + self._codes(items)
-        order = np.argsort(keys)
-        self._keys = keys[order]
+        order, self._keys = sorted_with_order(pairs * len(self._items) + _find(items, self._items))
         starts = (
             np.flatnonzero(np.diff(pairs[order], prepend=-1, append=-1)) if spec.slot else offsets
         )
@@ -131,13 +129,16 @@ class Lookup:
         pairs = np.zeros(shape, dtype=np.int64)
         if owners is not None:
             pairs += owners[:, None]
-        codes = self._codes(batch.cells(item)).reshape(shape)
+        codes = _find(batch.cells(item), self._items).reshape(shape)
         known = codes >= 0
         if self._spec.slot:
             known &= np.isin(batch.slots, self._slots)
             pairs = pairs * len(self._slots) + np.searchsorted(self._slots, batch.slots)
         keys = pairs * len(self._items) + codes
-        shown = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
+        if keys.size > len(self._keys):
+            shown = _find(pl.Series(keys.ravel()), pl.Series(self._keys)).reshape(shape)
+        else:
+            shown = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
         where = " and ".join(field.text for field in self._spec.keys[:-1])
         batch.reject(
             ~known | (self._keys[shown] != keys),
@@ -146,20 +147,22 @@ class Lookup:
             + (f" for its {where}" if where else ""),
             MISSING,
         )
-        source = np.searchsorted(self.lists.offsets, shown, side="right") - 1
+        source = self.lists.owner[shown] if self._spec.slot else pairs
         candidates = Candidates(self.lists, source, shown, batch.turns, self._spec.ranking)
         return replace(batch, candidates=candidates)
 
-    def _codes(self, items: pl.Series) -> Ints:
-        codes = np.arange(len(self._items))
-        if items.dtype.is_integer():
-            known, ids = self._items.to_numpy(), items.to_numpy()
-            low, high = int(min(known.min(), ids.min())), int(max(known.max(), ids.max()))
-            if high - low < len(ids):  # a table is several times faster than hashing
-                table = np.full(high - low + 1, -1)
-                table[known - low] = codes
-                return np.asarray(table[ids - low])
-        return items.replace_strict(self._items, codes, default=-1).to_numpy().astype(np.int64)
+
+def _find(wanted: pl.Series, among: pl.Series) -> Ints:
+    """The place of each among distinct values, or -1."""
+    places = np.arange(len(among))
+    if wanted.dtype.is_integer():
+        known, ids = among.to_numpy(), wanted.to_numpy()
+        low, high = int(min(known.min(), ids.min())), int(max(known.max(), ids.max()))
+        if high - low < 8 * len(ids):  # a table is several times faster than hashing
+            table = np.full(high - low + 1, -1, np.int32)
+            table[known - low] = places
+            return np.asarray(table[ids - low], np.int64)
+    return wanted.replace_strict(among, places, default=-1).to_numpy().astype(np.int64)
 
 
 class HeldByQuery:
@@ -185,7 +188,8 @@ class HeldByQuery:
             return np.zeros(batch.size, dtype=np.int64)
         query = batch.roles.query
         assert query is not None
-        runs = self._index.find(as_query(batch.per_request(query)))
+        firsts, numbers = factorised((asked := batch.per_request(query)).hash().to_numpy())
+        runs = self._index.find(as_query(asked.gather(firsts)))[numbers]
         batch.reject(runs < 0, query, f"this query is missing from {self._name}", remedy)
         return runs
 
@@ -199,7 +203,7 @@ class Catalogues(HeldByQuery):
 
     def attach(self, batch: Batch) -> Batch:
         """The batch with a list, or one for each slot, for each of its queries."""
-        distinct, owners = np.unique(self.find(batch, MISSING), return_inverse=True)
+        distinct, owners = numbered(self.find(batch, MISSING))
         return Lookup(self._spec, self.runs, distinct).attach(batch, owners)
 
 

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import polars as pl
 
-from slatecast.arrays import Floats, Keys
+from slatecast.arrays import Floats, Ints, Keys
 
 #: 2⁶⁴ over the golden ratio. It is odd, so multiplying by it loses no bit.
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -31,8 +31,10 @@ def stable_hash(values: pl.Series) -> Keys:
     raw = whole.fill_null(0).to_numpy().astype(np.uint64)
     if whole.null_count():
         is_text = whole.is_null()
-        texts = values.filter(is_text).cast(pl.String).fill_null("").cast(pl.Binary).to_list()
-        raw[is_text.to_numpy()] = np.fromiter(map(zlib.crc32, texts), np.uint64, len(texts))
+        texts = values.filter(is_text).cast(pl.String).fill_null("").cast(pl.Binary)
+        firsts, numbers = factorised(texts.hash().to_numpy())
+        sums = np.fromiter(map(zlib.crc32, texts.gather(firsts).to_list()), np.uint64, len(firsts))
+        raw[is_text.to_numpy()] = sums[numbers]
     return mix(raw)
 
 
@@ -42,6 +44,25 @@ def content_hash(rows: pl.DataFrame) -> Keys:
     for name in sorted(rows.columns):
         key = key * GOLDEN + stable_hash(rows.get_column(name))
     return key
+
+
+def row_hashes(values: Keys) -> Keys:
+    """A hash of each row of a matrix, in which order matters."""
+    steps = mix(np.arange(values.shape[1], dtype=np.uint64))
+    return np.asarray(mix(values + steps).sum(axis=1))
+
+
+def factorised(keys: Keys) -> tuple[Ints, Ints]:
+    """A place of each distinct key, in rising order, and the number of each key among those.
+
+    `np.unique` takes twice as long, to find the first place.
+    """
+    order = keys.argsort()
+    rising, is_new = keys[order], np.ones(len(keys), dtype=bool)
+    is_new[1:] = rising[1:] != rising[:-1]
+    numbers = np.empty_like(order)
+    numbers[order] = is_new.cumsum() - 1
+    return order[is_new], numbers
 
 
 def uniforms(keys: Keys, seed: int, count: int) -> Floats:

@@ -11,7 +11,7 @@ import polars as pl
 from slatecast.arrays import Floats, Ints, Mask
 from slatecast.data.columns.table import ORIGIN, Table
 from slatecast.data.fields import Field
-from slatecast.data.grouping.runs import offsets_of, spans
+from slatecast.data.grouping.runs import numbered, offsets_of, spans
 
 T = TypeVar("T")
 
@@ -98,11 +98,20 @@ class Candidates:
 
     def unshared(self) -> "Candidates":
         """The same, with a copy of the lists for each request."""
-        lists = self.lists
         used = self.source[:, :1] if self.ranking else self.source
-        sizes = lists.sizes[used.ravel()]
-        order = lists.order[spans(lists.offsets[used.ravel()], sizes)]
+        return self._with(used.ravel(), np.arange(used.size).reshape(used.shape))
+
+    def pruned(self) -> "Candidates":
+        """The same, without the lists that no request uses."""
+        if self.lists.shared:
+            return self
+        used, numbers = numbered(self.source.ravel())
+        return self._with(used, numbers.reshape(self.source.shape))
+
+    def _with(self, used: Ints, source: Ints) -> "Candidates":
+        lists, sizes = self.lists, self.lists.sizes[used]
+        order = lists.order[spans(lists.offsets[used], sizes)]
         copies = replace(lists, offsets=offsets_of(sizes), shared=False, order=order)
-        source = np.arange(used.size).reshape(used.shape) + np.zeros_like(self.source)
+        source = source + np.zeros_like(self.source)
         shown = self.shown - lists.offsets[self.source] + copies.offsets[source]
         return replace(self, lists=copies, source=source, shown=shown)

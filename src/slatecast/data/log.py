@@ -24,6 +24,8 @@ from slatecast.options import Progress
 
 #: The most candidates in a batch whose requests each get a copy of the shared ones.
 _UNSHARED = 3_000_000
+#: A batch works on each query's candidates once, so there it pays to be so many times larger.
+_BY_QUERY = 4
 
 
 @dataclass
@@ -43,13 +45,18 @@ class Log:
     progress: Progress | None = None
     lists: Sequence[ListTable] = ()
 
+    @property
+    def scale(self) -> int:
+        """How many times the usual size its batches should have."""
+        return _BY_QUERY if self.candidates and self.candidates.query and not self.unshare else 1
+
     @cached_property
     def streams(self) -> list[Stream]:
         """The log, and then any candidates and lists that are keyed by request."""
         roles, spec = self.roles, self.candidates
         read = roles if spec or self.lists or self.places else replace(roles, item=None, query=None)
         fields = [*read.fields, *self.fields, *self.constants]
-        streams = [Stream(self.table, fields, roles.request)]
+        streams = [Stream(self.table, fields, roles.request, scale=self.scale)]
         if spec and spec.request:
             fields = [*spec.keys, *self.candidate_fields]
             streams.append(Stream(spec.table, fields, spec.request, remedy=MISSING))
@@ -77,7 +84,8 @@ class Log:
     def batches(self, group: Group, most_rows: int) -> Iterator[Batch]:
         """A group's requests, in batches of at most so many rows. This can run on any thread."""
         spec, held = self.candidates, self._held
-        if held and (self.unshare or isinstance(held, Catalogues)):
+        is_large = isinstance(held, Catalogues) and held.runs.rows.height > _UNSHARED // 10
+        if held and (self.unshare or is_large):
             most_rows = min(most_rows, _UNSHARED // held.widest + 1)
         for lists in filter(None, self._held_lists):
             most_rows = min(most_rows, _UNSHARED // lists.widest + 1)

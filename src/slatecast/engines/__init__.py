@@ -10,7 +10,8 @@ from slatecast.engines import local
 
 def run(log: Log, job: Callable[[Batch], M], stage: str, most_rows: int | None = None) -> M:
     """The sum of `job` over the log's batches. It may run elsewhere, and more than once."""
-    rows = min(most_rows or local.BATCH_ROWS, local.BATCH_ROWS)
+    rows = local.BATCH_ROWS * log.scale
+    rows = min(most_rows or rows, rows)
     cluster: Cluster | None = log.table.cluster
     if cluster is None:
         return local.run(log, job, stage, rows)

@@ -11,6 +11,7 @@ from slatecast.data.batch import Batch
 from slatecast.data.grouping.ordering import Group
 from slatecast.data.grouping.passes import M, total
 from slatecast.data.log import Log
+from slatecast.engines.threads import one_blas_thread
 
 #: Small enough for a policy's arrays to stay in a core's cache.
 BATCH_ROWS = 131_072
@@ -40,7 +41,8 @@ def run(log: Log, job: Callable[[Batch], M], stage: str, rows: int) -> M:
                 log.progress(stage, done := done + size, log.table.height)
             yield result
 
-    return log.ordering.read(lambda groups: total(reported(groups)))
+    with one_blas_thread():
+        return log.ordering.read(lambda groups: total(reported(groups)))
 
 
 def _in_parallel(work: Callable[[Group], T], groups: Iterator[Group]) -> Iterator[T]:

@@ -7,12 +7,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from slatecast.arrays import Floats, Ints
-from slatecast.data.keys import stable_hash
 from slatecast.estimators.needs import Need, Setting
 from slatecast.estimators.terms import Term, View
 from slatecast.models.clicks.curves import KnownCurve
 from slatecast.models.clicks.learner import ClickLearner
-from slatecast.models.clicks.placements import PlacementCounter, Placements, query_keys
+from slatecast.models.clicks.placements import (
+    PlacementCounter,
+    Placements,
+    distinct_slates,
+    item_keys,
+)
 from slatecast.policies.distribution import Ranking
 from slatecast.policies.policy import Chances, Gives
 
@@ -40,12 +44,22 @@ class Exposure:
         """Both exposures count only slots within `window` of where the policy puts the item."""
 
         def weight(view: View) -> Floats:
-            attention = view[self.attention][:, None]
-            moved = _placed(view, view.policy) * attention
-            logged = view.once(("placed", self._name), lambda: self._logged(view) * attention)
-            if window >= view.batch.slots.max():
-                return np.asarray(moved.sum(axis=2) / logged.sum(axis=2))
-            slots = view.batch.slots
+            attention, slots, offered = (
+                view[self.attention],
+                view.batch.slots,
+                view.batch.candidates,
+            )
+            policy = view.policy.distribution
+            assert isinstance(policy, Ranking)
+            assert offered is not None
+            logged = view.once(
+                ("placed", self._name), lambda: self._logged(view) * attention[:, None]
+            )
+            if window >= slots.max():
+                curves = view.once(("curves", self._name), lambda: _by_place(attention, policy))
+                total = view.once(("exposure", self._name), lambda: logged.sum(axis=2))
+                return np.asarray(policy.exposure(offered.shown, curves) / total)
+            moved = _placed(view, view.policy) * attention[:, None]
             near = 1.0 * (np.abs(slots[:, :, None] - slots[:, None]) <= window)
             return np.asarray(np.where(near, moved / (logged @ near), 0).sum(axis=2))
 
@@ -91,14 +105,13 @@ class Exposure:
             return _placed(view, view.logger)
         if not self._is_counted:
             return np.broadcast_to(np.eye(batch.length), (*batch.index.shape, batch.length))
-        assert batch.roles.item is not None
         placements: Placements = view.fitted[self._counter]
-        places, items = batch.places, stable_hash(batch.cells(batch.roles.item))
-        queries, keys = (
-            each.repeat(batch.length) for each in (query_keys(batch, None), batch.keys)
-        )
+        is_new = batch.keys > np.uint64(placements.last)
+        firsts, numbers = distinct_slates(batch, batch.queries + is_new)
+        places, items = batch.places[firsts], item_keys(batch)[firsts].ravel()
+        queries, keys = (each[firsts].repeat(batch.length) for each in (batch.queries, batch.keys))
         chances = placements.chances(queries, items, places.ravel(), keys, int(places.max()) + 1)
-        return _at(chances.reshape(*places.shape, -1), places)
+        return _at(chances.reshape(*places.shape, -1), places)[numbers]
 
 
 def _placed(view: View, policy: Chances) -> Floats:
@@ -106,6 +119,13 @@ def _placed(view: View, policy: Chances) -> Floats:
     assert isinstance(ranking, Ranking)
     assert offered is not None
     return _at(ranking.slot_marginals()[offered.shown], offered.places)
+
+
+def _by_place(attention: Floats, ranking: Ranking) -> Floats:
+    """By [request, place], with 0 where a request skips one. Or by place, if all are the same."""
+    curves = np.zeros((len(attention), ranking.depth))
+    np.put_along_axis(curves, ranking.places, attention, axis=1)
+    return curves[0] if (curves == curves[0]).all() else curves
 
 
 def _at(chances: Floats, places: Ints) -> Floats:

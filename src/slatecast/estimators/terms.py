@@ -138,7 +138,7 @@ class View:
         self.batch: Batch = batch
         self.policies = policies
         self.fitted = fitted
-        self.logger = logger.on(batch)
+        self.logger = logger.once(batch)
         self._shared: dict[Hashable, Any] = {}
         self._own: dict[Hashable, Any] = {}
         self.name = ""
@@ -147,7 +147,7 @@ class View:
     def turn_to(self, name: str) -> None:
         """Only one policy's arrays are kept at a time, so that they stay in the cache."""
         self._own = {}
-        self.name, self.policy = name, self.policies[name].on(self.batch)
+        self.name, self.policy = name, self.policies[name].once(self.batch, keep=False)
 
     def once(self, key: Hashable, compute: Callable[[], T], personal: bool = False) -> T:
         kept = self._own if personal else self._shared

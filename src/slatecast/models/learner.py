@@ -21,7 +21,7 @@ Fitted = TypeVar("Fitted")
 @dataclass(frozen=True)
 class Sample:
     #: What a learner extracted from each batch of sampled requests, in no fixed order.
-    frames: Sequence[pl.DataFrame]
+    frames: list[pl.DataFrame]
     #: Of the whole log.
     profile: Profile
     seed: int

@@ -1,22 +1,25 @@
 """A design made of blocks of columns, dense or sparse, each with a prior of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from slatecast.arrays import Floats, Ints, Keys, Mask
+from slatecast.arrays import Floats, Ints, Mask
 from slatecast.models.encoding import Matrix, Sparse
 from slatecast.models.ridge import Design
-from slatecast.policies.rankings.compiler import entry
 
 #: So many rows of the dense columns stay in a core's cache.
 CACHED_ROWS = 1_024
 #: The core's cost grows as its width cubed. A sparse block stays out of it if it is wider than the
 #: first of these, or would take it past the second.
 _WIDEST_BLOCK, MOST_CORE = 512, 1_600
+#: With fewer sparse entries, loading the compiler takes longer than it saves.
+_COMPILED = 20_000
+#: With more sparse entries in a row, their pairs are too many to hold.
+_FEW = 16
 
 
 def squared(block: Matrix) -> Matrix:
@@ -68,6 +71,30 @@ class FeatureMatrix(Design):
     def diagonal(self, weights: Floats) -> Floats:
         return np.concatenate([weights @ squared(block) for block in self.blocks])
 
+    def normal(self, weights: Floats, is_many: bool) -> Callable[[Floats], Floats]:
+        """For a matrix, it pays to form the products of the columns, and so be rid of the rows."""
+        others = [block for block in self.blocks if not isinstance(block, np.ndarray)]
+        if not (is_many and self._dense and 0 < sum(b.nnz for b in others) < _FEW * len(weights)):
+            return super().normal(weights, is_many)
+        rest = sparse.hstack(others, format="csr")
+        weighted, dense = (
+            sparse.csr_array(rest.T * weights),
+            self.core[: sum(b.shape[1] for b in self._dense)],
+        )
+        crossed, apart = (
+            np.hstack([weighted @ b for b in self._dense]),
+            np.delete(np.arange(len(self.groups)), dense),
+        )
+        corner, among = FeatureMatrix(self._dense).gram(weights), weighted @ rest
+
+        def times(values: Floats) -> Floats:
+            found, first, second = np.empty_like(values), values[dense], values[apart]
+            found[dense] = corner @ first + crossed.T @ second
+            found[apart] = crossed @ first + among @ second
+            return found
+
+        return times
+
     def core_sums(self, weights: "sparse.csr_array[np.float64]") -> Floats:
         """The totals of each core column, for weights by [any, row]."""
         return np.hstack([*(weights @ b for b in self._dense), (weights @ self._narrow).toarray()])
@@ -81,40 +108,17 @@ class FeatureMatrix(Design):
         gram, used, roots = np.zeros((size, size)), np.flatnonzero(weights), np.sqrt(weights)
         entries = rest.indptr.astype(np.uint64), rest.indices.astype(np.uint32), rest.data
         for rows in np.array_split(used, len(used) // CACHED_ROWS + 1):
-            taken = (block.take(rows, axis=0) for block in self._dense)
+            taken = (block[rows] for block in self._dense)  # `take` would copy a view whole
             dense = np.hstack([np.empty((len(rows), 0)), *taken])
             dense *= roots[rows, None]
             gram[skip[0] : split, :split] += dense[:, skip[0] :].T @ dense
-            _add_products(rows, roots, dense, *entries, skip, gram[split:])
+            if rest.nnz >= _COMPILED:
+                from slatecast.models.sparse_products import add_products
+
+                add_products(rows, roots, dense, *entries, skip, gram[split:])
+            elif rest.nnz:
+                some = rest[rows] * roots[rows, None]
+                gram[split:] += np.hstack([some.T @ dense, (some.T @ some).toarray() / 2])
         gram[:split, :split] = np.tril(gram[:split, :split])
         gram[:split, :split] -= np.diag(np.diag(gram)[:split] / 2)
         return np.asarray(gram + gram.T)
-
-
-@entry
-def _add_products(
-    rows: Ints,
-    roots: Floats,
-    dense: Floats,
-    starts: Keys,
-    places: NDArray[np.uint32],
-    values: Floats,
-    skip: tuple[int, int],
-    out: Floats,
-) -> None:
-    """Add each sparse entry times its row's dense ones, and each pair of sparse entries once.
-
-    SciPy's product is several times slower, as it takes every pair twice and makes a sparse result.
-    """
-    split = np.uint64(dense.shape[1])  # unsigned indexes need no check for wrapping round
-    for at, row in enumerate(rows):
-        for i in range(starts[row], starts[row + 1]):
-            place, value = places[i], values[i] * roots[row]
-            is_new = place >= skip[1]
-            for column in range(np.uint64(0 if is_new else skip[0]), split):
-                out[place, column] += value * dense[at, column]
-            if is_new:
-                value *= roots[row]
-                out[place, split + place] += value * values[i] / 2
-                for j in range(starts[row], i):
-                    out[place, split + places[j]] += value * values[j]

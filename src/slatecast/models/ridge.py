@@ -5,6 +5,7 @@ conjugate gradients, and their posterior variances come from the diagonal alone.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -45,6 +46,10 @@ class Design(ABC):
     def gram(self, weights: Floats) -> Floats:
         """XᵀWX, among the core columns."""
         return np.zeros((0, 0))
+
+    def normal(self, weights: Floats, is_many: bool) -> Callable[[Floats], Floats]:
+        """XᵀWX times a vector, or if `is_many` a matrix."""
+        return lambda values: self.backward((self.forward(values).T * weights).T)
 
 
 @dataclass(frozen=True)
@@ -107,14 +112,19 @@ class Precision:
         """
         if len(self._core) == len(values):
             return self._roughly(values)
+        normal = self.curvature.design.normal(self.curvature.weights, values.ndim > 1)
+
+        def times(values: Floats) -> Floats:
+            return normal(values) + (values.T * self.penalties).T
+
         solved = np.zeros_like(values) if start is None else start
-        left = values if start is None else values - self._times(start)
+        left = values if start is None else values - times(start)
         direction = rough = self._roughly(left)
         size, enough = _dots(left, rough), tolerance**2 * _dots(values, self._roughly(values))
         for _ in range(steps):
             if (size <= enough).all():
                 break
-            image = self._times(direction)
+            image = times(direction)
             length = size / (_dots(direction, image) + 1e-300)
             solved, left = solved + length * direction, left - length * image
             last, size = size, _dots(left, rough := self._roughly(left))
@@ -126,11 +136,6 @@ class Precision:
         if len(self._core):
             solved[self._core] = self.solve_core(values[self._core])
         return solved
-
-    def _times(self, values: Floats) -> Floats:
-        design, weights = self.curvature.design, self.curvature.weights
-        weighted = (design.forward(values).T * weights).T
-        return design.backward(weighted) + (values.T * self.penalties).T
 
 
 def _dots(a: Floats, b: Floats) -> Floats:

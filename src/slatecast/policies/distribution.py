@@ -5,6 +5,7 @@ The ranking kernels are imported where they are used, as they load a compiler.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -121,7 +122,7 @@ class Ranking(Distribution):
     def marginals_to(self, depth: int) -> Floats:
         """As `slot_marginals`, for so many places. Those past the end of a list hold 0."""
 
-    @property
+    @cached_property
     def depth(self) -> int:
         return int(self.places.max()) + 1
 
@@ -146,11 +147,24 @@ class Ranking(Distribution):
 
     def slot_marginals(self) -> Floats:
         """The chance of every candidate in every place, as [candidate, place]."""
+        return self._marginals
+
+    @cached_property
+    def _marginals(self) -> Floats:
         deepest = depth_for(self.lists, self.places)
         table = self.lists.once(
             (self.key, "marginals", deepest), lambda: self.marginals_to(deepest)
         )
         return table[:, : self.depth]
+
+    def exposure(self, candidates: Ints, attention: Floats) -> Floats:
+        """Each one's chance in every place, times the `attention` there.
+
+        That is by place, or by [request, place] for candidates by [request, slot].
+        """
+        if attention.ndim == 1:
+            return np.asarray((self.slot_marginals() @ attention)[candidates])
+        return np.asarray(np.einsum("rsp,rp->rs", self.slot_marginals()[candidates], attention))
 
     def chance(self, candidates: Ints, places: Ints) -> Floats:
         return self.slot_marginals()[candidates, places]

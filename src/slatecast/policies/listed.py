@@ -68,10 +68,6 @@ class Listed(Ranking):
         )
         return np.asarray(sums / filled.reshape(-1, depth).clip(min=1)[lists.owner])
 
-    def slot_marginals(self) -> Floats:
-        """They depend on the batch's places, so they are not kept with shared candidates."""
-        return self._marginals
-
     def beyond(self, logger: Distribution, keys: Keys) -> Floats:
         if isinstance(logger, Independent):
             never = (logger.probabilities[self.slates.candidates] == 0).any(axis=1, keepdims=True)
@@ -80,6 +76,7 @@ class Listed(Ranking):
 
     @cached_property
     def _marginals(self) -> Floats:
+        """They depend on the batch's places, so they are not kept with shared candidates."""
         return self.marginals_to(self.depth)
 
     def _matches(self, shown: Ints) -> Mask:

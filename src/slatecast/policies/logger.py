@@ -8,6 +8,7 @@ import numpy as np
 from slatecast.arrays import Floats, Mask
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
+from slatecast.policies.distribution import Ranking
 from slatecast.policies.policy import Chances, Gives, Policy
 from slatecast.policies.rankings.overlap import NEVER
 from slatecast.policies.stated import Meaning, as_stated
@@ -28,7 +29,8 @@ def verified(logger: Policy, propensity: Field | None, meaning: Meaning | None) 
         gapped = np.zeros(batch.size, dtype=bool)
         if chances.distribution:
             gapped = chances.distribution.places[:, -1] >= batch.length
-            _check_possible(logger, batch, chances, gapped)
+            if not (isinstance(chances.distribution, Ranking) and chances.distribution.shows_all):
+                _check_possible(logger, batch, chances, gapped)
         if propensity:
             _compare(logger, batch, chances, propensity, [meaning] if meaning else meanings, gapped)
         return chances

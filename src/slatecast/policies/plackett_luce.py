@@ -38,7 +38,8 @@ class PlackettLuce(Ranking):
         return table
 
     def marginal(self, shown: Ints) -> Floats:
-        if self.lists.shared or self.depth > shown.shape[1]:
+        is_few = len(self.odds.logits) <= 2 * shown.size  # the whole table then serves others too
+        if is_few or self.lists.shared or self.depth > shown.shape[1]:
             return self.chance(shown, self.places)
         return self.marginal_and_inclusion(shown)[0]
 

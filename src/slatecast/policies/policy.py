@@ -73,6 +73,15 @@ class Policy:
     #: For a `top` policy, its chance of a uniform draw.
     top_epsilon: float | None = None
 
+    def once(self, batch: Batch, keep: bool = True) -> Chances:
+        """As `on`. The batch keeps a ranking, so that its users share its work."""
+        return batch.once(self.on, lambda: self.on(batch), keep and self.is_ranking)
+
+    @property
+    def is_ranking(self) -> bool:
+        """Whether it is a ranking that is known in full."""
+        return self.gives & {Gives.FULL, Gives.INDEPENDENT} == {Gives.FULL}
+
 
 UNKNOWN_LOGGER = "unknown"
 

@@ -57,13 +57,13 @@ def scored(
         candidates = batch.candidates
         assert candidates is not None
         if ranking:
-            check_ranking(batch, candidates)
+            batch.once(check_ranking, lambda: check_ranking(batch, candidates))
         distribution: Distribution
         if ranking and rule.temperature == rule.epsilon == 0:
             distribution, allowed = _sorted(batch, candidates, scores, rule, on)
         else:
             distribution, allowed = _softmax(batch, candidates, scores, rule, on)
-        if allowed is not None:
+        if allowed is not None and allowed.min() <= candidates.places.max():
             batch.reject(
                 (candidates.places if ranking else 0) >= allowed[candidates.source],
                 None,

@@ -34,7 +34,7 @@ class Order:
         never = (falling == -np.inf) & masks
         starts = np.append(True, falling[1:] != falling[:-1]) | never
         starts[lists.offsets[:-1]] = True
-        sizes = lists.sizes - np.add.reduceat(never, lists.offsets[:-1], dtype=np.int64)
+        sizes = lists.sizes - np.bincount(lists.owner[never], minlength=len(lists.sizes))
         if starts.all():
             return cls(candidates, None, sizes)
         # The faster sort leaves ties in an order that differs between processors.
@@ -56,6 +56,12 @@ class Order:
         tie = self._tie[positions]
         return self.edges[tie], self.edges[tie + 1] - self.edges[tie]
 
+    def ranks(self, candidates: Ints, lists: Ragged) -> tuple[Ints, Ints, Ints]:
+        """The first rank that each may have, the end of those that are shown, and their number."""
+        owner, (start, count) = lists.owner[candidates], self.ties(self.positions[candidates])
+        first = start - lists.offsets[owner]
+        return first, first + count * (first < self.sizes[owner]), count
+
     @cached_property
     def _tie(self) -> Ints:
         assert self.edges is not None
@@ -72,7 +78,8 @@ class SortedRanking(Ranking):
     def is_fixed(self) -> bool:
         if self.perturbation is not UNPERTURBED:
             return False
-        return bool((self.order.ties(self._offsets + self.places)[1] == 1).all())
+        order = self.order
+        return order.edges is None or bool((order.ties(self._offsets + self.places)[1] == 1).all())
 
     def as_odds(self) -> Odds | None:
         if self.perturbation is not UNPERTURBED:
@@ -83,6 +90,23 @@ class SortedRanking(Ranking):
             return top().logits(self.scores.clip(min=np.finfo(float).min), lists, depth)
 
         return Odds(lists.once((self.key, "logits", depth), logits))
+
+    def chance(self, candidates: Ints, places: Ints) -> Floats:
+        if self.perturbation is not UNPERTURBED:
+            return super().chance(candidates, places)
+        first, end, count = self.order.ranks(candidates, self.lists)
+        return np.asarray(((first <= places) & (places < end)) / count)
+
+    def exposure(self, candidates: Ints, attention: Floats) -> Floats:
+        if self.perturbation is not UNPERTURBED:
+            return super().exposure(candidates, attention)
+        if attention.ndim == 1 and candidates.size > len(self.scores):
+            return self.exposure(np.arange(len(self.scores)), attention)[candidates]
+        first, end, count = self.order.ranks(candidates, self.lists)
+        above = np.cumulative_sum(attention, axis=-1, include_initial=True)
+        rows = np.arange(len(above))[:, None] * (self.depth + 1) if above.ndim > 1 else 0
+        low, high = (above.take(rows + np.minimum(each, self.depth)) for each in (first, end))
+        return np.asarray((high - low) / count)
 
     def marginals_to(self, depth: int) -> Floats:
         order, offsets = self.order, self.lists.offsets[:-1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from slatecast import engines
 from slatecast.data.batch import Batch
 from slatecast.data.log import Log
 from slatecast.data.profile import Profile
+from slatecast.engines.threads import one_blas_thread
 from slatecast.models.learner import KeptModel, Learner, Sample
 
 _SAMPLING = 0x5A3D  # keeps the choice of requests apart from other uses of the seed
@@ -50,7 +52,9 @@ def fit(
     drawn = _draw(log, new, seed, check)
     fitted = {each: each.reused(*old, drawn.profile) for each, old in earlier.items()}
     for learner, frames in zip(new, drawn.frames, strict=True):
-        fitted[learner] = learner.fit(Sample(frames, drawn.profile, seed, log.progress, fitted))
+        import_module("scipy.linalg")  # it has a BLAS of its own
+        with one_blas_thread():
+            fitted[learner] = learner.fit(Sample(frames, drawn.profile, seed, log.progress, fitted))
         if kept is not None and learner.form:
             kept[str(learner)] = KeptModel(learner.form.store(fitted[learner]), drawn.profile)
     return {learner: fitted[learner] for learner in learners}

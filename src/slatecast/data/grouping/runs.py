@@ -43,17 +43,13 @@ class Runs:
     @classmethod
     def gathered(cls, rows: pl.DataFrame, key: str) -> "Runs":
         """From rows in any order."""
-        ids, bits = rows.get_column(key), rows.height.bit_length()
+        ids = rows.get_column(key)
         if ids.dtype == pl.Int64 and ids.len() and not ids.null_count():
-            numbers = ids.to_numpy()
-            if int(numbers.max()) - int(low := numbers.min()) < 1 << 63 - bits:
-                packed = numbers - low << bits | np.arange(rows.height)
-                packed.sort()  # three times as fast as hashing
-                changes = np.flatnonzero(packed[1:] ^ packed[:-1] >= 1 << bits) + 1
-                offsets = np.concatenate([[0], changes, [rows.height]])
-                return cls(rows, offsets, packed & (1 << bits) - 1)
-        numbered = rows.select(key).with_row_index("row")
-        groups = numbered.lazy().group_by(key, maintain_order=True).agg("row")
+            order, rising = sorted_with_order(ids.to_numpy())  # three times as fast as hashing
+            changes = np.flatnonzero(rising[1:] != rising[:-1]) + 1
+            return cls(rows, np.concatenate([[0], changes, [rows.height]]), order)
+        indexed = rows.select(key).with_row_index("row")
+        groups = indexed.lazy().group_by(key, maintain_order=True).agg("row")
         members = groups.collect(engine="in-memory").get_column("row")
         order = members.explode().cast(pl.Int64).to_numpy()
         return cls(rows, offsets_of(members.list.len().to_numpy()), order)
@@ -89,6 +85,22 @@ class Runs:
         """The rows of the chosen runs, in that order, and where each run starts among them."""
         sizes = self.offsets[runs + 1] - self.offsets[runs]
         return self.at(spans(self.offsets[runs], sizes)), offsets_of(sizes)
+
+
+def sorted_with_order(numbers: Ints) -> tuple[Ints, Ints]:
+    """A stable order, and the numbers in it. It is fastest if each has room for its place."""
+    low, bits = int(numbers.min()), len(numbers).bit_length()
+    if int(numbers.max()) - low >= 1 << 63 - bits:
+        return (order := numbers.argsort(stable=True)), numbers[order]
+    packed = numbers - low << bits | np.arange(len(numbers))
+    packed.sort()
+    return packed & (1 << bits) - 1, (packed >> bits) + low
+
+
+def numbered(values: Ints) -> tuple[Ints, Ints]:
+    """As `np.unique` with its inverse, for small numbers and without a sort."""
+    used = np.bincount(values) > 0
+    return np.flatnonzero(used), (used.cumsum() - 1)[values]
 
 
 def offsets_of(sizes: Ints) -> Ints:

@@ -27,6 +27,8 @@ class Stream:
     dealt: tuple[Iterable[pl.DataFrame], int] | None = None
     #: For one that is read beside the log: what to do if it lacks a request.
     remedy: str = ""
+    #: Its chunks are so many times the usual size.
+    scale: int = 1
 
     @property
     def key(self) -> str:
@@ -48,7 +50,7 @@ class Stream:
         return iter(self.dealt[0]) if self.dealt else self.keyed(self.table.chunks(self.fields))
 
     def keyed(self, chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        for rows in coalesce(chunks, CHUNK_ROWS):
+        for rows in coalesce(chunks, CHUNK_ROWS * self.scale):
             if self.request is None:
                 rows = rows.with_columns(pl.Series(ROW_KEY, content_hash(rows.drop(ORIGIN))))
             yield rows

@@ -6,6 +6,7 @@ Crowding is a power of 1 + the pull (attention × appeal) of the items above, an
 below. docs/click-model.md says which published models this contains.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -85,19 +86,22 @@ class Browsing:
     def __init__(
         self, shape: Shape, parameters: Floats, pages: Pages, index: Floats, layout: Ints
     ) -> None:
-        attention, self._after, trust, self._powers = shape.split(parameters)
-        self._shape, self._pages = shape, pages
+        attention, after, trust, self._powers = shape.split(parameters)
+        self._shape, self._pages, self._after = shape, pages, np.exp(after)
         self._curve = layout[pages.unit] * shape.places + pages.place
         self._looks = np.exp(attention.ravel()[self._curve] + pages.known)
         self.appeal, self.trust = expit(index)[pages.unit], expit(trust)[pages.place]
         self._taken = self.trust + (1 - self.trust) * self.appeal
         self._above, self._below = map(np.log1p, pages.around(self._looks * self.appeal))
+        #: Attention with crowding, before a click and after one.
+        self._crowded = self._looks * np.exp(
+            self._powers[:2, None] * self._above + self._powers[2] * self._below
+        )
 
     def attention(self, items: Ints, state: Ints) -> Floats:
         """All that multiplies the item's own part. `items` and `state` are broadcast."""
-        above = self._powers[np.minimum(state, 1)] * self._above[items]
-        logs = self._after[self._pages.place[items], state] + above
-        return np.asarray(self._looks[items] * np.exp(logs + self._powers[2] * self._below[items]))
+        looks = np.where(state > 0, self._crowded[1][items], self._crowded[0][items])
+        return np.asarray(looks * self._after[self._pages.place[items], state])
 
     def chances(self, items: Ints, state: Ints) -> tuple[Floats, Floats]:
         """The chance of a click, bent to stay below 1, and its log's slope in the unbent one's."""
@@ -126,9 +130,25 @@ class Browsing:
             (powers + np.minimum(state, 1), self._above[items]),
             (np.full(len(items), powers + 2), self._below[items]),
         ]
-        columns, values = (np.column_stack(part).ravel() for part in zip(*entries, strict=True))
-        starts = np.arange(len(items) + 1) * len(entries)
-        return sparse.csr_array((values, columns, starts), (len(items), size))
+        columns, values = zip(*entries, strict=True)
+        indices = np.stack(columns, axis=1, dtype=np.int32).ravel()
+        starts = np.arange(len(items) + 1, dtype=np.int32) * len(entries)
+        return sparse.csr_array(
+            (np.column_stack(values).ravel(), indices, starts), (len(items), size)
+        )
+
+    def clicks(self) -> Floats:
+        """For pages of one length: each item's chance of a click over all states."""
+        return np.array([click.sum(axis=0) for click, _, _ in self._downward()]).T
+
+    def _downward(self) -> Iterator[tuple[Floats, Floats, Floats]]:
+        """For each slot, by [state, page]: the chance of the state and a click, and `chances`."""
+        starts, moves = self._pages.offsets[:-1], np.eye(STATES)
+        reach = moves[:, :1]
+        for slot in range(self._pages.offsets[1]):
+            chance, bend = self.chances(starts + slot, np.arange(STATES)[:, None])
+            yield (click := reach * chance), chance, bend
+            reach = moves[:, _AFTER_CLICK] @ click + moves[:, _AFTER_SKIP] @ (reach - click)
 
     def sweep(self, amounts: Floats, counts: Floats) -> tuple[Floats, Floats, Floats]:
         """For pages of one length, with what a click earns by [page, slot].
@@ -136,33 +156,26 @@ class Browsing:
         Returns each item's chance of a click over all states, and the slopes of the total reward of
         `counts` of each page: in each item's index, and in the parameters.
         """
-        size, length = amounts.shape
-        items = np.arange(amounts.size).reshape(size, length).T[:, None]
-        chance, bend = self.chances(items, np.arange(STATES)[:, None])  # [slot, state, page]
-        clicks, slopes = np.empty_like(chance), np.empty_like(chance)
-        reach, onward = np.zeros((2, STATES, size))
-        reach[0], moves = 1, np.eye(STATES)
-        for slot in range(length):
-            clicks[slot] = click = reach * chance[slot]
-            reach = moves[:, _AFTER_CLICK] @ click + moves[:, _AFTER_SKIP] @ (reach - click)
-        for slot in reversed(range(length)):
+        clicks, chance, bend = zip(*self._downward(), strict=True)
+        slopes, onward = np.empty((STATES, *amounts.shape)), np.zeros((STATES, len(amounts)))
+        for slot in reversed(range(len(clicks))):
             gain = amounts[:, slot] + onward[_AFTER_CLICK] - onward[_AFTER_SKIP]
-            slopes[slot] = clicks[slot] * gain * bend[slot] * counts
+            slopes[..., slot] = clicks[slot] * gain * bend[slot] * counts
             onward = onward[_AFTER_SKIP] + chance[slot] * gain
-        by_item = slopes.transpose(2, 0, 1).reshape(-1, STATES)
-        return clicks.sum(axis=1).T, *self._chained(by_item)
+        totals = np.array([click.sum(axis=0) for click in clicks]).T
+        return totals, *self._chained(slopes.reshape(STATES, -1))
 
     def _chained(self, slopes: Floats) -> tuple[Floats, Floats]:
-        """From slopes in the log chances, by [item, state], to those in indexes and parameters."""
-        total, place, shape = slopes.sum(axis=1), self._pages.place, self._shape
-        before, since = slopes[:, 0], total - slopes[:, 0]
+        """From slopes in the log chances, by [state, item], to those in indexes and parameters."""
+        total, place, shape = slopes.sum(axis=0), self._pages.place, self._shape
+        before, since = slopes[0], total - slopes[0]
         from_above = (self._powers[0] * before + self._powers[1] * since) * np.exp(-self._above)
         from_below = self._powers[2] * total * np.exp(-self._below)
         by_pull = self._pages.around(from_above)[1] + self._pages.around(from_below)[0]
         by_pull *= self._looks * self.appeal
         parameters = [
             np.bincount(self._curve, total + by_pull, shape.layouts * shape.places),
-            np.column_stack([np.bincount(place, each, shape.places) for each in slopes.T]).ravel(),
+            np.column_stack([np.bincount(place, each, shape.places) for each in slopes]).ravel(),
             np.bincount(place, total * self.by_trust, shape.places),
             np.array([before @ self._above, since @ self._above, total @ self._below]),
         ]

@@ -13,6 +13,7 @@ from slatecast.data.keys import GOLDEN, mix
 from slatecast.models.clicks.behaviour import Pages
 from slatecast.models.clicks.learner import ClickLearner, table
 from slatecast.models.clicks.model import ClickModel, FittedUnits, relative
+from slatecast.models.clicks.sample import ClickSample
 from slatecast.models.clicks.units import ITEM, OWN, PLACED, QUERY
 from slatecast.models.features import KEY
 from slatecast.models.learner import Sample
@@ -36,7 +37,7 @@ class Correction:
     @classmethod
     def of(cls, clicks: ClickLearner, sample: Sample) -> "Correction":
         units, shown, slates = (table(sample, name) for name in ("units", "shown", "slates"))
-        model = clicks.trained(sample, units, shown, slates)
+        model = clicks.trained(sample, ClickSample.of(units, shown, slates))
         counted = units.unique("unit").join(shown.group_by("unit").len(), "unit").sort("unit")
         appeal = np.average(expit(FittedUnits(model, counted).index), weights=counted["len"])
         count = np.count_nonzero(shown["reward"].to_numpy())
@@ -71,7 +72,7 @@ class Correction:
         The first is not given the clicks above. If it were, LambdaRank would never see an item at
         the foot of a cascade lose to one above it.
         """
-        model, known, describer = self.model, self.clicks.known, self.clicks.describer(batch)[0]
+        model, known, describer = self.model, self.clicks.known, self.clicks.describer(batch)
         places, rows = batch.places.clip(max=model.shape.places - 1), np.arange(batch.size)
         logs = np.log(known.on(batch)) if known else np.zeros(places.shape)
         keys = describer.keys(rows[:, None], describer.shown) * GOLDEN + places.astype(np.uint64)
@@ -82,7 +83,7 @@ class Correction:
         browsing = fitted.browsing(
             Pages(offsets, every, places[first].ravel(), logs[first].ravel())
         )
-        chance = browsing.sweep(np.ones(places[first].shape), np.ones(len(first)))[0]
+        chance = browsing.clicks()
         found = np.stack([chance.ravel().clip(1e-12, 0.99), browsing.appeal, self._shown(units)])
         chance, appeal, shown = found.reshape(3, *chance.shape)[:, page]
         return chance, appeal, shown

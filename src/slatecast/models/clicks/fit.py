@@ -28,6 +28,9 @@ _GROWTH = 2.0
 #: A step that moves the fit by less than this squared error, for each 1,000 columns, is the last.
 _SETTLED = 1.0
 
+#: Takes the steps that are done, and the most that there may be.
+Report = Callable[[int, int], object]
+
 
 @dataclass(frozen=True)
 class Expansion:
@@ -93,6 +96,7 @@ def fit(
     expand: Callable[[Floats, Floats], Expansion],
     level: float,
     skew: float,
+    report: Report = lambda done, total: None,
 ) -> Fit:
     """`expand` takes the units' indexes and the parameters. The first column is the intercept.
 
@@ -108,6 +112,7 @@ def fit(
     posterior, apart = _before(blocks, appeal, prior, level), np.zeros(prior.within.shape[1])
     pace, before = 1.0, np.zeros(basis.shape[1])  # the pace is halved whenever a step turns back
     for step in range(_MOST_STEPS):
+        report(step, _MOST_STEPS)
         known = posterior.variances[:size] - posterior.priors[appeal.groups]
         coefficients = posterior.coefficients[:size] + skew / 2 * known * is_effect[appeal.groups]
         whitened = np.append(posterior.coefficients[size:], apart)
@@ -145,14 +150,20 @@ def fit(
     # The same step, from each user's residuals and a draw of the priors, is a draw of the error.
     precision = posterior.precision(curvature)
     residuals = near.gain[seen.row] * (seen.outcome - near.mean[seen.row])
-    scores = reduced.scores(scattered(seen.cluster, residuals, seen.row, len(counts)))
+    by_row = scattered(seen.cluster, residuals, seen.row, len(counts)).tocsc()
     keys = [b.keys if b.keys is not None else _numbered(i, b.columns) for i, b in enumerate(blocks)]
     roots = np.append(precision.penalties**0.5, np.ones(len(apart)))
     hashes = np.concatenate([*keys, _numbered(len(blocks), basis)])
     pulls = scattered(hashes, roots, np.arange(len(roots)), len(roots)).toarray()
-    move = reduced.within_step(reduced.within_slope(scores) + pulls[size:])[edges[-1] :]
-    scores -= reduced.weights[:, None] * (others @ move)
-    errors = precision.solve(design.backward(scores) + pulls[: size + edges[-1]], tolerance=0.02)
+    move, gradient = np.empty((len(apart), DRAWS)), pulls[: size + edges[-1]]
+    for some in np.split(np.arange(DRAWS), 8):  # a few at a time, to spare memory
+        scores = reduced.scores(by_row[:, some].tocsr())
+        slope = reduced.within_slope(scores) + pulls[size:, some]
+        move[:, some] = reduced.within_step(slope)[edges[-1] :]
+        gradient[:, some] += design.backward(
+            scores - reduced.weights[:, None] * (others @ move[:, some])
+        )
+    errors = precision.solve(gradient, tolerance=0.02)
     shared_errors = basis @ np.vstack([errors[size:], move])
     variances = posterior.priors[: len(blocks)]
     return Fit(coefficients, parameters, variances, errors[:size].astype(np.float32), shared_errors)
@@ -180,10 +191,13 @@ class _Reduced:
     """
 
     def __init__(self, members: Sparse, near: Expansion, basis: Floats, weights: Floats) -> None:
-        slopes, self._by_unit = near.by_parameters, members * near.by_index
+        slopes, weighted = near.by_parameters, near.by_parameters.copy()
+        weighted.data *= weights.repeat(np.diff(slopes.indptr))
+        self._by_unit = members.copy()
+        self._by_unit.data = near.by_index[members.indices]
         by_unit = np.asarray(self._by_unit @ (weights * near.by_index)) + 1e-12
-        means = (self._by_unit * weights @ slopes) @ basis / by_unit[:, None]
-        within = basis.T @ ((slopes.T * weights @ slopes) @ basis) - means.T * by_unit @ means
+        means = (self._by_unit @ weighted) @ basis / by_unit[:, None]
+        within = basis.T @ ((slopes.T @ weighted) @ basis) - means.T * by_unit @ means
         sizes, directions = np.linalg.eigh(within)
         roots = np.sqrt(sizes.clip(1e-9 * (1 + by_unit.sum())))
         self._rows, self._inverse = roots[:, None] * directions.T, directions.T / roots[:, None]

@@ -1,5 +1,7 @@
 """From a sample of the log to a click model."""
 
+import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -11,6 +13,7 @@ from slatecast.arrays import Ints
 from slatecast.data.batch import Batch
 from slatecast.data.grouping import spans
 from slatecast.data.inputs import Inputs
+from slatecast.data.keys import uniforms
 from slatecast.data.roles import Metric
 from slatecast.models.clicks.curves import KnownCurve
 from slatecast.models.clicks.placements import PlacementCounter, lowest_keys
@@ -21,13 +24,14 @@ from slatecast.policies.policy import Gives, Policy
 
 if TYPE_CHECKING:
     from slatecast.models.clicks.model import ClickModel, Valued
+    from slatecast.models.clicks.sample import ClickSample
     from slatecast.models.clicks.units import Describer
 
 #: The most rows of the log in the sample, and the most rows times columns.
 _MOST_ROWS, _MOST_CELLS = 2**22, 60_000_000
 #: Candidates times places, in one batch.
-_KINDS = {Gives.FULL, Gives.INDEPENDENT}
 _BATCH_CELLS = 4_000_000
+_VALUING = 0xC11C  # keeps the choice of requests apart from other uses of the seed
 
 
 def table(sample: Sample, name: str) -> pl.DataFrame:
@@ -48,6 +52,10 @@ class ClickLearner(Learner["ClickModel"]):
     logger: Policy = field(compare=False)
     policies: Mapping[str, Policy] = field(compare=False)
     rows: int = field(compare=False)
+    #: Whether the job estimates parts of the log, which need all their requests valued.
+    has_parts: bool = field(compare=False)
+    #: The most candidates that a batch of any size can have.
+    offered: float = field(compare=False)
 
     @classmethod
     def of(
@@ -62,12 +70,13 @@ class ClickLearner(Learner["ClickModel"]):
         counter = None if is_full else PlacementCounter(None if inputs.roles.query else features)
         # In an order that owes nothing to their names.
         ordered = sorted(policies.items(), key=lambda named: named[1].spec)
-        rankings = {
-            name: policy for name, policy in ordered if policy.gives & _KINDS == {Gives.FULL}
-        }
+        rankings = {name: policy for name, policy in ordered if policy.is_ranking}
         width = len(features.context) + len(features.item) + len(rankings) + (18 if is_full else 4)
         rows = min(_MOST_ROWS, _MOST_CELLS // width)
-        return cls(features, metric, known, counter, logger, rankings, rows)
+        has_parts = any(each not in features.context for each in inputs.constants)
+        spec = inputs.candidates
+        offered = math.inf if inputs.unshare or not spec or spec.request else spec.table.height
+        return cls(features, metric, known, counter, logger, rankings, rows, has_parts, offered)
 
     def __str__(self) -> str:
         return f"clicks({self.metric.name})"
@@ -77,41 +86,44 @@ class ClickLearner(Learner["ClickModel"]):
         return [self.counter] if self.counter else []
 
     def valued(self, model: "ClickModel", batch: Batch) -> dict[str | None, "Valued"]:
-        """The logged slates under None, and one slate a request from each policy.
+        """The logged slates under None, and one slate from each policy for a share of requests.
 
         More would not pay: slates differ far less in their mean reward than rewards do.
         """
-        describer, rankings = self.describer(batch)
-        slates: dict[str | None, Ints] = {None: describer.shown}
-        slates |= {name: of.draw(batch.keys, model.seed, 1)[:, 0] for name, of in rankings.items()}
-        return model.value(describer, slates, self.known.on(batch) if self.known else None)
+        chosen = np.flatnonzero(uniforms(batch.keys, model.seed ^ _VALUING, 1) < model.share)
+        describer = self.describer(batch)
+        slates = {
+            name: policy.draw(batch.keys, model.seed, 1)[chosen, 0]
+            for name, policy in describer.policies.items()
+        }
+        describer = replace(describer, wanted=[*slates.values()])
+        return model.value(describer, chosen, slates, self.known.on(batch) if self.known else None)
 
-    def describer(self, batch: Batch) -> tuple["Describer", dict[str, Ranking]]:
+    def describer(self, batch: Batch) -> "Describer":
         from slatecast.models.clicks.units import Describer
 
         def ranking(policy: Policy) -> Ranking:
-            found = policy.on(batch).distribution
+            found = policy.once(batch).distribution
             assert isinstance(found, Ranking)
             return found
 
         rankings = {name: ranking(policy) for name, policy in self.policies.items()}
-        placed = None if self.counter else ranking(self.logger).slot_marginals()
-        chances = {name: each.slot_marginals() for name, each in rankings.items()}
-        return Describer(batch, self.features, placed, chances), rankings
+        logger = None if self.counter else ranking(self.logger)
+        return Describer(batch, self.features, logger, rankings)
 
     def sampled(self, batch: Batch, height: int, seed: int) -> list[pl.DataFrame]:
         return [*map(self.extract, lowest_keys(batch, self.rows / height))]
 
     def extract(self, batch: Batch) -> pl.DataFrame:
-        return self.described(self.describer(batch)[0])
+        return self.described(self.describer(batch))
 
     def described(self, describer: "Describer") -> pl.DataFrame:
         """One row, of three tables: each unit is described once, however often it was shown."""
-        batch = describer.batch
-        requests, entries = np.arange(batch.size).repeat(batch.length), describer.shown.ravel()
-        keys = describer.keys(requests, entries)
-        firsts = pl.Series(keys).arg_unique().to_numpy()
-        units = describer.frame(requests[firsts], entries[firsts]).with_columns(unit=keys[firsts])
+        batch, rows = describer.batch, np.arange(describer.batch.size)
+        keys = describer.keys(rows[:, None], describer.shown).ravel()
+        firsts = pl.Series(keys).arg_unique().to_numpy().astype(np.int64)
+        units = describer.frame(firsts // batch.length, describer.shown.ravel()[firsts])
+        units = units.with_columns(unit=keys[firsts])
         shown = {
             "unit": keys,
             "place": batch.places.ravel().astype(np.int32),
@@ -147,22 +159,24 @@ class ClickLearner(Learner["ClickModel"]):
         return found
 
     def fit(self, sample: Sample) -> "ClickModel":
-        return self.trained(sample, *(table(sample, name) for name in ("units", "shown", "slates")))
-
-    def trained(
-        self, sample: Sample, units: pl.DataFrame, shown: pl.DataFrame, slates: pl.DataFrame
-    ) -> "ClickModel":
-        """On the sample's tables, or some of their requests."""
         from slatecast.models.clicks.sample import ClickSample
+
+        taken = ClickSample.of(*(table(sample, name) for name in ("units", "shown", "slates")))
+        sample.frames.clear()  # the fit needs the memory
+        return self.trained(sample, taken)
+
+    def trained(self, sample: Sample, taken: "ClickSample") -> "ClickModel":
+        """On the sample's requests, or some of them."""
         from slatecast.models.clicks.training import train
 
         placements = sample.fitted[self.counter] if self.counter else None
-        places = placements.counts.shape[1] if placements else shown["place"].to_numpy().max() + 1
+        places = placements.counts.shape[1] if placements else taken.places
         width = sample.profile.grid.width if sample.profile.grid else None
-        model = train(
-            ClickSample.of(units, shown, slates), placements, int(places), width, bool(self.known)
-        )
-        return replace(model, widest=max(sample.profile.widest, 1), seed=sample.seed)
+        report = sample.reporter("Fitting the click model")
+        model = train(taken, placements, places, width, bool(self.known), report)
+        share = 1.0 if self.has_parts else min(taken.slates.height / sample.profile.requests, 1.0)
+        return replace(model, widest=max(sample.profile.widest, 1), seed=sample.seed, share=share)
 
     def batch_rows(self, fitted: "ClickModel") -> int:
-        return max(_BATCH_CELLS // fitted.widest // min(len(self.policies) + 1, 64) * 8, 1_000)
+        most = _BATCH_CELLS // min(len(self.policies) + 1, 64)
+        return sys.maxsize if self.offered <= most else max(most // fitted.widest * 8, 1_000)

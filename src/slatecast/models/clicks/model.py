@@ -7,12 +7,14 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from slatecast.arrays import Floats, Ints, Keys, Mask
-from slatecast.data.keys import mix
+from slatecast.arrays import Floats, Ints, Mask
+from slatecast.data.grouping.runs import numbered
+from slatecast.data.keys import factorised, mix, row_hashes
 from slatecast.models.clicks.behaviour import Browsing, Pages, Shape
-from slatecast.models.clicks.fit import Fit, scattered
+from slatecast.models.clicks.fit import DRAWS, Fit, scattered
 from slatecast.models.clicks.placements import Placements
 from slatecast.models.clicks.units import Describer, UnitEncoder
+from slatecast.models.encoding import Sparse
 from slatecast.models.matrix import FeatureMatrix
 
 #: With a smaller error in the log of the last slot's attention, values are nearly linear in it.
@@ -41,14 +43,18 @@ class Curves:
 
 @dataclass(frozen=True)
 class Valued:
-    """One slate for each request."""
+    """One slate for each request.
+
+    Where only a share of the requests is valued, those stand for the rest: they differ from the
+    logged slates by that much more, and the others not at all.
+    """
 
     #: The mean reward of each item, by [request, slot].
     rewards: Floats
     #: Draws of the model's error in their total.
     errors: Floats
-    #: Whether production never shows the item for its query, by [request, slot].
-    never: Mask
+    #: 1 where production never shows the item for its query, by [request, slot].
+    never: Floats
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,8 @@ class ClickModel:
     #: The most candidates of a request, and the seed of the slates that policies draw.
     widest: int = 1
     seed: int = 0
+    #: Of the requests, that are valued under each policy: as many as it was fitted to.
+    share: float = 1.0
 
     @cached_property
     def ridge(self) -> tuple[Floats, Floats] | None:
@@ -89,33 +97,45 @@ class ClickModel:
         return np.asarray(self.curves.attention[layouts, places.clip(max=self.shape.places - 1)])
 
     def value(
-        self, describer: Describer, slates: Mapping[str | None, Ints], known: Floats | None
+        self, describer: Describer, chosen: Ints, slates: Mapping[str, Ints], known: Floats | None
     ) -> dict[str | None, Valued]:
-        """`slates` are entries by [request, slot]. Requests that are alike are worked out once."""
-        batch, rows = describer.batch, np.arange(describer.batch.size)[:, None]
+        """The logged slates under None, and `slates` of entries for the `chosen` requests.
+
+        Requests that are alike are worked out once.
+        """
+        batch, everyone = describer.batch, np.arange(describer.batch.size)
         places = batch.places.clip(max=self.shape.places - 1)
         logs = np.zeros(places.shape) if known is None else np.log(known)
-        setting = _hashed(places.astype(np.uint64) + logs.view(np.uint64))
+        setting = row_hashes(places.view(np.uint64) + logs.view(np.uint64))
         # A request that the placements have not counted adds its own slate to them.
         is_new = batch.keys > np.uint64(self.placements.last if self.placements else 2**64 - 1)
-        own = _hashed(describer.keys(rows, describer.shown)) * is_new
-        distinct, parts = {}, []
-        for name, entries in slates.items():
-            keys = describer.keys(rows, entries) + own[:, None]
-            _, first, page = np.unique(_hashed(keys) + setting, True, True)
-            distinct[name] = first, page
-            parts.append((keys[first].ravel(), first.repeat(batch.length), entries[first].ravel()))
-        keys, requests, entries = map(np.concatenate, zip(*parts, strict=True))
-        _, firsts, unit = np.unique(keys, True, True)
+        own = mix(describer.page_keys(everyone, describer.shown)) * is_new
+        distinct, parts = [], []
+        for rows, entries in [(everyone, describer.shown), *((chosen, s) for s in slates.values())]:
+            first, page = factorised(describer.page_keys(rows, entries) + (own + setting)[rows])
+            distinct.append((rows[first], page))
+            parts.append((rows[first].repeat(batch.length), entries[first].ravel()))
+        requests, entries = map(np.concatenate, zip(*parts, strict=True))
+        firsts, unit = factorised(describer.keys(requests, entries) + own[requests])
         units = FittedUnits(self, describer.frame(requests[firsts], entries[firsts]))
-        valued, start = {}, 0
-        for name, (first, page) in distinct.items():
-            offsets = np.arange(len(first) + 1) * batch.length
-            shown, start = unit[start : start + offsets[-1]], start + offsets[-1]
-            pages = Pages(offsets, shown, places[first].ravel(), logs[first].ravel())
-            rewards, errors = units.swept(pages, np.bincount(page).astype(np.float64))
-            never = units.never[shown].reshape(rewards.shape)
-            valued[name] = Valued(rewards[page], errors, never[page])
+        shown = np.split(unit.reshape(-1, batch.length), np.cumsum([len(r) for r, _ in distinct]))
+
+        def pages(number: int, some: Ints | slice = slice(None)) -> Pages:
+            rows, unit = distinct[number][0][some], shown[number][some].ravel()
+            offsets = np.arange(len(rows) + 1) * batch.length
+            return Pages(offsets, unit, places[rows].ravel(), logs[rows].ravel())
+
+        logged, valued = units.rewards(pages(0))[distinct[0][1]], dict[str | None, Valued]()
+        for number, name in enumerate([None, *slates]):
+            page = distinct[number][1][chosen if name is None else slice(None)]
+            rewards, never, errors = logged.copy(), np.zeros(logged.shape), np.zeros(DRAWS)
+            if len(chosen):
+                some, page = numbered(page)
+                means, errors = units.swept(pages(number, some), np.bincount(page) / self.share)
+                if name is not None:
+                    rewards[chosen] += (means[page] - logged[chosen]) / self.share
+                never[chosen] = units.never[shown[number][some]][page] / self.share
+            valued[name] = Valued(rewards, errors, never)
         return valued
 
 
@@ -129,12 +149,16 @@ class FittedUnits:
         self.index = self._design.forward(model.clicks.coefficients)
         if model.amounts:
             self._worth = self._design.forward(model.amounts.coefficients)
-        # An effect that the fit never met is 0, give or take its prior.
-        rows = np.arange(frame.height)
-        self._unmet = [
-            scattered(keys, (index.codes(keys) < 0).astype(np.float64), rows, len(rows))
-            for index, keys in model.encoder.effect_keys(frame)
-        ]
+        self._frame = frame
+
+    @cached_property
+    def _unmet(self) -> list[Sparse]:
+        """By [unit, draw]. An effect that the fit never met is 0, give or take its prior."""
+        found = []
+        for index, keys in self._model.encoder.effect_keys(self._frame):
+            rows = np.flatnonzero(index.codes(keys) < 0)
+            found.append(scattered(keys[rows], np.ones(len(rows)), rows, len(keys)))
+        return found
 
     def browsing(self, pages: Pages, along: float = 0.0) -> Browsing:
         """`along` moves the fit on its ridge."""
@@ -151,8 +175,13 @@ class FittedUnits:
             worth = (self._worth[pages.unit] + model.amounts.parameters[pages.place]).clip(-20, 20)
         return model.scale * np.exp(worth)
 
+    def rewards(self, pages: Pages) -> Floats:
+        """For pages of one length: each item's mean reward, by [page, slot]."""
+        amounts = self.amounts(pages).reshape(len(pages.offsets) - 1, -1)
+        return self.browsing(pages).clicks() * amounts
+
     def swept(self, pages: Pages, counts: Floats) -> tuple[Floats, Floats]:
-        """For pages of one length: each item's mean reward, and draws of their total's error."""
+        """As `rewards`, with draws of the error in the total of `counts` of each page."""
         model, amounts = self._model, self.amounts(pages).reshape(len(counts), -1)
         clicks, by_index, by_parameters = self.browsing(pages).sweep(amounts, counts)
         errors = self._errors(model.clicks, pages, by_index, by_parameters)
@@ -162,7 +191,7 @@ class FittedUnits:
             # The two fits' errors are independent, but their draws have the same keys.
             errors += self._errors(model.amounts, pages, earned, by_place)[::-1]
         if model.ridge:  # a lift can be least between a flat curve and a steep one
-            ends = [self.browsing(pages, end).sweep(amounts, counts)[0] for end in (-1, 1)]
+            ends = [self.browsing(pages, end).clicks() for end in (-1, 1)]
             bend = counts @ ((ends[0] + ends[1]) / 2 * amounts - clicks * amounts).sum(axis=1)
             errors += bend * np.resize([1, 1, -1, -1], len(errors))
         return clicks * amounts, errors
@@ -184,9 +213,3 @@ def relative(parts: Floats) -> Iterator[tuple[int, float, float]]:
     attention, draws = parts[places, 1] / parts[places, 0], parts[places, 2:] / parts[places, 1:2]
     errors = np.sqrt(np.mean((draws - draws[0]) ** 2, axis=1))
     return zip(places.tolist(), (attention / attention[0]).tolist(), errors.tolist(), strict=True)
-
-
-def _hashed(values: Keys) -> Keys:
-    """A hash of each row, in which order matters."""
-    steps = mix(np.arange(values.shape[1], dtype=np.uint64))
-    return np.asarray(mix(values + steps).sum(axis=1))

@@ -1,21 +1,17 @@
 """Where production put each item of each query, for a log that has no propensities."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from slatecast.arrays import Floats, Ints, Keys
 from slatecast.data.batch import Batch
-from slatecast.data.keys import GOLDEN, content_hash, mix, stable_hash
+from slatecast.data.keys import GOLDEN, content_hash, factorised, mix, row_hashes, stable_hash
+from slatecast.data.lists import Candidates
 from slatecast.models.encoding import KeyIndex, Sparse
 from slatecast.models.features import Features
 from slatecast.models.learner import Learner, Sample
-
-if TYPE_CHECKING:
-    from slatecast.data.lists import Candidates
-
 
 MOST_ROWS = 2**23
 #: If items are outside their usual slots less often, the log says nothing of attention.
@@ -25,13 +21,19 @@ HARDLY_EVER = 0.01
 def lowest_keys(batch: Batch, share: float) -> list[Batch]:
     """A sample that a request's key alone shows it to be in, and that holds every smaller one."""
     chosen = batch.keys <= share * 2.0**64
-    return [batch.take(chosen)] if chosen.any() else []
+    if chosen.all():
+        return [batch]
+    return [batch.take(chosen).relisted(Candidates.pruned)] if chosen.any() else []
 
 
 def query_keys(batch: Batch, features: Features | None) -> Keys:
     """Without a query column, requests with the same context and candidates are one query."""
     if batch.roles.query or features is None:
         return batch.queries
+    return batch.once(("queries", features), lambda: _implied_queries(batch, features))
+
+
+def _implied_queries(batch: Batch, features: Features) -> Keys:
     keys = content_hash(features.requests(batch).select(features.context_columns))
     keys = keys if features.context else np.zeros(batch.size, np.uint64)
     if (offered := batch.candidates) and offered.lists.table is not batch.table:
@@ -42,12 +44,31 @@ def query_keys(batch: Batch, features: Features | None) -> Keys:
     return keys
 
 
-def _list_keys(offered: "Candidates", features: Features) -> Keys:
+def _list_keys(offered: Candidates, features: Features) -> Keys:
     def compute() -> Keys:
         hashes = mix(content_hash(features.candidates(offered.lists)))
         return np.add.reduceat(hashes, offered.lists.offsets[:-1])
 
     return offered.lists.once(("list keys", features), compute)
+
+
+def item_keys(batch: Batch) -> Keys:
+    """A hash of each shown item, by [request, slot]."""
+
+    def compute() -> Keys:
+        assert batch.roles.item is not None
+        if (offered := batch.candidates) and len(offered.lists.order) < batch.index.size:
+            return stable_hash(offered.lists.column(offered.lists.item))[offered.shown]
+        return stable_hash(batch.cells(batch.roles.item)).reshape(batch.index.shape)
+
+    return batch.once(item_keys, compute)
+
+
+def distinct_slates(batch: Batch, queries: Keys) -> tuple[Ints, Ints]:
+    """As `factorised`, for requests that showed the same items in the same places to one query."""
+    return factorised(
+        row_hashes(pair_keys(item_keys(batch), batch.places.view(np.uint64))) + queries
+    )
 
 
 def pair_keys(queries: Keys, items: Keys) -> Keys:
@@ -56,6 +77,8 @@ def pair_keys(queries: Keys, items: Keys) -> Keys:
 
 @dataclass(frozen=True)
 class Placements:
+    """Only of queries that were counted twice or more. Of the others, a request is all there is."""
+
     queries: KeyIndex
     pairs: KeyIndex
     #: How many requests filled each place: by [query, place], and by [pair, place].
@@ -70,14 +93,10 @@ class Placements:
         Each item comes with a request's key, and the place where that showed it, or -1. A request
         that was not counted is added, so that its own items never have a chance of 0.
         """
-        is_new = keys > np.uint64(self.last)
-        filled, counts = (
-            (index.indicators(of) @ table[:, :depth]).toarray()
-            for index, of, table in (
-                (self.queries, queries, self.filled),
-                (self.pairs, pair_keys(queries, items), self.counts),
-            )
-        )
+        query, pair = self.queries.codes(queries), self.pairs.codes(pair_keys(queries, items))
+        is_new = (keys > np.uint64(self.last)) | (query < 0)
+        # The last row of each table is empty.
+        filled, counts = self.filled[query, :depth].toarray(), self.counts[pair, :depth].toarray()
         counts += is_new[:, None] & (own[:, None] == np.arange(depth))
         return np.asarray(counts / np.maximum(filled + is_new[:, None], 1))
 
@@ -97,23 +116,34 @@ class PlacementCounter(Learner[Placements]):
         return [*map(self.extract, lowest_keys(batch, self.rows / height))]
 
     def extract(self, batch: Batch) -> pl.DataFrame:
-        assert batch.roles.item is not None
-        queries = query_keys(batch, self.features).repeat(batch.length)
-        pairs = pair_keys(queries, stable_hash(batch.cells(batch.roles.item)))
-        shown = pl.DataFrame({"query": queries, "pair": pairs, "place": batch.places.ravel()})
-        counted = shown.group_by("pair", "place").agg(pl.first("query"), pl.len())
-        return counted.with_columns(last=pl.lit(batch.keys.max(), pl.UInt64))
+        """A row for each distinct slate of a query."""
+        queries = query_keys(batch, self.features)
+        firsts, numbers = distinct_slates(batch, queries)
+        slates = {
+            "query": queries[firsts],
+            "requests": np.bincount(numbers),
+            "items": item_keys(batch)[firsts],
+            "places": batch.places[firsts].astype(np.int32),
+        }
+        return pl.DataFrame(slates).with_columns(last=pl.lit(batch.keys.max(), pl.UInt64))
 
     def fit(self, sample: Sample) -> Placements:
         from scipy import sparse
 
-        counted = pl.concat(sample.frames)
-        places, counts = counted["place"].to_numpy(), counted["len"].to_numpy().astype(np.float64)
+        slates = pl.concat([frame.select("query", "requests", "last") for frame in sample.frames])
+        is_repeated = pl.col("query").is_duplicated() | (pl.col("requests") > 1)
+        queries = KeyIndex.of(np.append(slates.filter(is_repeated)["query"].to_numpy(), GOLDEN))
 
-        def table(column: str) -> tuple[KeyIndex, Sparse]:
-            known, codes = np.unique(counted[column].to_numpy(), return_inverse=True)
-            shape = len(known), 1 + int(places.max())
-            return KeyIndex(known), sparse.csr_array((counts, (codes, places)), shape)
+        def counted(frame: pl.DataFrame) -> pl.DataFrame:
+            kept = frame.filter(queries.codes(frame["query"].to_numpy()) >= 0)
+            shown = kept.explode("items", "places").group_by("query", "items", "places")
+            return shown.agg(pl.sum("requests"))
 
-        (queries, filled), (pairs, shown) = table("query"), table("pair")
-        return Placements(queries, pairs, filled, shown, int(counted["last"].to_numpy().max()))
+        query, item, place, count = (s.to_numpy() for s in pl.concat(map(counted, sample.frames)))
+        depth = 1 + max(int(frame["places"].to_numpy().max()) for frame in sample.frames)
+        pairs = KeyIndex.of(np.append(pair := pair_keys(query, item), GOLDEN))
+        filled, counts = (
+            sparse.csr_array((1.0 * count, (index.codes(of), place)), (len(index.known) + 1, depth))
+            for index, of in ((queries, query), (pairs, pair))
+        )
+        return Placements(queries, pairs, filled, counts, int(slates["last"].to_numpy().max()))

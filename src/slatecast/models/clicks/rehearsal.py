@@ -8,6 +8,7 @@ import polars as pl
 
 from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
+from slatecast.data.lists import Candidates
 from slatecast.models.clicks.behaviour import Pages
 from slatecast.models.clicks.learner import ClickLearner
 from slatecast.models.clicks.model import ClickModel, FittedUnits
@@ -49,15 +50,6 @@ class Rehearsal:
         return cls(pl.concat(units), *rows, *totals)
 
 
-def _unshared(batch: Batch) -> Batch:
-    """With a list for each request, and no others."""
-    assert batch.candidates is not None
-    offered = batch.candidates.unshared()
-    moves = offered.shown - batch.candidates.shown
-    slates = (replace(s, candidates=s.candidates + s.spread(moves)) for s in batch.slates)
-    return replace(batch, candidates=offered, slates=tuple(slates))
-
-
 def rehearse(
     learner: ClickLearner,
     model: ClickModel,
@@ -66,20 +58,21 @@ def rehearse(
     production: Policy,
     ways: Sequence[Perturbation],
 ) -> Rehearsal:
-    batch = _unshared(batch)
+    batch = batch.relisted(Candidates.unshared)
     offered = batch.candidates
     assert offered is not None
-    describer, rankings = learner.describer(batch)
+    describer = learner.describer(batch)
     plain = production.on(batch).distribution
     assert isinstance(plain, SortedRanking)
     exploring = [replace(plain, perturbation=way) for way in ways]
     # Each is by [request, draw, slot].
     loggers = [offered.shown[:, None], plain.draw(batch.keys, model.seed, 1)]
     loggers += [each.draw(batch.keys, model.seed, _DRAWS) for each in exploring]
-    proposed = [rankings[name].draw(batch.keys, model.seed, 1) for name in candidates]
+    proposed = [describer.policies[name].draw(batch.keys, model.seed, 1) for name in candidates]
 
     entries = np.unique(np.concatenate(loggers + proposed, axis=1))
     requests = offered.lists.owner[entries]
+    describer = replace(describer, wanted=[entries])
     frame = describer.frame(requests, entries)
     units, places = FittedUnits(model, frame), batch.places.clip(max=model.shape.places - 1)
     known = np.log(learner.known.on(batch)) if learner.known else np.zeros(places.shape)
@@ -119,7 +112,7 @@ def rehearse(
     )
     logged = pages(loggers[0])
     amounts = units.amounts(logged)[rewards != 0]
-    clicks = units.browsing(logged).sweep(np.ones(places.shape), np.ones(batch.size))[0]
+    clicks = units.browsing(logged).clicks()
     return Rehearsal(
         frame.with_columns(unit=describer.keys(requests, entries)),
         placed,

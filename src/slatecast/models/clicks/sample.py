@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Floats, Ints, Keys
-from slatecast.data.grouping.runs import offsets_of, spans
-from slatecast.data.keys import GOLDEN, mix
+from slatecast.data.grouping.runs import numbered, offsets_of, spans
+from slatecast.data.keys import GOLDEN, factorised, mix
 from slatecast.models.clicks.behaviour import STATES, Pages, states
 from slatecast.models.clicks.units import QUERY
 from slatecast.models.features import CLUSTER, KEY
@@ -30,27 +30,35 @@ class ClickSample:
     state: Ints
     reward: Floats
     cluster: Keys
+    #: How many places the requests fill, those that it could not afford included.
+    places: int
 
     @classmethod
     def of(cls, units: pl.DataFrame, shown: pl.DataFrame, slates: pl.DataFrame) -> "ClickSample":
         """`shown` has the items of the `slates`, end to end, and `units` describes them."""
-        units = units.unique("unit").sort("unit")
-        unit = np.searchsorted(units.drop_in_place("unit").to_numpy(), shown["unit"].to_numpy())
+        hashes = units["unit"].unique().sort()
+        unit = shown["unit"].replace_strict(hashes, np.arange(len(hashes))).to_numpy()
         known = shown["known"].to_numpy() if "known" in shown else np.zeros(len(unit))
         place, starts = shown["place"].to_numpy(), offsets_of(slates["length"].to_numpy())[:-1]
-        content = unit.view(np.uint64) * GOLDEN + place.astype(np.uint64) + known.view(np.uint64)
+        content = unit.view(np.uint64) * GOLDEN
+        content += place.astype(np.uint64) + known.view(np.uint64)
         slates = slates.with_columns(start=starts, page=np.add.reduceat(mix(content), starts))
         # In the order of their hashes, the first requests are a random sample.
-        slates = _affordable(slates.sort(KEY, "page"), unit, _MOST_CELLS // (units.width + _ADDED))
+        most_units = _MOST_CELLS // (units.width - 1 + _ADDED)
+        slates = _affordable(slates.sort(KEY, "page"), unit, most_units)
         starts, lengths = (slates[name].cast(pl.Int64).to_numpy() for name in ("start", "length"))
-        _, firsts, page = np.unique(slates["page"].to_numpy(), True, True)
+        firsts, page = factorised(slates["page"].to_numpy())
         items, edges = spans(starts[firsts], lengths[firsts]), offsets_of(lengths[firsts])
         used, numbers = numbered(unit[items])
         pages = Pages(edges, numbers, place[items].astype(np.int64), known[items])
         reward = shown["reward"].to_numpy()[spans(starts, lengths)]
         state = states(reward != 0, offsets_of(lengths)[:-1].repeat(lengths))
         cluster = slates[CLUSTER].to_numpy().repeat(lengths)
-        return cls(units[used], slates, pages, spans(edges[page], lengths), state, reward, cluster)
+        is_used = pl.col("unit").is_in(hashes.gather(used).implode())
+        kept = units.filter(pl.col("unit").is_first_distinct() & is_used)
+        kept = kept.sort("unit").drop("unit")
+        item, places = spans(edges[page], lengths), int(place.max()) + 1
+        return cls(kept, slates, pages, item, state, reward, cluster, places)
 
     @property
     def repeated(self) -> Keys:
@@ -68,12 +76,6 @@ class ClickSample:
         """Each distinct pair of a page's item and a state, and the pair of each shown item."""
         pairs, row = numbered(self.item * STATES + self.state)
         return pairs // STATES, pairs % STATES, row
-
-
-def numbered(values: Ints) -> tuple[Ints, Ints]:
-    """As `np.unique` with its inverse, without a sort."""
-    used = np.bincount(values) > 0
-    return np.flatnonzero(used), (used.cumsum() - 1)[values]
 
 
 def _affordable(slates: pl.DataFrame, unit: Ints, most_units: int) -> pl.DataFrame:

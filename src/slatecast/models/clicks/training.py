@@ -7,12 +7,13 @@ import polars as pl
 from scipy.special import logit
 
 from slatecast.arrays import Floats, Ints
+from slatecast.data.grouping.runs import numbered
 from slatecast.models.clicks import priors
 from slatecast.models.clicks.behaviour import Browsing, Shape
-from slatecast.models.clicks.fit import Block, Expansion, Fit, Observations, fit
+from slatecast.models.clicks.fit import Block, Expansion, Fit, Observations, Report, fit
 from slatecast.models.clicks.model import ClickModel, Curves
 from slatecast.models.clicks.placements import HARDLY_EVER, Placements
-from slatecast.models.clicks.sample import ClickSample, numbered
+from slatecast.models.clicks.sample import ClickSample
 from slatecast.models.clicks.units import UnitEncoder
 from slatecast.models.encoding import indicators
 from slatecast.models.matrix import FeatureMatrix
@@ -27,6 +28,7 @@ def train(
     places: int,
     width: int | None,
     is_known: bool,
+    report: Report,
 ) -> ClickModel:
     """`is_known` says that the user gave the curve."""
     is_explained = _is_explained(sample.slates["release"])
@@ -39,7 +41,7 @@ def train(
     # only where items do move, but seldom with the same context and scores.
     is_within = moved < HARDLY_EVER or sample.moved > min(moved, 0.2) / 2
     prior = priors.of_clicks(clicks.shape, encoder.levels, is_known, is_within)
-    fitted = clicks.fit(units.blocks, prior)
+    fitted = clicks.fit(units.blocks, prior, report)
     earned = sample.reward[sample.reward != 0]
     scale = float(earned.mean()) if len(earned) else 0.0
     amounts = (
@@ -78,14 +80,14 @@ class _Clicks:
         self._counts = np.bincount(row).astype(np.float64)
         self._slots = layout[self._seen.unit] * shape.places + pages.place[self._items]
 
-    def fit(self, blocks: list[Block], prior: priors.Prior) -> Fit:
+    def fit(self, blocks: list[Block], prior: priors.Prior, report: Report) -> Fit:
         known, mean = self._pages.known, prior.mean.copy()
         attention = self.shape.split(mean)[0]
         attention -= known.max()  # only a given curve's shape counts
         looks = self._counts @ np.exp(attention.ravel()[self._slots] + known[self._items])
         appeal = min((self._seen.outcome.sum() + 0.5) / (looks + 1), 0.7)
         level, skew = float(logit(appeal)) / priors.INTERCEPT, 1 - 2 * appeal
-        return fit(blocks, replace(prior, mean=mean), self._seen, self._expand, level, skew)
+        return fit(blocks, replace(prior, mean=mean), self._seen, self._expand, level, skew, report)
 
     def curves(self, design: FeatureMatrix, fitted: Fit) -> Curves:
         """How often an average item is clicked in each slot, whatever the clicks above it."""

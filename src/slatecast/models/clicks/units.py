@@ -1,6 +1,6 @@
 """Units of appeal: an item for one query and context. What describes one, and its encoding."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,12 +9,13 @@ import polars as pl
 
 from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.batch import Batch
-from slatecast.data.keys import GOLDEN, content_hash, stable_hash
+from slatecast.data.keys import GOLDEN, content_hash, mix, row_hashes, stable_hash
 from slatecast.models.clicks import priors
 from slatecast.models.clicks.fit import Block
-from slatecast.models.clicks.placements import Placements, pair_keys, query_keys
+from slatecast.models.clicks.placements import Placements, item_keys, pair_keys, query_keys
 from slatecast.models.encoding import KeyIndex, Vocabulary
-from slatecast.models.features import KEY, Features
+from slatecast.models.features import CLUSTER, KEY, Features
+from slatecast.policies.distribution import Ranking
 
 #: Columns of a frame of units, beside the context and the item's features.
 QUERY, ITEM, OWN, PLACED, EXPOSURE = "query", "item", "own place", "placed", "exposure"
@@ -28,9 +29,11 @@ class Describer:
 
     batch: Batch
     features: Features
-    #: Each candidate's chances by place, under the logger if that is known, and under each policy.
-    logger: Floats | None
-    policies: Mapping[str, Floats]
+    #: The logger, if it is known in full, and the policies.
+    logger: Ranking | None
+    policies: Mapping[str, Ranking]
+    #: The entries that it will be asked about, beside those that were shown.
+    wanted: Sequence[Ints] = ()
 
     @cached_property
     def queries(self) -> Keys:
@@ -47,39 +50,55 @@ class Describer:
         return offered.shown if offered else np.arange(index.size).reshape(index.shape)
 
     @cached_property
-    def entries(self) -> pl.DataFrame:
+    def _used(self) -> tuple[Ints, Ints]:
+        """The entries to describe, and the row of any entry among them."""
+        offered = self.batch.candidates
+        used = np.zeros(len(offered.lists.order) if offered else self.shown.size, dtype=bool)
+        for entries in (self.shown, *self.wanted):
+            used[entries] = True
+        return np.flatnonzero(used), used.cumsum() - 1
+
+    @cached_property
+    def _entries(self) -> pl.DataFrame:
         if (offered := self.batch.candidates) is None:
-            return pl.DataFrame({ITEM: stable_hash(self.batch.cells(self.features.item[0]))})
-        frame = self.features.candidates(offered.lists)
+            return pl.DataFrame({ITEM: item_keys(self.batch).ravel()})
+        frame = self.features.candidates(offered.lists, used := self._used[0])
         columns = [pl.Series(ITEM, stable_hash(frame[ITEM]))]
         # A policy's exposure stands for its score, whatever that is and whatever its scale.
-        for number, chances in enumerate(self.policies.values()):
-            exposure = chances @ (1.0 + np.arange(chances.shape[1])) ** -0.5
-            columns.append(pl.Series(f"{EXPOSURE} {number}", exposure))
+        curve = (1.0 + np.arange(offered.places.max() + 1)) ** -0.5
+        for number, policy in enumerate(self.policies.values()):
+            columns.append(pl.Series(f"{EXPOSURE} {number}", policy.exposure(used, curve)))
         if self.logger is not None:
-            columns.append(pl.Series(PLACED, priors.summarised(self.logger)))
+            columns.append(pl.Series(PLACED, priors.summarised(self.logger.slot_marginals()[used])))
         return frame.with_columns(columns)
 
     @cached_property
     def situations(self) -> Keys:
         """A hash of each request's query and context."""
-        return content_hash(self.requests.select(QUERY, *self.features.context_columns))
+        context = self.requests.drop(KEY, CLUSTER, QUERY)
+        return pair_keys(self.queries, content_hash(context)) if context.width else self.queries
 
     def keys(self, requests: Ints, entries: Ints) -> Keys:
         """Equal keys are one unit."""
         return pair_keys(self.situations[requests], self._entry_keys[entries])
 
+    def page_keys(self, requests: Ints, slates: Ints) -> Keys:
+        """Equal keys are the same units in the same order."""
+        return pair_keys(self.situations[requests], row_hashes(self._entry_keys[slates]))
+
     @cached_property
     def _entry_keys(self) -> Keys:
-        keys = content_hash(self.entries.drop(PLACED, strict=False))
-        if self.logger is None:
-            return keys
-        return keys * GOLDEN + stable_hash(self.entries[PLACED].arr.get(1))
+        entries = self._entries.with_columns(pl.col(ITEM).reinterpret(signed=True))
+        if self.logger is not None:
+            entries = entries.with_columns(pl.col(PLACED).arr.get(1))
+        # Without the last mix, a query and an item could swap their ids and keep their key.
+        return mix(content_hash(entries))[self._used[1]]
 
     def frame(self, requests: Ints, entries: Ints) -> pl.DataFrame:
-        matches = self.shown[requests] == entries[:, None]
-        own = np.where(matches, self.batch.places[requests], -1).max(axis=1)
-        columns = *self.entries[entries], pl.Series(OWN, own)
+        own = np.full(len(entries), -1)
+        for shown, places in zip(self.shown.T, self.batch.places.T, strict=True):
+            np.copyto(own, places[requests], where=shown[requests] == entries)
+        columns = *self._entries[self._used[1][entries]], pl.Series(OWN, own)
         return self.requests.select(KEY, QUERY, *self.features.context_columns)[
             requests
         ].with_columns(columns)

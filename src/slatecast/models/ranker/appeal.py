@@ -1,6 +1,6 @@
 """What a click model makes of every candidate, shown or not: the targets for a ranker."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from slatecast.models.clicks.behaviour import Pages, states
 from slatecast.models.clicks.learner import ClickLearner, table
 from slatecast.models.clicks.model import FittedUnits
 from slatecast.models.clicks.placements import pair_keys
+from slatecast.models.clicks.sample import ClickSample
 from slatecast.models.clicks.units import QUERY
 from slatecast.models.features import KEY
 from slatecast.models.learner import Sample
@@ -29,7 +30,7 @@ _IMPUTED = 0.1
 
 def with_candidates(clicks: ClickLearner, batch: Batch) -> pl.DataFrame:
     """What the click model samples, and one more table: the units that could have been shown."""
-    describer, offered = clicks.describer(batch)[0], batch.candidates
+    describer, offered = clicks.describer(batch), batch.candidates
     assert offered is not None
     order = np.argsort(batch.keys)
     # Of the requests with one query, context and list, that of the least key stands for all.
@@ -44,6 +45,7 @@ def with_candidates(clicks: ClickLearner, batch: Batch) -> pl.DataFrame:
     drawn = offered.lists.offsets[lists].repeat(counts) + (turns * strides).astype(np.int64)
     requests = np.append(firsts[alike].repeat(batch.length), firsts.repeat(counts))
     entries = np.append(describer.shown[order], drawn)
+    describer = replace(describer, wanted=[drawn])
     keys = describer.keys(requests, entries)
     kept = pl.Series(keys).arg_unique().to_numpy()
     units = describer.frame(requests[kept], entries[kept]).with_columns(
@@ -87,7 +89,7 @@ class AppealSample:
         """From a click model that is fitted to these requests alone."""
         slates = self.slates.filter(requests)
         shown = self.shown.filter(rows := requests.repeat(self.slates["length"].to_numpy()))
-        model = self._clicks.trained(self._sample, self._described, shown, slates)
+        model = self._clicks.trained(self._sample, ClickSample.of(self._described, shown, slates))
         fitted, size = FittedUnits(model, self.units), self.units.height
         every = np.arange(size)
         worth = fitted.amounts(Pages(every, every, 0 * every, np.zeros(size)))

@@ -4,11 +4,10 @@ A sum of exponentials is kept as a pair, `exp(peak) * mass`: one logarithm would
 away beside a score of 1e9.
 """
 
-from itertools import pairwise
-
 import numpy as np
 
 from slatecast.arrays import Floats, Ints
+from slatecast.data.grouping import offsets_of, spans
 from slatecast.policies.rankings.layout import by_list
 
 # Adds nothing to a mass of 1 or more, and keeps exp off its slow path for underflow.
@@ -16,6 +15,8 @@ _FLOOR = -100.0
 _ABSENT = -1e300
 # Scores this near 0 need no shift to keep exp in range, which halves the work.
 _MODERATE = 300.0
+# Copying a list for each of its requests costs less than a turn of the loop, up to so many scores.
+_COPIED = 4_000
 
 
 def log_prefixes(scores: Floats, offsets: Ints, lists: Ints, shown: Ints) -> Floats:
@@ -25,7 +26,14 @@ def log_prefixes(scores: Floats, offsets: Ints, lists: Ints, shown: Ints) -> Flo
         peak, mass = (part[lists] for part in _unshown_in_own_lists(scores, offsets, shown))
     else:
         peak, mass = np.empty((2, len(lists)))
-        for first, last in pairwise(bounds):
+        sizes, counts = np.diff(offsets)[lists], np.diff(bounds)
+        is_copied = (sizes[order[bounds[:-1]]] - 2 * shown.shape[1]) * counts < _COPIED
+        if len(own := order[is_copied.repeat(counts)]):
+            starts, edges = offsets[lists[own]], offsets_of(sizes[own])
+            moved = shown[own] + (edges[:-1] - starts)[:, None]
+            copies = scores[spans(starts, sizes[own])]
+            peak[own], mass[own] = _unshown_in_own_lists(copies, edges, moved)
+        for first, last in zip(bounds[:-1][~is_copied], bounds[1:][~is_copied], strict=True):
             requests = order[first:last]
             start, stop = offsets[lists[requests[0]] :][:2]
             peak[requests], mass[requests] = _unshown_in_shared_list(
