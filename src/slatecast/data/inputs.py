@@ -35,6 +35,8 @@ class Inputs:
     query_named: bool = False
     #: Set by a job that reads `Batch.places` and may have no candidates.
     places: bool = False
+    #: Whether the job splits its requests into groups.
+    has_groups: bool = False
     #: What models read, once one has asked. Given from the start, they are an earlier log's: so it
     #: does not matter what else a glob matches in this one, or what its values look like.
     context: list[Field] | None = None
@@ -100,6 +102,7 @@ class Inputs:
         if self.roles.user and found.key == self.roles.user.key:
             found = self.roles.user
         self._constants.append(found)
+        self.has_groups = True
         return found
 
     def need_candidates(self, what: str) -> CandidateTable:

@@ -52,8 +52,8 @@ class ClickLearner(Learner["ClickModel"]):
     logger: Policy = field(compare=False)
     policies: Mapping[str, Policy] = field(compare=False)
     rows: int = field(compare=False)
-    #: Whether the job estimates parts of the log, which need all their requests valued.
-    has_parts: bool = field(compare=False)
+    #: Whether the job estimates groups of the log, which need all their requests valued.
+    has_groups: bool = field(compare=False)
     #: The most candidates that a batch of any size can have.
     offered: float = field(compare=False)
 
@@ -73,10 +73,11 @@ class ClickLearner(Learner["ClickModel"]):
         rankings = {name: policy for name, policy in ordered if policy.is_ranking}
         width = len(features.context) + len(features.item) + len(rankings) + (18 if is_full else 4)
         rows = min(_MOST_ROWS, _MOST_CELLS // width)
-        has_parts = any(each not in features.context for each in inputs.constants)
         spec = inputs.candidates
         offered = math.inf if inputs.unshare or not spec or spec.request else spec.table.height
-        return cls(features, metric, known, counter, logger, rankings, rows, has_parts, offered)
+        return cls(
+            features, metric, known, counter, logger, rankings, rows, inputs.has_groups, offered
+        )
 
     def __str__(self) -> str:
         return f"clicks({self.metric.name})"
@@ -174,7 +175,7 @@ class ClickLearner(Learner["ClickModel"]):
         width = sample.profile.grid.width if sample.profile.grid else None
         report = sample.reporter("Fitting the click model")
         model = train(taken, placements, places, width, bool(self.known), report)
-        share = 1.0 if self.has_parts else min(taken.slates.height / sample.profile.requests, 1.0)
+        share = 1.0 if self.has_groups else min(taken.slates.height / sample.profile.requests, 1.0)
         return replace(model, widest=max(sample.profile.widest, 1), seed=sample.seed, share=share)
 
     def batch_rows(self, fitted: "ClickModel") -> int:

@@ -35,7 +35,9 @@ def train(
     insight = _EXPLAINED if is_explained else 1.0
     encoder = UnitEncoder.of(sample.units, sample.repeated, places, insight)
     units = encoder.encode(sample.units, placements)
-    clicks = _Clicks(sample, Shape(len(encoder.levels), places, width), units.layout, is_known)
+    clicks = _ClickLikelihood(
+        sample, Shape(len(encoder.levels), places, width), units.layout, is_known
+    )
     moved = 1.0 if is_explained else float(units.moved[sample.pages.unit[sample.item]].mean())
     # Between items, the bend of the logistic function would seem to show the curve. That is borne
     # only where items do move, but seldom with the same context and scores.
@@ -67,7 +69,7 @@ def _is_explained(releases: pl.Series) -> bool:
     return bool(shares[0] < 1 - _NEARLY_ALL and shares.max() < 0.9)
 
 
-class _Clicks:
+class _ClickLikelihood:
     """The likelihood of the clicks, with a row for each item of a page and state above it."""
 
     def __init__(self, sample: ClickSample, shape: Shape, layout: Ints, is_known: bool) -> None:
