@@ -56,12 +56,12 @@ def abstraction(name):
 
 #: These estimates rest on a model that a later release may fit anew, for the day that is added.
 REFITTED = r"auto|dm|dr|pi-dr|cascade-dr|dr\(model=mlp\)"
-#: Terms that 0.2.0 tallied for --by-slot, and never read where slot weights are known.
-UNREAD = {
-    "prefix weight by slot",
-    "(prefix weight*prefix weight) by slot",
-    "(prefix weight*item reward[reward]) by slot",
-}
+#: Terms that 0.2.0 tallied and no conclusion reads: for --by-slot where slot weights are known,
+#: and for `auto`'s former prior.
+UNREAD = (
+    r".*prefix weight.* by slot|\(1\*1\)|shortfall of .*|.*-usual \[.*|excess \[[^]]*\]"
+    r"|\((.*)\*\1\) by slot"
+)
 
 
 def job(then):
@@ -101,14 +101,16 @@ def tally(name):
     added = sc.Result.load("added.json" if name == "tally.npz" else name[:-3] + "added.json")
     now, run = sc.merge([name]), job(added)
     assert_same_values(now, alone)
-    assert [each.method[:5] for each in now.estimates] == [e.method[:5] for e in alone.estimates]
+    for new, old in zip(now.estimates, alone.estimates, strict=True):
+        assert new.method[:5] == old.method[:5] or old.estimator == "auto"
+        assert ("model" in new.method) == ("model" in old.method)
     with tempfile.TemporaryDirectory() as scratch:
         copy = shutil.copy(name, scratch)
         summed = run(where="request BETWEEN 301 AND 400", add_to=copy)
         assert sc.merge(copy).estimates == summed.estimates
         # A term's name is the key of its sums. One that changed would be dropped here.
         dropped = tally_file.load(name).tally.sums.keys() - tally_file.load(copy).tally.sums.keys()
-        assert {term for _, term in dropped} <= UNREAD
+        assert [term for _, term in dropped if not re.fullmatch(UNREAD, term)] == []
     assert_same_values(summed, added, ".*" if added.inputs["estimated_logger"] else REFITTED)
 
 

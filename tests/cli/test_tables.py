@@ -18,7 +18,7 @@ def test_columns_that_were_passed_over_are_asked_for(capsys):
 
 
 def test_what_the_default_assumed_is_said(capsys):
-    assert "assumes" not in shown(capsys, draw(0, slots=8, new=-0.9))
+    assert "assumes" not in shown(capsys, draw(0, new=-0.9))
     assert "slot-snips assumes" in shown(capsys, draw(0, -7, slots=8, new=3))
 
 

@@ -48,15 +48,15 @@ def estimate(log, policy="new", logger_in_full=True, **options):
 @pytest.mark.parametrize("logger_in_full", [True, False])
 def test_a_model_answers_where_slate_weights_collapse(logger_in_full):
     (found,) = estimate(draw(2_000), logger_in_full=logger_in_full).estimates
-    assert found.method.startswith("model + ")
+    assert "reward model" in found.method
     assert found.value == pytest.approx(truth(additive), abs=0.05)
     assert found.low < truth(additive) < found.high < found.low + 0.3
 
 
 def test_it_becomes_unbiased_weighting_as_the_log_grows():
     small, large = (estimate(draw(n, parity, 3)).estimates[0] for n in (300, 60_000))
-    assert "slate" not in small.method
-    assert int(large.method.removeprefix("model + ").removesuffix("% slate dr")) >= 90
+    assert "reward model" in small.method
+    assert {*large.method.split(" + ")} <= {"snips", "dr"}
     assert large.value == pytest.approx(truth(parity), abs=0.02)
     assert large.low < truth(parity) < large.high
     (biased,) = estimate(draw(60_000, parity, 3), estimators="pi").estimates
@@ -95,7 +95,7 @@ def test_neither_batches_nor_how_candidates_are_encoded_change_anything(setting,
     def ends():
         policy, options = page.policies["bold"], {"logger": page.logger, "context": "x_daypart"}
         (found,) = sc.evaluate(page.log, {"bold": policy}, candidates=offered, **options).estimates
-        assert found.method.startswith("model + ")
+        assert "reward model" in found.method
         return found.low, found.value, found.high
 
     expected = ends()
@@ -122,19 +122,8 @@ def test_item_rewards_from_a_ranking():
     policies = {name: page.policies[name] for name in ("bold", "cold_start")}
     result = sc.evaluate(page.log, policies, candidates=page.candidates, logger=page.logger)
     for found in result.estimates:
-        assert found.method.startswith("model + ")
+        assert "reward model" in found.method
         assert found.low < page.truth[found.policy] < found.high
-
-
-def test_without_candidates_idle_slots_are_left_out():
-    logs = (draw(2_000, slots=12, seed=seed) for seed in range(30))
-    specs = ["auto", "pi-cv"]
-    values = [
-        sc.evaluate(log, "p_new", propensities="independent", estimators=specs).table["value"]
-        for log in logs
-    ]
-    ours, theirs = ((np.array(values) - truth(additive)) ** 2).mean(axis=0)
-    assert ours < 0.5 * theirs
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_heavy_weights_give_way_to_the_click_model_and_mild_ones_do_not():
     near = "softmax(release_1, temperature=0.32)"
     result = evaluate(made, policies={"far": "top(ranker_7)", "near": near})
     far, near = result.estimates
-    assert (far.method, near.method == "click model") == ("click model", False)
+    assert [each.method.startswith("click model") for each in (far, near)] == [True, False]
     assert far.low < made.truth["ranker_7"] < far.high
 
 

@@ -50,8 +50,8 @@ def test_rare_clicks_call_for_steadier_weights():
         log = draw(0, slots=8, rate=rate, new=0.5)
         return sc.evaluate(log, ["new"], propensities="independent").estimates[0].method
 
-    assert method(RATE) == "snips"
-    assert method(RATE / 45) != "snips"
+    assert "beta-pi" in method(RATE)
+    assert method(RATE / 45) == "slot-snips"
 
 
 def test_the_tail_and_the_histogram_describe_the_weights():

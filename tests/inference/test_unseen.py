@@ -51,7 +51,7 @@ def test_a_model_does_not_rule_out_such_an_item():
     )
     offered = pl.DataFrame({"item": range(21), "propensity": logger, "new": policy})
     (new,) = sc.evaluate(log, ["new"], candidates=offered).estimates
-    assert new.method.startswith("model")
+    assert new.method == "reward model"
     assert new.high > 0.95 * 0.02 + 0.05 * 0.4
 
 
@@ -71,8 +71,9 @@ def test_a_model_does_not_speak_for_items_that_were_never_shown(meaning):
         propensities=meaning,
         features="x",
     )
-    assert result.estimates[0].method.startswith("model")
-    assert result.estimates[0].low < 0.02 * items.shape[1]
+    (found,) = result.estimates
+    assert found.method == ("click model" if meaning else "reward model")
+    assert found.never_shown > 0.9 if meaning else found.low < 0.02
     assert result.decision.verdicts == {"new": "unsupported"}
 
 
@@ -82,7 +83,7 @@ def test_a_huge_mean_weight_shows_wrong_probabilities_even_beside_a_model():
     log[0, "item"] = 19
     offered = pl.DataFrame({"item": range(20), "propensity": logger, "new": 0.05})
     result = sc.evaluate(log, ["new"], candidates=offered)
-    assert result.estimates[0].method.startswith("model")
+    assert result.estimates[0].method == "reward model"
     assert result.decision.verdicts == {"new": "unsupported"}
     assert any("probabilities are wrong. Check" in w.message for w in result.warnings)
 
@@ -216,19 +217,18 @@ def test_pairs_of_slots_show_what_slate_weights_are_too_heavy_for(requests, whol
         assert result.decision.winner is None
 
 
-def test_a_hint_from_slate_weights_widens_a_ranking_without_a_warning():
-    """Items share a fixed total, so no policy gains. Twelve policies make the test strict."""
-    policy, quiet = np.exp(0.6 * np.arange(6)) / np.exp(0.6 * np.arange(6)).sum(), []
+def test_rivals_in_a_ranking_win_nothing():
+    """Items share a fixed total, so no policy gains."""
+    policy, won = np.exp(np.arange(6)) / np.exp(np.arange(6)).sum(), 0
     for rng in map(np.random.default_rng, range(20)):
         items = rng.integers(0, 6, (5_000, 4))
         appeal = 0.1 + 0.06 * items
         log = dict(zip(("request", "slot"), np.indices(items.shape), strict=True))
         log["reward"] = rng.binomial(1, appeal / appeal.sum(axis=1, keepdims=True))
-        log |= {"propensity": 0 * appeal + 1 / 6, **{f"p{i}": policy[items] for i in range(12)}}
+        log |= {"propensity": 0 * appeal + 1 / 6, "new": policy[items]}
         frame = pl.DataFrame({name: column.ravel() for name, column in log.items()})
-        result = sc.evaluate(frame, "p*", propensities="conditional")
-        quiet += [result.estimates[0].lift_low < 0] * ("items-interact" not in codes(result))
-    assert sum(quiet) >= 0.6 * len(quiet) > 2
+        won += sc.evaluate(frame, "new", propensities="conditional").decision.winner is not None
+    assert won <= 1
 
 
 def test_twelve_heavy_policies_seldom_refute_a_true_assumption():

@@ -10,7 +10,6 @@ from logs import figures
 from sklearn.linear_model import Ridge
 
 import slatecast as sc
-from slatecast.estimators.corrected_model import Corrected
 from slatecast.models.estimated_logger import EstimatedLogger
 from slatecast.models.learner import Learner
 from slatecast.simulate import shop
@@ -109,15 +108,6 @@ def test_specs_are_compared_in_full_where_their_text_is_abridged():
     assert run(DAYS[1], add_to="t.npz", **mixed(50)).requests == 600
     with pytest.raises(sc.InputError, match=r"--logger.*temperature=50.*temperature=60"):
         run(DAYS[2], add_to="t.npz", **mixed(60))
-
-
-def test_auto_knows_how_little_of_all_days_its_model_saw(monkeypatch):
-    shares, conclude = [], Corrected.conclude
-    spy = lambda *args: shares.append(args[-1].trained) or conclude(*args)  # noqa: E731
-    monkeypatch.setattr(Corrected, "conclude", spy)
-    run(DAYS[0], save_tally="t.npz")
-    run(pl.concat(DAYS[1:]), add_to="t.npz")
-    assert shares == pytest.approx([1, 1 / 3])
 
 
 def test_a_first_day_too_small_for_a_model_leaves_auto_its_weights():

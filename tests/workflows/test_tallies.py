@@ -360,11 +360,12 @@ def test_a_later_format_asks_for_an_upgrade():
 
 def test_auto_leaves_out_a_method_whose_sums_a_log_lacks():
     first, second = saved(DAYS[:2])
-    assert sc.merge([first, second]).estimates[0].method != "slot-snips"
+    whole = sc.merge([first, second]).estimates[0]
     for weight in (b"slate weight", b"pairwise weight", b"pseudo-inverse weight"):
         rewrite(first, weight, b"other " + weight)
     found = sc.merge([first, second]).estimates[0]
     assert found.method == "slot-snips"
+    assert found.value != whole.value
     assert found.value == pytest.approx(
         evaluate(pl.concat(DAYS[:2]), "slot-ips").estimates[0].value, rel=0.03
     )

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from slatecast.arrays import Floats
+from slatecast.estimators.assumptions import Assumption
 from slatecast.estimators.exposure import Exposure
-from slatecast.estimators.forms import Choice, Estimator, Exhibit, Reach, Reading
+from slatecast.estimators.forms import Choice, Estimator, Exhibit, Reach, Rule
 from slatecast.estimators.needs import Need, Setting
 from slatecast.estimators.registry import estimator
 from slatecast.estimators.rewards import logged
-from slatecast.estimators.shrinkage import shrink, with_errors
 from slatecast.estimators.terms import Layout, Term, View, derive
 from slatecast.estimators.weights import SLOT
 from slatecast.policies.policy import Gives
@@ -24,9 +24,6 @@ if TYPE_CHECKING:
 
 CLICK_MODEL = "click model"
 _POSITION = "that a slot's attention does not depend on the items in the slate"
-#: The model's form is expected to be wrong by these shares of the lift: in a way that residuals
-#: can show, and in one that they cannot.
-_SEEN, _UNSEEN = 0.05, 0.05
 
 
 @estimator(f"weights each item by the attention that it gets, and assumes {_POSITION}.")
@@ -47,12 +44,12 @@ def interpol(on: Setting, window: object = 1) -> Choice:
 )
 def click_dr(on: Setting) -> Choice:
     """Oosterhuis (2023)."""
-    return by_clicks(on, share=1.0)
+    _, corrected = ByClicks(_exposure(on)).options
+    return Choice((corrected.named("click-dr"),), Rule.COMBINED)
 
 
-def by_clicks(on: Setting, share: float | None = None) -> Choice:
-    clicks = Clicks(_exposure(on))
-    return Choice((clicks.option,), compose=lambda _, reading: clicks.conclude(reading, share))
+def by_clicks(on: Setting) -> Choice:
+    return Choice(ByClicks(_exposure(on)).options, Rule.COMBINED)
 
 
 def _exposure(on: Setting) -> Exposure:
@@ -70,54 +67,36 @@ def _by_position(on: Setting, window: float) -> Choice:
     if exposure.known:
         return Choice((plain,))
     # A fitted curve has errors, and users may not keep to one. The click model allows for both.
-    clicks = Clicks(exposure)
-    option = replace(plain, unbiased_reference=clicks.option, reach=clicks.option.reach)
-    return Choice(
-        (replace(option, exhibit=clicks.option.exhibit),),
-        compose=lambda options, reading: replace(
-            options[0], unbiased_reference=clicks.conclude(reading)
-        ),
-    )
+    model, _ = both = ByClicks(exposure).options
+    return Choice((replace(plain, references=both, reach=model.reach, exhibit=model.exhibit),))
 
 
 @dataclass(frozen=True)
-class Clicks:
+class ByClicks:
     """The click model's lift for one policy and metric, and a correction by its residuals."""
 
     exposure: Exposure
 
     @cached_property
-    def option(self) -> Estimator:
-        """With all that `conclude` reads."""
+    def options(self) -> tuple[Estimator, Estimator]:
+        """The model alone, and with the whole correction."""
         never = self._term("never shown", self._never_shown)
         moved = self._term("moved", self._moved, personal=False)
         curve = self._term("curve", self._curve, personal=False, layout=Layout.POOLED)
-        return Estimator(
-            (logged(self.exposure.on.metric).slate, self._lift, self._correction, self._errors),
-            lambda r, lift, *_: r + lift,
+        corrected = Estimator(
+            (logged(self.exposure.on.metric).slate, self._lift, self._correction),
+            lambda r, lift, step: r + lift + step,
             self.exposure.overall(self._weight),
             CLICK_MODEL,
             modelled=True,
             normalised=True,
             exhibit=Exhibit("attention", (curve,), _curve_rows),
             reach=Reach(never, None if self.exposure.known else moved),
+            assumptions=frozenset({Assumption.COMPETITION}),
+            errors=self._errors,
         )
-
-    def conclude(self, reading: Reading, share: float | None = None) -> Estimator:
-        """`share` is how much of the correction to take. By default, as much as stands out."""
-        lift, step, errors = map(reading.mean, (self._lift, self._correction, self._errors))
-        doubt, method = 0.0, "click-dr"
-        if share is None:
-            bias = np.array([[_SEEN**2 * (lift[0] ** 2 + np.mean(errors**2))]])
-            shares, doubt = shrink(step[:1], np.array([reading.error(step) ** 2]), bias)
-            share, method = float(shares[0]), CLICK_MODEL
-        taken = share
-        corrected = replace(
-            self.option, value=lambda r, lift, step, _: r + lift + taken * step, method=method
-        )
-        # A wrong form stretches every policy's lift alike.
-        form = math.copysign(math.hypot(_UNSEEN * lift[0], doubt**0.5), lift[0])
-        return with_errors(corrected, errors, form * (-1.0) ** np.arange(len(errors)))
+        assumed = corrected.assumptions | {Assumption.CLICK_MODEL}
+        return replace(corrected, value=lambda r, lift, _: r + lift, assumptions=assumed), corrected
 
     @cached_property
     def _weight(self) -> Term:

@@ -1,11 +1,13 @@
 """The estimators that use a reward model."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from slatecast.data.roles import Level
 from slatecast.errors import InputError
 from slatecast.estimators import rewards
-from slatecast.estimators.assumptions import CASCADE
+from slatecast.estimators.assumptions import BY_PREFIXES, BY_SLOTS, CASCADE
 from slatecast.estimators.forms import Choice, Estimator, doubly_robust, mean
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.registry import estimator
@@ -28,21 +30,10 @@ def dm(on: Setting, model: object = None, predictions: object = None) -> Choice:
     expected, residual = model_terms(on, model, predictions)
     direct = replace(mean(expected), modelled=True)
 
-    def checked(w: Term) -> Estimator:
-        return replace(direct, weight=w, unbiased_reference=doubly_robust(w, expected, residual))
-
-    whole = checked(SLATE)
-    if (steady := steady_weight(on)) is None:
-        return Choice((whole, direct))
+    checks = references(on, partial(doubly_robust, expected=expected, residual=residual))
     # The first that the log has weights for.
-    return Choice(
-        (
-            replace(checked(steady), slate_reference=whole.unbiased_reference),
-            checked(steady),
-            whole,
-            direct,
-        )
-    )
+    kept = [checks, checks[:1], checks[1:]] if len(checks) > 1 else [checks]
+    return Choice((*(replace(direct, weight=c[0].weight, references=c) for c in kept), direct))
 
 
 @estimator(
@@ -75,8 +66,13 @@ def model_terms(on: Setting, model: object, predictions: object) -> tuple[Term, 
     return expected, logged(on.metric) - predicted
 
 
-def steady_weight(on: Setting) -> Term | None:
-    """Lighter than the slate's, and owing nothing to a model, so it can show a model's bias."""
+def references(on: Setting, form: Callable[[Term], Estimator]) -> tuple[Estimator, ...]:
+    """By weights that owe nothing to a model, so show its bias: lighter ones, and the slate's."""
     if on.metric.level is Level.SUM:
-        return SLOT if on.both_give(Gives.MARGINAL) else PREFIX
-    return pseudo_inverse(on) if has_cheap_pseudo_inverse(on) else None
+        lighter = SLOT if on.both_give(Gives.MARGINAL) else PREFIX
+    elif has_cheap_pseudo_inverse(on):
+        lighter = pseudo_inverse(on)
+    else:
+        return (form(SLATE),)
+    assumed = BY_PREFIXES if lighter is PREFIX else BY_SLOTS
+    return replace(form(lighter), assumptions=assumed), form(SLATE)

@@ -1,6 +1,6 @@
 """The forms that turn a weight and a reward into an estimate."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
@@ -10,6 +10,7 @@ import numpy as np
 
 from slatecast.arrays import Floats
 from slatecast.data.fields import Field
+from slatecast.estimators.assumptions import Assumption
 from slatecast.estimators.rewards import Reward
 from slatecast.estimators.sizes import SlotMoments, histogram
 from slatecast.estimators.terms import ITEMS, ONE, SHOWN, Term, by_group, by_slot, moments
@@ -39,6 +40,18 @@ class Reach:
 
 
 @dataclass(frozen=True)
+class Allowance:
+    """What a combination's interval adds to the jackknife's error."""
+
+    #: Draws of its models' errors, which all policies share.
+    draws: Floats
+    #: The variance of the bias that may be left.
+    bias: float
+    #: Whether the estimates' disagreement shows that items affect each other.
+    interact: bool
+
+
+@dataclass(frozen=True)
 class Estimator:
     terms: tuple[Term, ...]
     #: From the means of the terms, in order.
@@ -46,8 +59,8 @@ class Estimator:
     #: The weight that it rests on, before any cap. None if it has none.
     weight: Term | None
     method: str = ""
-    #: For an estimator that accepts bias, one that does not. Its interval must cover that one's.
-    unbiased_reference: "Estimator | None" = None
+    #: For one that accepts bias, others with less. Its interval covers their combination's.
+    references: "tuple[Estimator, ...]" = ()
     #: Whether a model stands in where the weights fail.
     modelled: bool = False
     #: The name and value of the setting in which it differs from the other options of a choice.
@@ -61,12 +74,18 @@ class Estimator:
     extrapolates: bool = False
     #: The weighted reward alone, where a fitted baseline is added to it.
     unfitted: Term | None = None
-    #: Where that one assumes something of slates, one by slate weights, for when those suffice.
-    slate_reference: "Estimator | None" = None
     reach: Reach | None = None
+    #: For a part of a combination: what may bias it, and draws of its model's own error.
+    assumptions: frozenset[Assumption] = frozenset()
+    errors: Term | None = None
+    #: For a combination.
+    allowance: Allowance | None = None
 
     def named(self, method: str) -> "Estimator":
         return replace(self, method=method)
+
+    def assuming(self, method: str, assumptions: Iterable[Assumption]) -> "Estimator":
+        return replace(self, method=method, assumptions=frozenset(assumptions))
 
     @cached_property
     def weight_terms(self) -> tuple[Term, ...]:
@@ -80,9 +99,8 @@ class Estimator:
         terms = [*self.terms, *self.weight_terms]
         terms += [histogram(self.weight)] if self.weight else []
         terms += [SlotMoments.of(self.weight)] if self.weight and self.weight.per_item else []
-        terms += [self.kept] if self.kept else []
-        terms += self.unbiased_reference.all_terms if self.unbiased_reference else ()
-        terms += self.slate_reference.all_terms if self.slate_reference else ()
+        terms += filter(None, (self.kept, self.errors))
+        terms += (term for reference in self.references for term in reference.all_terms)
         terms += filter(None, (self.reach.never_shown, self.reach.moved)) if self.reach else ()
         terms += self.exhibit.terms if self.exhibit else ()
         return tuple(each for t in terms for each in (t.readout.terms if t.readout else (t,)))
@@ -97,8 +115,8 @@ class Rule(Enum):
 
     #: The first that the log allows.
     FIRST = auto()
-    #: The first whose weights have a mean near 1 and a large enough effective sample size.
-    SOUNDEST = auto()
+    #: All of them, each with a share.
+    COMBINED = auto()
     #: The cap with the least estimated squared error.
     CAP = auto()
     #: The most biased that agrees with all the less biased ones, which come first.
@@ -106,29 +124,14 @@ class Rule(Enum):
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What a tallied log says of one policy. Means and values are the jackknife's replicates."""
-
-    policy: str
-    fitted: Mapping[Any, Any]
-    requests: int
-    #: The most slots in a slate.
-    longest: int
-    mean: Callable[[Term], Floats]
-    value: Callable[[Estimator], Floats]
-    #: The standard error of replicates.
-    error: Callable[[Floats], float]
-    #: The one that the choice's rule picks from these options.
-    pick: Callable[[Sequence[Estimator]], Estimator]
-
-
-@dataclass(frozen=True)
 class Choice:
     options: tuple[Estimator, ...]
     #: A rule, or a function from the fitted models and a policy's name to an option's index.
     rule: Rule | Callable[[Mapping[Any, Any], str], int] = Rule.FIRST
-    #: Makes a new estimator from the options that the log allows, where one is not just picked.
-    compose: Callable[[Sequence[Estimator], Reading], Estimator] | None = None
+    #: Narrows the options that the log allows, by the fitted models and the longest slate.
+    usable: Callable[[Sequence[Estimator], Mapping[Any, Any], int], Sequence[Estimator]] | None = (
+        None
+    )
 
 
 def count(w: Term) -> Term:

@@ -111,7 +111,7 @@ def _capped(
 
     def option(c: float, cut: Term) -> Estimator:
         named = form(cut, r).named(method.replace("{}", f"cap={c:.7g}{suffix}", 1))
-        return replace(named, weight=w, unbiased_reference=uncapped, knob=("cap", c))
+        return replace(named, weight=w, references=(uncapped,), knob=("cap", c))
 
     if cap is not None:
         given = number(cap, "cap", "above 0", lambda c: c > 0)

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from slatecast.estimators.assumptions import CLASSES
-from slatecast.estimators.dr import model_terms, steady_weight
+from slatecast.estimators.assumptions import CLASSES, Assumption
+from slatecast.estimators.dr import model_terms, references
 from slatecast.estimators.forms import (
     Choice,
     Estimator,
@@ -21,7 +21,6 @@ from slatecast.estimators.needs import Setting
 from slatecast.estimators.registry import estimator
 from slatecast.estimators.rewards import logged
 from slatecast.estimators.terms import Term
-from slatecast.estimators.weights import SLATE
 
 
 @estimator(CLASSES)
@@ -83,16 +82,9 @@ def _choice(
     check: Callable[[Term], Estimator],
 ) -> Choice:
     """`check` makes an estimator from a weight that owes nothing to the classes."""
-    steady = steady_weight(on) or SLATE
-    reference, slate_reference = check(steady), None if steady is SLATE else check(SLATE)
-    options = []
+    checks, assumed, options = references(on, check), frozenset({Assumption.CLASSES}), []
     for beta, w in latent.weights.items():
-        option = replace(
-            form(w),
-            unbiased_reference=reference,
-            slate_reference=slate_reference,
-            exhibit=w.exhibit,
-        )
+        option = replace(form(w), references=checks, assumptions=assumed, exhibit=w.exhibit)
         if beta is not None:
             option = replace(option, knob=("beta", beta), method=f"{name}(beta={beta:g})")
         options.append(option)

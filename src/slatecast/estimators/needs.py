@@ -146,8 +146,6 @@ class Setting(Pairing):
     #: All that the job evaluates, and the curve of attention that the user gave.
     policies: Mapping[str, Policy] = field(default_factory=dict)
     position_bias: str | None = None
-    #: Whether the policy is only there for candidates to be compared with.
-    is_baseline: bool = False
 
     @property
     def has_item_rewards(self) -> bool:

@@ -140,9 +140,7 @@ class Plan:
         position_bias: str | None = None,
     ) -> "Plan":
         def ask(name: str, policy: Policy, metric: Metric, spec: str | Spec) -> Question:
-            setting = Setting(
-                inputs, logger, policy, metric, kept or {}, evaluated, position_bias, name in others
-            )
+            setting = Setting(inputs, logger, policy, metric, kept or {}, evaluated, position_bias)
             return Question(name, str(spec), setting, build(spec, setting))
 
         metrics, baselines = inputs.roles.metrics, baselines or {}

@@ -41,6 +41,13 @@ def _pairwise(view: View) -> Floats:
     return np.asarray(x * (x / 2 + 2) - view.total(SLOT * SLOT) / 2 + (1 + view.batch.length / 2))
 
 
+def _conditional(prefixes: Floats) -> Floats:
+    """0 below a slot that the policy never fills so, where the mean weight then shows a lack."""
+    ratios = prefixes.copy(order="K")
+    np.divide(prefixes[:, 1:], prefixes[:, :-1], out=ratios[:, 1:], where=prefixes[:, :-1] > 0)
+    return ratios
+
+
 def _beyond(view: View) -> Floats:
     policy, logger = view.policy.distribution, view.logger.distribution
     assert policy is not None
@@ -59,6 +66,12 @@ SLATE = Term("slate weight", _slate, frozenset({Need.SLATE}))
 PAIRWISE = Term("pairwise weight", _pairwise, SLOT.needs | SLATE.needs)
 #: Each slot's weight less 1, which has mean 0.
 CONTROLS = derive("controls", lambda w: w - 1, SLOT)
+#: The ratio in each slot, given the slots above.
+CONDITIONAL = derive("conditional weight", _conditional, PREFIX)
+#: The slate's weight without its products of slots: what changing one slot at a time would earn.
+FIRST_ORDER = derive(
+    "first-order weight", lambda w: w.sum(axis=1) - (w.shape[1] - 1), CONDITIONAL, per_item=False
+)
 #: The policy's chance of a slate that the logger can never show. Both must be known in full.
 BEYOND = Term("beyond the logger", _beyond)
 

@@ -79,14 +79,15 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
     if answer.assumes:
         yield Finding(
             "unchecked-slates",
-            f"Slate weights are too heavy to check this, so the interval assumes {_assumed(answer)}"
-            ". Where items affect each other, collect more data, or explore more in production.",
+            "Slate weights are too heavy to check this, so the interval largely assumes "
+            f"{_assumed(answer)}. Where items affect each other, collect more data, or explore "
+            "more in production.",
         )
     if answer.refuted:
         yield Finding(
             "items-interact",
-            "Items seem to affect each other: an estimate that assumes less disagrees with this "
-            "one. Go by the interval, which covers both; more data would narrow it.",
+            "Items seem to affect each other: estimates that assume they do not disagree with "
+            "those that assume less. The interval allows for that; more data would narrow it.",
         )
     if health.ess < min(_LOW_ESS, requests / 2):
         where = " in the worst slot" * (health.ess < health.pooled_ess)
@@ -220,7 +221,7 @@ def _for_heavy_weights(answer: Answer) -> str:
 
 
 def _assumed(answer: Answer) -> str:
-    weight = (answer.estimator.unbiased_reference or answer.estimator).weight
+    weight = next(iter(answer.estimator.references), answer.estimator).weight
     if weight is SLOT:
         return "that an item's reward depends on its own slot alone"
     if weight is PREFIX:

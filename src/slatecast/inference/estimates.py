@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import zip_longest
 
 from slatecast.arrays import Floats
@@ -10,15 +11,16 @@ from slatecast.data.roles import Metric
 from slatecast.estimators.forms import Estimator
 from slatecast.estimators.plan import Question
 from slatecast.estimators.rewards import logged
-from slatecast.estimators.terms import ONE
-from slatecast.estimators.weights import BEYOND, SLATE, SLOT
+from slatecast.estimators.weights import BEYOND
+from slatecast.inference.combination import combine
 from slatecast.inference.health import Health
-from slatecast.inference.interactions import AssumptionCheck, check
 from slatecast.inference.intervals import Uncertain, widened
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
-from slatecast.inference.selection import ENOUGH
 from slatecast.models.clicks.placements import HARDLY_EVER
+
+#: With so many effective requests, or this share of them, weights say what a model has not seen.
+_AMPLE, _AMPLE_SHARE = 1_000, 0.1
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Answer:
     beyond: float | None
     #: Whether its interval rests on an assumption that slate weights were too heavy to check.
     assumes: bool
-    #: Whether a less biased estimate contradicts it, so that its interval covers that one's.
+    #: Whether less biased estimates show that items affect each other.
     refuted: bool
     #: The share of its exposure that goes to items which production never shows, if that is known.
     never_shown: float | None = None
@@ -84,71 +86,23 @@ def production(metric: Metric, jackknife: Jackknife, scale: Scale) -> Figure:
 
 
 def answer(question: Question, estimator: Estimator, jackknife: Jackknife, scale: Scale) -> Answer:
-    policy, baseline = question.policy, _logged(question.setting.metric, jackknife, scale)
-    reach = estimator.reach  # by exposure, a slate that is never shown may still be valued
-    beyond = (
-        None
-        if reach or not jackknife.has(BEYOND, policy)
-        else float(jackknife.whole(BEYOND, policy))
-    )
-
-    def plain(of: Estimator) -> tuple[Uncertain, Uncertain]:
-        replicates = jackknife.value(of, policy) / scale.divisor
-        return Uncertain.of(replicates, jackknife), Uncertain.of(replicates - baseline, jackknife)
-
-    def allowing(of: Estimator, weights: Health | None) -> tuple[Uncertain, Uncertain]:
-        if of.reach and of.modelled:  # its errors allow for what the log lacks
-            ess = weights.ess if weights else 0.0
-            return widened(*plain(of), scale, requests=jackknife.requests, ess=ess, normalised=True)
-        # Without any weights, nothing in the log checks a model.
-        missing = max(weights.missing, beyond or 0.0) if weights else 1.0
-        (value, lift), credits = plain(of), [scale.low, scale.high]
-        if of.unfitted and weights and missing:  # a baseline can lie outside the reward's range
-            added = value.value - float(jackknife.whole(of.unfitted, policy) / scale.divisor[0])
-            credits.append(added / max(missing, 1 - weights.mean_weight))
-        credited = (min(credits), max(credits)) if of.extrapolates or of.modelled else None
-        if of.weight is ONE and health and health.absent > missing:
-            missing, credited = health.absent, None
-        # A model may stand in for scant weights, but ample ones still say what may be unseen.
-        unseen_by = health if of.weight is ONE and health and health.ess >= ENOUGH else weights
-        return widened(
-            value,
-            lift,
-            scale,
-            requests=jackknife.requests,
-            ess=weights.ess if weights else 0.0,
-            normalised=of.normalised,
-            missing=missing,
-            doubted=unseen_by.doubted(_heaviness(question, of, unseen_by, jackknife))
-            if unseen_by
-            else 0,
-            credited=credited,
-        )
-
-    reference, health = (
-        estimator.unbiased_reference or estimator,
-        Health.of(estimator, policy, jackknife),
-    )
+    policy, reach, references = question.policy, estimator.reach, estimator.references
+    # By exposure, a slate that is never shown may still be valued.
+    is_known = not reach and jackknife.has(BEYOND, policy)
+    beyond = float(jackknife.whole(BEYOND, policy)) if is_known else None
+    health = Health.of(estimator, policy, jackknife)
+    combined = combine(references, question, jackknife, scale) if references else estimator
+    reference = next(iter(combined.references), combined)
     same = reference.weight is estimator.weight
-    account = allowing(
-        reference, health if same else Health.of(reference, policy, jackknife) or health
-    )
-    accounts = [account] if reference is estimator else [plain(estimator), account]
-    less_biased, refuted, shift = (
-        AssumptionCheck() if reach else check(question, estimator, jackknife, scale)
-    )
-    if less_biased:
-        account = allowing(less_biased, Health.of(less_biased, policy, jackknife))
-    if less_biased and less_biased.weight is SLATE:
-        accounts = [plain(estimator), account]
-    elif less_biased or shift:  # other weights may overshoot, so they do not replace the reference
-        accounts = [accounts[0], accounts[-1], (account[0].moved(shift), account[1].moved(shift))]
-    assumes = bool(
-        estimator.slate_reference and not less_biased and jackknife.tally.profile.longest > 1
-    )
+    weights = health if same else Health.of(reference, policy, jackknife)
+    accounts = [_sampled(question, estimator, jackknife, scale)] * bool(references)
+    accounts.append(_allowing(question, reference, jackknife, scale, weights, beyond or 0.0))
     values, lifts = zip(*accounts, strict=True)
     low, high = scale.bounds
     value, lift = Figure(values, (low, high)), Figure(lifts, (low - high, high - low))
+    assumes = len(references) > 1 and jackknife.tally.profile.longest > 1 and not reach
+    assumes = assumes and bool(reference.assumptions)
+    refuted = any(each.allowance and each.allowance.interact for each in (estimator, combined))
     found = Answer(question, estimator, scale, value, lift, health, beyond, assumes, refuted)
     found = replace(found, reuse=jackknife.reuse(policy))
     if reach is None:
@@ -158,13 +112,43 @@ def answer(question: Question, estimator: Estimator, jackknife: Jackknife, scale
     return replace(found, never_shown=never, one_order=one_order)
 
 
-def _heaviness(question: Question, of: Estimator, health: Health, jackknife: Jackknife) -> float:
-    """A slate's weight can hide one heavy slot. A question that tallied slot weights shows it."""
-    if of.weight is SLATE and jackknife.tally.profile.longest > 1:
-        slots = next((o for o in question.choice.options if o.weight is SLOT), None)
-        if slots and jackknife.has(SLOT, question.policy):
-            return (Health.of(slots, question.policy, jackknife) or health).heaviness
-    return health.heaviness
+def _sampled(
+    question: Question, of: Estimator, jackknife: Jackknife, scale: Scale
+) -> tuple[Uncertain, Uncertain]:
+    """The value and the lift, with the jackknife's errors and a combination's allowance."""
+    replicates = jackknife.value(of, question.policy) / scale.divisor
+    lifts = replicates - _logged(question.setting.metric, jackknife, scale)
+    value, lift = Uncertain.of(replicates, jackknife), Uncertain.of(lifts, jackknife)
+    if of.allowance is None:
+        return value, lift
+    unit = 1 / float(scale.divisor[0])
+    added = of.allowance.draws * unit, of.allowance.bias * unit**2
+    return value.plus(*added), lift.plus(*added)
+
+
+def _allowing(
+    question: Question,
+    of: Estimator,
+    jackknife: Jackknife,
+    scale: Scale,
+    weights: Health | None,
+    beyond: float,
+) -> tuple[Uncertain, Uncertain]:
+    """The same, with the share of the policy that the log lacks, or may lack."""
+    (value, lift), n = _sampled(question, of, jackknife, scale), jackknife.requests
+    widen = partial(widened, value, lift, scale, requests=n, normalised=of.normalised)
+    if weights is None:  # nothing in the log checks a model
+        return widen(ess=0.0, missing=1.0, credited=scale.unseen)
+    if of.errors and of.reach:  # the click model's errors allow for what the log lacks
+        return widen(ess=weights.ess)
+    if of.errors and weights.ess < min(_AMPLE, _AMPLE_SHARE * n):  # and so do these, for slates
+        return widen(ess=n, missing=max(weights.absent, beyond), credited=scale.unseen)
+    missing, credits = max(weights.missing, beyond), [*scale.unseen]
+    if of.unfitted and missing:  # a baseline can lie outside the reward's range
+        unfitted = float(jackknife.whole(of.unfitted, question.policy) / scale.divisor[0])
+        credits.append((value.value - unfitted) / max(missing, 1 - weights.mean_weight))
+    credited = (min(credits), max(credits)) if of.extrapolates or of.modelled else None
+    return widen(ess=weights.ess, missing=missing, doubted=weights.doubted, credited=credited)
 
 
 def _logged(metric: Metric, jackknife: Jackknife, scale: Scale) -> Floats:

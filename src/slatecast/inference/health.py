@@ -94,19 +94,17 @@ class Health:
             lopsided=bool(2 * squares.max() > squares.sum()),
         )
 
-    def doubted(self, heaviness: float) -> float:
+    @property
+    def doubted(self) -> float:
         """The share that may be unseen. Mild weights are trusted to have no tail beyond them."""
-        heavy = min((heaviness - _MILD) / (_HEAVY - _MILD), 1.0)
+        heavy = min((self.heaviness - _MILD) / (_HEAVY - _MILD), 1.0)
         return heavy * min(max(self.ceiling, 0.0), 1.0) if heavy > 0 else 0.0
 
 
-def believed(size: Floats | float, noise: Floats | float) -> Floats:
-    """It is phased in from `noise` to twice that, so that widths do not jump."""
-    return np.asarray(size * np.fmin(np.maximum(np.divide(size, noise) - 1, 0.0), 1.0))
-
-
 def _lacking(means: Floats | float, noise: Floats | float) -> Floats:
-    return believed(np.minimum(np.maximum(1 - means, 0.0), 1.0), noise)
+    """A shortfall is phased in from `noise` to twice that, so that widths do not jump."""
+    size = np.minimum(np.maximum(1 - means, 0.0), 1.0)
+    return np.asarray(size * np.fmin(np.maximum(np.divide(size, noise) - 1, 0.0), 1.0))
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from slatecast.arrays import Floats
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
@@ -72,8 +74,18 @@ class Uncertain:
         sides = IntervalSide(_SKEW * max(-skew, 0.0)), IntervalSide(_SKEW * max(skew, 0.0))
         return cls(float(replicates[0]), error, influences, *sides)
 
-    def moved(self, by: float) -> "Uncertain":
-        return replace(self, value=self.value + by)
+    def plus(self, draws: Floats, bias: float) -> "Uncertain":
+        """With draws of an error that no request shows, and the variance of a bias.
+
+        Two numbers' biases are taken to be correlated as their other errors are.
+        """
+        if math.isinf(self.error):
+            return self
+        deviations = self.error * self.influences
+        deviations += np.resize(draws, len(deviations)) / math.sqrt(len(deviations))
+        error = math.sqrt(self.error**2 + np.mean(draws**2) + bias)
+        influences = deviations / (math.sqrt(deviations @ deviations) or 1.0)
+        return replace(self, error=error, influences=influences)
 
     def interval(self, quantile: float) -> tuple[float, float]:
         down, up = (
@@ -116,14 +128,19 @@ def widened(
     `credited` bounds what a model or a fitted baseline has assumed of the former.
     """
     ess = max(ess, 1.0)
+
+    def moves_to(low: float, high: float) -> tuple[float, float]:
+        down, up = max(value.value - low, 0.0), max(high - value.value, 0.0)
+        return (down, up) if normalised else (max(down, -low), max(up, high))
+
+    (low, high), moves = scale.unseen, moves_to(*scale.unseen)
     rooms = (max(value.value - scale.low, 0.0), max(scale.high - value.value, 0.0))
-    moves = rooms if normalised else (max(rooms[0], -scale.low), max(rooms[1], scale.high))
-    steps = [min(move, scale.step) for move in moves]
+    steps = [min(move, scale.step) for move in moves_to(scale.low, scale.high)]
     # A reward moves the lift by its weight less 1, so not at all if the policy is the logger.
     variance = max(requests / ess - 1, 0.0)
     influence = math.sqrt(variance * (1 + variance)) / requests
     least = max(steps) * min(math.sqrt(variance), 1.0) / requests
-    errs = (credited[1] - scale.low, scale.high - credited[0]) if credited else moves
+    errs = (credited[1] - low, high - credited[0]) if credited else moves
     values, lifts = [], []
     for own, lifted, room, move, step, err in zip(
         (value.down, value.up), (lift.down, lift.up), rooms, moves, steps, errs, strict=True

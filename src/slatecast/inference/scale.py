@@ -10,8 +10,13 @@ from slatecast.arrays import Floats
 from slatecast.data.profile import Spread
 from slatecast.data.roles import Level, Metric
 from slatecast.estimators.plan import Plan
+from slatecast.estimators.rewards import logged
 from slatecast.estimators.terms import ITEMS
 from slatecast.inference.jackknife import Jackknife
+
+#: Without a known range, a part of a policy is taken to average within so many standard deviations
+#: of the logged mean. The largest order ever seen is no likely mean, least of all in every slot.
+_FARTHEST = 5
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class Scale:
     step: float
     #: Replicates of what a mean per request is divided by.
     divisor: Floats
+    #: The range of the mean of whatever the log has not seen.
+    unseen: tuple[float, float]
 
     @classmethod
     def of(cls, metric: Metric, spread: Spread, jackknife: Jackknife, per_item: bool) -> "Scale":
@@ -41,7 +48,12 @@ class Scale:
         divisor = items if per_item else np.ones_like(items)
         unit = 1 / float(divisor[0])
         rewards = unit * (float(items[0]) if metric.level is Level.SUM else 1.0)
-        return cls((low, high), source, low * rewards, high * rewards, (high - low) * unit, divisor)
+        ends = unseen = low * rewards, high * rewards
+        if source == "observed":
+            mean = jackknife.mean(logged(metric).slate) * unit
+            far = _FARTHEST * jackknife.error(mean) * math.sqrt(jackknife.requests)
+            unseen = max(ends[0], float(mean[0]) - far), min(ends[1], float(mean[0]) + far)
+        return cls((low, high), source, *ends, (high - low) * unit, divisor, unseen)
 
     @property
     def bounded(self) -> bool:

@@ -3,24 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from slatecast.data.roles import Level
-from slatecast.estimators.forms import Estimator, Reading, Rule, count
+from slatecast.estimators.assumptions import Assumption
+from slatecast.estimators.forms import Estimator, Rule, count
 from slatecast.estimators.plan import Plan, Question
 from slatecast.estimators.rewards import logged
-from slatecast.estimators.weights import SLATE
-from slatecast.inference.health import Health
+from slatecast.inference.combination import combine
 from slatecast.inference.jackknife import Jackknife
-from slatecast.inference.scale import Scale
+from slatecast.inference.scale import Scale, scales_of
 from slatecast.inference.slope import slope
-
-#: Weights suffice when they leave this many effective requests, or this share of a small log.
-ENOUGH, ENOUGH_SHARE = 1_000, 0.1
-#: Where rewards are rare, those requests must also hold this many.
-_ENOUGH_REWARDS = 50
 
 #: The usual cap is a multiple of √n, with which bias and variance vanish together (Ionides,
 #: 2008). Normalising makes up for most of what a cap cuts off, so it can cut more.
@@ -32,64 +25,36 @@ _PULL = 0.25
 
 
 def select(plan: Plan, question: Question, jackknife: Jackknife) -> Estimator:
-    profile, policy = jackknife.tally.profile, question.policy
-    options, pick = question.allowed(profile), partial(_pick, plan, question, jackknife)
-    if (compose := question.choice.compose) is None:
-        return pick(options)
-    mean, value = partial(jackknife.mean, policy=policy), partial(jackknife.value, policy=policy)
-    sizes = jackknife.requests, profile.longest
-    reading = Reading(policy, plan.fitted, *sizes, mean, value, jackknife.error, pick)
-    composed = compose(options, reading)
-    # A model of a slate's reward is held to the slate's weights, however small their share.
-    whole = profile.longest > 1 and question.setting.metric.level is not Level.SUM
-    if (
-        whole
-        and composed.modelled
-        and (composed.unbiased_reference or composed).weight is not SLATE
-    ):
-        for option in (o for o in options if not o.modelled and o.weight is SLATE):
-            if suffices(Health.of(option, policy, jackknife), question, jackknife):
-                return replace(composed, unbiased_reference=option)
-    return composed
-
-
-def _pick(
-    plan: Plan, question: Question, jackknife: Jackknife, options: Sequence[Estimator]
-) -> Estimator:
-    profile, rule, policy = jackknife.tally.profile, question.choice.rule, question.policy
-    if not isinstance(rule, Rule):
-        return options[rule(plan.fitted, policy)]
-    if rule is Rule.SLOPE:
-        return slope(options, policy, jackknife)
-    if rule is Rule.CAP:
-        return _best_cap(options, policy, jackknife, _reward_rate(question, jackknife))
-    if rule is Rule.FIRST or profile.longest == 1:
+    profile, choice, policy = jackknife.tally.profile, question.choice, question.policy
+    options: Sequence[Estimator] = question.allowed(profile)
+    if not isinstance(choice.rule, Rule):
+        return options[choice.rule(plan.fitted, policy)]
+    if choice.rule is Rule.FIRST:
         return options[0]
-    enough = _enough(question, jackknife)
-
-    def merit(option: Estimator) -> tuple[bool, float]:
-        health = Health.of(option, policy, jackknife)
-        assert health is not None
-        return health.excess == 0, min(health.pooled_ess, enough)
-
-    return max(options, key=merit)
-
-
-def suffices(health: Health | None, question: Question, jackknife: Jackknife) -> bool:
-    return health is not None and health.excess == 0 and health.ess >= _enough(question, jackknife)
+    if choice.rule is Rule.SLOPE:
+        return slope(options, policy, jackknife)
+    scale = scales_of(plan, jackknife, per_item=False)[question.setting.metric]
+    if choice.rule is Rule.CAP:
+        return _best_cap(options, policy, jackknife, _reward_rate(question, jackknife, scale))
+    if choice.usable:
+        options = choice.usable(options, plan.fitted, profile.longest)
+        options = [*options, *_latent(plan, question, jackknife)]
+    return combine(options, question, jackknife, scale)
 
 
-def _enough(question: Question, jackknife: Jackknife) -> float:
-    rate = _reward_rate(question, jackknife)
-    return max(min(ENOUGH, ENOUGH_SHARE * jackknife.requests), _ENOUGH_REWARDS / rate)
+def _latent(plan: Plan, question: Question, jackknife: Jackknife) -> list[Estimator]:
+    """LIPS costs more than all the rest, so it takes part only in a job that asks for it."""
+    for other in plan.questions:
+        alike = (other.policy, other.setting.metric) == (question.policy, question.setting.metric)
+        if alike and Assumption.CLASSES in other.choice.options[0].assumptions:
+            chosen = select(plan, other, jackknife)
+            return [replace(chosen, method="lips", references=(), knob=None, exhibit=None)]
+    return []
 
 
-def _reward_rate(question: Question, jackknife: Jackknife) -> float:
+def _reward_rate(question: Question, jackknife: Jackknife, scale: Scale) -> float:
     """Clicks per request, or misses if those are rarer. Other rewards count by their range."""
-    metric, metrics = question.setting.metric, question.setting.inputs.roles.metrics
-    spread = jackknife.tally.profile.rewards[metrics.index(metric)]
-    scale = Scale.of(metric, spread, jackknife, per_item=False)
-    mean = float(jackknife.whole(logged(metric).slate))
+    mean = float(jackknife.whole(logged(question.setting.metric).slate))
     rarer = min(mean - scale.low, scale.high - mean)
     return max(rarer / scale.step if scale.step else 1.0, 1 / jackknife.requests)
 

@@ -3,20 +3,25 @@
 import re
 from collections.abc import Iterable
 
-from slatecast.estimators.assumptions import ADDITIVE, ALONE, CASCADE
+from slatecast.estimators.assumptions import ADDITIVE, ALONE, CASCADE, CLASSES
 from slatecast.estimators.clicks import CLICK_MODEL
+from slatecast.estimators.corrected_model import REWARD_MODEL
 from slatecast.estimators.registry import ASSUMPTIONS
 
 #: The parts that `auto` names in a method.
 _PARTS = {
     "slot-snips": ALONE,
+    "conditional-snips": ALONE,
     "prefix-snips": CASCADE,
+    "cascade-dr": CASCADE,
+    "lips": CLASSES,
+    "first-order": "assumes that changes to a ranking's slots add up.",
     "slot-pi": ADDITIVE,
     "beta-pi": ADDITIVE,
     "pairwise": "assumes that a slate's items affect each other only in pairs.",
     CLICK_MODEL: "assumes that items changed slots for reasons that had nothing to do with "
     "the user.",
-    "model": "assumes that what the log seldom shows earns like similar items and slates.",
+    REWARD_MODEL: "assumes that what the log seldom shows earns like similar items and slates.",
 }
 
 
@@ -31,7 +36,7 @@ def assumed_in(methods: Iterable[str]) -> list[str]:
     """A sentence for each part of `auto`'s methods that assumes something."""
     used = {part.strip() for method in methods for part in method.split("+")}
     return [
-        f"{'The ' * (part == CLICK_MODEL)}{part} {said}"
+        f"{'The ' * part.endswith('model')}{part} {said}"
         for part, said in _PARTS.items()
         if part in used
     ]

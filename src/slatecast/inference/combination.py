@@ -1,0 +1,215 @@
+"""One estimate from several: generalised least squares, under a prior on their biases.
+
+docs/methods.md has the formulas, and tests/inference/test_combination.py a plain version of them.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate, product
+from statistics import NormalDist
+
+import numpy as np
+
+from slatecast.arrays import Floats
+from slatecast.estimators.assumptions import Assumption
+from slatecast.estimators.forms import Allowance, Estimator
+from slatecast.estimators.plan import Question
+from slatecast.estimators.rewards import logged
+from slatecast.inference.health import COLLAPSED, Health
+from slatecast.inference.jackknife import Jackknife
+from slatecast.inference.scale import Scale
+
+#: The usual bias from each assumption, as a share of what is at stake: those about how items act
+#: together, and those about a model. The table in docs/methods.md gives each constant's reason.
+_OF_ITEMS = {
+    Assumption.ABOVE: 0.06,
+    Assumption.BELOW: 0.06,
+    Assumption.PAIRS: 0.03,
+    Assumption.TRIPLES: 0.015,
+    Assumption.COMPETITION: 0.04,
+    Assumption.SLATE_FORM: 0.05,
+}
+_OF_MODELS = {
+    Assumption.SLOPE: 0.05,
+    Assumption.REFILL: 0.05,
+    Assumption.REWARD_MODEL: 0.02,
+    Assumption.CLICK_MODEL: 0.02,
+    Assumption.CLASSES: 0.2,
+}
+#: Each of the two kinds of bias is so many times its usual size, with these chances.
+_TIMES = {1: 0.73, 3: 0.2, 10: 0.06, 40: 0.01}
+#: At stake beside the lift: this share of the reward's spread, and this multiple of lift² / room.
+_SPREAD, _CURVE = 0.15, 2.0
+#: The share of the noise between two estimates that is added as independent of all else.
+_RIDGE = 0.1
+#: An interval also covers that of an estimate without assumptions, if at most so much noisier.
+_AFFORDABLE = 2.0
+
+#: The posterior's share that sets the error, and the chance from which items are said to interact.
+_LEVEL, _SURE = 0.95, 0.99
+#: A smaller share of the estimate goes unnamed.
+_NAMED = 0.25
+#: Rounding error, and what keeps the covariance of equal estimates invertible.
+_ROUNDING, _JITTER = 1e-12, 1e-6
+_NORMAL = NormalDist()
+
+
+def combine(
+    options: Sequence[Estimator], question: Question, jackknife: Jackknife, scale: Scale
+) -> Estimator:
+    """The options with fixed shares. Its weights and diagnostics are those of the leading one."""
+    if len(options) == 1 and not options[0].assumptions:
+        return options[0]
+    policy, rewards = question.policy, jackknife.mean(logged(question.setting.metric).slate)
+    members, healths = _sound(options, policy, jackknife)
+    if not members:
+        return max(options, key=lambda option: len(option.assumptions))
+    lifts = np.array([jackknife.value(member, policy) - rewards for member in members])
+    influences = np.array([jackknife.influences(lift) for lift in lifts])
+    spread = jackknife.error(rewards) * math.sqrt(jackknife.requests)
+
+    sampling = influences @ influences.T
+    own = _own_noise(members, healths, sampling, spread, jackknife.requests)
+    noise = sampling + np.diag(own + (_ROUNDING * (spread + abs(rewards[0]) or 1.0)) ** 2)
+    models = _model_errors(members, policy, jackknife, np.diag(noise))
+    for loadings, draws in models:
+        noise = noise + np.outer(loadings, loadings) * np.mean(draws**2)
+
+    is_slate = jackknife.tally.profile.longest > 1
+    squares = lifts[:, 0] ** 2 + np.diag(noise)
+    far = 1 - np.array([health.pooled_ess for health in healths]) / jackknife.requests
+    stakes = squares + (_SPREAD * spread * far) ** 2
+    ends = np.array(scale.bounds) * scale.divisor[0]
+    if is_slate and not question.setting.has_item_rewards and (room := min(abs(ends - rewards[0]))):
+        stakes += (_CURVE * lifts[:, 0] ** 2 / room) ** 2
+    stakes = np.sqrt(stakes[[_steadiest(member, members) for member in members]])
+    of_items, of_models = (_bias(members, stakes, sizes) for sizes in (_OF_ITEMS, _OF_MODELS))
+
+    shares, error, interact = _posterior(lifts[:, 0], noise, of_items * is_slate, of_models)
+    draws = np.zeros(max((len(each) for _, each in models), default=1))
+    for loadings, each in models:
+        draws += (shares @ loadings) * np.resize(each, len(draws))
+    bias = max(error**2 - float(shares @ sampling @ shares + np.mean(draws**2)), 0.0)
+    steadiest_first = (j for j in np.argsort(np.diag(noise)) if not members[j].assumptions)
+    free = [members[j] for j in steadiest_first if noise[j, j] < (_AFFORDABLE * error) ** 2]
+    mixed = _mixed(members, shares, Allowance(draws, bias, interact))
+    return replace(mixed, references=tuple(free[:1]))
+
+
+def _sound(
+    options: Sequence[Estimator], policy: str, jackknife: Jackknife
+) -> tuple[list[Estimator], list[Health]]:
+    """Collapsed weights look precise and are not, so they neither add nor refute anything."""
+    members, healths, fewest = [], [], min(COLLAPSED, jackknife.requests / 2)
+    for option in options:
+        health = Health.of(option, policy, jackknife)
+        assert health is not None
+        has_error = jackknife.error(jackknife.value(option, policy)) < math.inf
+        if has_error and (option.errors or (health.pooled_ess >= fewest and health.missing < 1)):
+            members.append(option)
+            healths.append(health)
+    return members, healths
+
+
+def _own_noise(
+    members: Sequence[Estimator], healths: Sequence[Health], sampling: Floats, spread: float, n: int
+) -> Floats:
+    """The jackknife cannot see large weights that met no reward, or that never turned up.
+
+    So each gap from the estimate with the mildest weights gets the noise that its weights imply.
+    """
+    implied = np.array(
+        [
+            0.0 if member.errors else 1 / h.pooled_ess - 1 / n + (h.missing / (1 - h.missing)) ** 2
+            for member, h in zip(members, healths, strict=True)
+        ]
+    )
+    base = int(implied.argmin())
+    seen = np.maximum(np.diag(sampling) - 2 * sampling[base] + sampling[base, base], 0)
+    return np.asarray(np.maximum(spread**2 * (implied - implied[base]) - seen, 0) + _RIDGE * seen)
+
+
+def _model_errors(
+    members: Sequence[Estimator], policy: str, jackknife: Jackknife, noise: Floats
+) -> list[tuple[Floats, Floats]]:
+    """For each model, how much of its error each member has, and draws of that error.
+
+    All come from the same rewards, so a noisier estimate shares the error of the best model.
+    """
+    terms = {member.errors.name: member.errors for member in members if member.errors}
+    draws = {name: jackknife.mean(term, policy) for name, term in terms.items()}
+    variances = {name: float(np.mean(each**2)) for name, each in draws.items()}
+    names = [member.errors.name if member.errors else "" for member in members]
+    total = noise + [variances.get(name, 0.0) for name in names]
+    found = []
+    for place, name in enumerate(sorted(variances, key=variances.__getitem__)):
+        shared = total / (total + variances[name]) * (place == 0)
+        found.append((np.where(np.array(names) == name, 1.0, shared), draws[name]))
+    return found
+
+
+def _steadiest(member: Estimator, members: Sequence[Estimator]) -> int:
+    """The one that assumes most, of those by the same model if it has one."""
+    kin = (j for j, other in enumerate(members) if member.errors in (None, other.errors))
+    return max(kin, key=lambda j: len(members[j].assumptions))
+
+
+def _bias(members: Sequence[Estimator], stakes: Floats, sizes: dict[Assumption, float]) -> Floats:
+    """The biases' covariance. Those who share an assumption share its failure."""
+    rests = np.array([[each in member.assumptions for each in sizes] for member in members])
+    loadings = rests * np.outer(stakes, [*sizes.values()])
+    return np.asarray(loadings @ loadings.T)
+
+
+def _posterior(
+    lifts: Floats, noise: Floats, of_items: Floats, of_models: Floats
+) -> tuple[Floats, float, bool]:
+    """Each estimate's share, the error of their sum, and whether items interact."""
+    times = np.array([*product(_TIMES, repeat=2)], dtype=np.float64)
+    priors = np.array([a * b for a, b in product(_TIMES.values(), repeat=2)])
+    totals = noise + np.tensordot(times**2, [of_items, of_models], 1)
+    precisions = np.linalg.inv(totals := totals * (1 + _JITTER * np.eye(len(lifts))))
+    variances = 1 / precisions.sum(axis=(1, 2))
+    shares = precisions.sum(axis=2) * variances[:, None]
+    means = shares @ lifts
+    misfits = np.einsum("ki,kij,kj->k", *(gaps := lifts - means[:, None], precisions, gaps))
+    logs = np.log(priors) - (misfits + np.linalg.slogdet(totals)[1] - np.log(variances)) / 2
+    chances = np.exp(logs - logs.max())
+    chances /= chances.sum()
+    error = _error(chances, means - chances @ means, np.sqrt(variances))
+    return chances @ shares, error, bool(chances[times[:, 0] > 1].sum() > _SURE)
+
+
+def _error(chances: Floats, means: Floats, errors: Floats) -> float:
+    """That of a normal with the same central interval as this mixture of normals."""
+    z, parts = _NORMAL.inv_cdf((1 + _LEVEL) / 2), np.stack([chances, means, errors], 1).tolist()
+    low, high = z * float(errors.min()), float((np.abs(means) + z * errors).max())
+    while high > low * (1 + _ROUNDING):
+        half = math.sqrt(low * high)
+        held = sum(
+            p * (_NORMAL.cdf((half - m) / e) - _NORMAL.cdf((-half - m) / e)) for p, m, e in parts
+        )
+        low, high = (low, half) if held > _LEVEL else (half, high)
+    return high / z
+
+
+def _mixed(members: Sequence[Estimator], shares: Floats, allowance: Allowance) -> Estimator:
+    names = np.array([member.method or str(j) for j, member in enumerate(members)])
+    by_name = {name: round(shares[names == name].sum(), 6) for name in names.tolist()}
+    first, *others = sorted(by_name, key=lambda name: -by_name[name])
+    lead = int(np.argmax(names == first))
+    ends = [0, *accumulate(len(member.terms) for member in members)]
+
+    def value(*means: Floats) -> Floats:
+        values = np.array([m.value(*means[ends[j] : ends[j + 1]]) for j, m in enumerate(members)])
+        gaps = values - values[lead]  # in a segment, a lesser member may have no weight at all
+        return np.asarray(values[lead] + shares @ np.where(np.isfinite(gaps), gaps, 0.0))
+
+    return replace(
+        members[lead],
+        terms=tuple(term for member in members for term in member.terms),
+        value=value,
+        method=" + ".join([first, *(name for name in others[:1] if by_name[name] > _NAMED)]),
+        allowance=allowance,
+    )
