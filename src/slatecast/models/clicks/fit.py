@@ -75,6 +75,8 @@ class Fit:
     #: Draws of the errors in the coefficients and in the parameters, by [either, draw].
     errors: NDArray[np.float32]
     parameter_errors: Floats
+    #: The log Bayes factor of each block against its absence.
+    evidence: Floats
 
 
 def scattered(keys: Keys, values: Floats, rows: Ints, size: int) -> Sparse:
@@ -166,7 +168,9 @@ def fit(
     errors = precision.solve(gradient, tolerance=0.02)
     shared_errors = basis @ np.vstack([errors[size:], move])
     variances = posterior.priors[: len(blocks)]
-    return Fit(coefficients, parameters, variances, errors[:size].astype(np.float32), shared_errors)
+    evidence = np.bincount(appeal.groups, posterior.evidence()[:size]).astype(np.float64)
+    draws = errors[:size].astype(np.float32), shared_errors
+    return Fit(coefficients, parameters, variances, *draws, evidence)
 
 
 def _before(

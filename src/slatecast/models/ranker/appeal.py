@@ -19,6 +19,7 @@ from slatecast.models.clicks.sample import ClickSample
 from slatecast.models.clicks.units import QUERY
 from slatecast.models.features import KEY
 from slatecast.models.learner import Sample
+from slatecast.models.ranker.regression import LEAST_EVIDENCE
 
 #: Columns beside those of a unit: its item's id, and how many candidates it stands for.
 ID, WEIGHT = "id", "weight"
@@ -85,8 +86,8 @@ class AppealSample:
         order = np.argsort(keys := self.units["unit"].to_numpy())
         return np.asarray(order[np.searchsorted(keys[order], self.shown["unit"].to_numpy())])
 
-    def appeal(self, requests: Mask) -> Appeal:
-        """From a click model that is fitted to these requests alone."""
+    def appeal(self, requests: Mask) -> Appeal | None:
+        """From a click model of these requests alone. None if it finds all items alike."""
         slates = self.slates.filter(requests)
         shown = self.shown.filter(rows := requests.repeat(self.slates["length"].to_numpy()))
         model = self._clicks.trained(self._sample, ClickSample.of(self._described, shown, slates))
@@ -107,6 +108,13 @@ class AppealSample:
         # Units that are shown often have effects of their own in the model, and count alike. Of a
         # unit that is shown once only the residual is news, and it counts by its looks.
         repeats = 1 - np.count_nonzero(looks) / len(unit)
+        # The intercept's block is first, and that of the queries is third from last.
+        evidence = max(
+            np.delete(fit.evidence, [0, -3]).max() for fit in (model.clicks, model.amounts) if fit
+        )
+        # Only effects can show that an item suits one context and not another.
+        if evidence <= LEAST_EVIDENCE and (repeats > 0.5 or not self._clicks.features.context):
+            return None
         usual = np.average(looks, weights=(weight := self.units[WEIGHT].to_numpy())) + 1e-300
         looks = looks.clip(usual * max(repeats**2, _IMPUTED))
         target = mean + np.bincount(unit, reward - expected, size) / looks

@@ -2,8 +2,9 @@
 
 import operator
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -69,7 +70,7 @@ class Model:
     trees: list[TreeText | None] = field(default_factory=lambda: [None] * FOLDS)
     memory: Memory | None = None
     #: Each fold's fitted copy of a user's model that is not LightGBM's. It cannot be saved.
-    estimators: list[Any] = field(default_factory=list)
+    estimators: list[Any] = field(default_factory=lambda: [None] * FOLDS)
     #: As a policy it is told each request's id and query, though the candidates may lack them.
     reads_requests: ClassVar[bool] = True
 
@@ -113,26 +114,28 @@ class Model:
     def _mean_score(self, rows: pl.DataFrame, folds: list[int]) -> Floats:
         by_context = self.basis.item.matrix(rows) @ self.coefficients[folds].mean(axis=0)
         scores: Floats = (by_context * self.basis.contexts(rows)).sum(axis=1).astype(np.float64)
-        parts = [trees for n in folds if (trees := self.trees[n])]
-        if parts or self.estimators:
+        if parts := [part for n in folds if (part := self._added(n))]:
             x = self.basis.plain(rows)
-            own = (predicted(self.estimators[n], x) for n in folds if self.estimators)
-            scores += sum([*own, *(trees(x) for trees in parts)]) / len(folds)
+            scores += sum(part(x) for part in parts) / len(folds)
         if self.memory and (QUERY in rows or QUERY not in self.names):
             scores += self.memory.of(rows, QUERY in self.names)[folds].mean(axis=0)
         return scores
 
+    def _added(self, fold: int) -> Callable[[Floats], Floats] | None:
+        own = self.estimators[fold]
+        return self.trees[fold] if own is None else partial(predicted, own)
+
     @property
     def flat_folds(self) -> int:
         """How many score all items alike."""
-        has_memory = self.memory.effects.any(axis=1) if self.memory else [False] * FOLDS
-        parts = zip(self.coefficients, self.trees, has_memory, strict=True)
-        return sum(not (w.any() or trees or known or self.estimators) for w, trees, known in parts)
+        known = self.memory.effects.any(axis=1) if self.memory else np.zeros(FOLDS, bool)
+        is_linear = self.coefficients.any(axis=(1, 2))
+        return sum(not (is_linear[n] or known[n] or self._added(n)) for n in range(FOLDS))
 
     def save(self, path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> None:
-        if self.estimators:
+        if own := [each for each in self.estimators if each is not None]:
             raise InputError(
-                f"A {type(self.estimators[0]).__name__} cannot be saved without pickle.\n"
+                f"A {type(own[0]).__name__} cannot be saved without pickle.\n"
                 "Use a LightGBM model, or keep this one in memory."
             )
         ARCHIVE.save(self, path, inputs)
@@ -174,7 +177,7 @@ def _is_whole(model: Model) -> bool:
         and len(model.trees) == FOLDS
         and all(np.isfinite(trees(blank)).all() for trees in model.trees if trees)
         and (not memory or memory.effects.shape == (FOLDS, len(memory.pairs.known)))
-        and not model.estimators
+        and model.estimators == [None] * FOLDS
     )
 
 

@@ -18,6 +18,9 @@ from slatecast.models.glm import Family, Glm
 from slatecast.models.ranker.basis import Basis
 from slatecast.models.ridge import Curvature, Design, Posterior
 
+#: The log Bayes factor below which a fold's fit is taken for noise, and scores all items alike.
+#: Folds train on each other, so without this they would confirm each other's luck.
+LEAST_EVIDENCE = 3.0
 #: The range of weights whose logs count as surprise.
 _SURPRISES = 1e-4, 1e4
 _LEAST_CAP = 5.0

@@ -68,5 +68,5 @@ def assembled(
         fingerprint(requests[KEY].to_numpy()),
         user_folds(requests[CLUSTER].to_numpy()).astype(np.uint8),
         [each if isinstance(each, TreeText) else None for each in added],
-        estimators=[each for each in added if not isinstance(each, TreeText | None)],
+        estimators=[None if isinstance(each, TreeText) else each for each in added],
     )

@@ -98,9 +98,13 @@ class _Units:
         self.pairs = KeyIndex.of(keys)
         self._pair = self.pairs.codes(keys)
 
-    def fit(self, appeal: Appeal, model: object, fold: int, seed: int) -> tuple[FoldFit, Floats]:
+    def fit(
+        self, appeal: Appeal | None, model: object, fold: int, seed: int
+    ) -> tuple[FoldFit, Floats]:
         """With the effect of each of `pairs`."""
         size, pairs, shape = len(self._x), len(self.pairs.known), self.basis.shape
+        if appeal is None:
+            return FoldFit(np.zeros(shape)), np.zeros(pairs)
         weight = appeal.weight[:size] / appeal.weight[:size].mean()
         on = ListedRows(self._x, appeal.target[:size], weight, self._rows.request)
         if not isinstance(model, str):

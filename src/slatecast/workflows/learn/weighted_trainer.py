@@ -32,7 +32,7 @@ from slatecast.models.learner import Learner, Sample
 from slatecast.models.ranker.basis import Basis, distinct
 from slatecast.models.ranker.model import Model
 from slatecast.models.ranker.own_model import fit_own
-from slatecast.models.ranker.regression import Rows, regress, sharpness
+from slatecast.models.ranker.regression import LEAST_EVIDENCE, Rows, regress, sharpness
 from slatecast.models.ranker.trees import ListedRows, boost
 from slatecast.options import TrainOptions
 from slatecast.policies.policy import Gives, Policy
@@ -42,9 +42,6 @@ from slatecast.workflows.learn.policy_gradient import CLIMBS, MOST_OFFERED, Clim
 from slatecast.workflows.log_inputs import check_whole
 
 _MOST_ROWS, _FEWEST_EXPLORED = 500_000, 30
-#: The log Bayes factor below which a fold's fit is taken for noise, and scores all items alike.
-#: Folds train on each other, so without this they would confirm each other's luck.
-_EVIDENCE = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +146,7 @@ class WeightedTrainer(Learner[Model]):
                 on = ListedRows(x[seen[request]], fitted.y, fitted.weight, training.request)
                 if not isinstance(options.model, str):
                     return FoldFit(np.zeros(basis.shape), fit_own(options.model, on, sample.seed))
-            if fitted.evidence <= _EVIDENCE:
+            if fitted.evidence <= LEAST_EVIDENCE:
                 return FoldFit(np.zeros(basis.shape))
             scale = sharpness(training.scores(fitted.coefficients))
             if x is not None:
