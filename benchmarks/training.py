@@ -31,7 +31,8 @@ def gap(given):
             world = draw()
             fits = [(world, "unweighted"), (draw(logging="revealed"), "unweighted")]
             fits += [(world, method) for method in given.methods]
-            values.append([world.value(sc.train(w.log, method=m, **w.options)) for w, m in fits])
+            models = (sc.train(w.log, method=m, model="linear", **w.options) for w, m in fits)
+            values.append([*map(world.value, models)])
         raw, best, *others = np.transpose(values)
         cells = [
             f"{gain.mean():+.4f} ± {gain.std(ddof=1) / len(gain) ** 0.5:.4f}, "
@@ -39,6 +40,21 @@ def gap(given):
             for gain in others - raw
         ]
         row(name, f"{raw.mean():.4f}", f"{best.mean():.4f}", *cells)
+
+
+def order(given):
+    """Where debiased data beats raw, in the playlist world, for a model that sees no tastes."""
+    header("Requests", "Bias", "Raw", "Debiased − raw", "Worlds won")
+    for bias in given.biases:
+        values = []
+        for seed in range(given.repeats):
+            sizes = {"requests": given.requests, "seed": seed, "world_seed": seed}
+            world = home_page(tastes=False, bias=bias, **sizes)
+            train = partial(sc.train, world.log, model="linear", **world.options)
+            values.append([world.value(train(method=m)) for m in ("unweighted", "regression")])
+        raw, gain = np.array(values)[:, 0], np.diff(values)[:, 0]
+        said = f"{gain.mean():+.4f} ± {gain.std(ddof=1) / len(gain) ** 0.5:.4f}"
+        row(f"{given.requests:,}", bias, f"{raw.mean():.4f}", said, (gain > 0).sum())
 
 
 def noise(given):
@@ -95,12 +111,13 @@ def peers(given):
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (gap, noise, peers)}
+    jobs = {job.__name__: job for job in (gap, order, noise, peers)}
     parser = arguments(__doc__)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("--requests", type=int, default=10_000)
     parser.add_argument("--worlds", nargs="+", choices=WORLDS, default=list(WORLDS))
     parser.add_argument("--methods", nargs="+", default=["regression"])
+    parser.add_argument("--biases", type=float, nargs="+", default=[1, 2])
     parser.add_argument("--estimator", default="auto")
     parser.add_argument("--objectives", nargs="*", default=["ipw", "dr"], help="of obp's network")
     given = parser.parse_args()

@@ -141,7 +141,7 @@ def table(given, runner, common):
     rows = runner.run(trial, [each | common for each in worlds], tuned=tuned)
     values = rows.pivot("name", index=["users", "number", "log"], values="value")
     names = ["learn", *PEERS, *WEIGHTED, "true appeal"]
-    regrets = values.with_columns(100 * (1 - pl.col(names) / pl.col("ideal")))
+    regrets = values.with_columns((pl.col(names) / pl.col("ideal") - 1) * -100)
     regrets = regrets.with_columns(all=pl.lit("all"), bias=1 + 2 * (pl.col("number") % 2))
     for by in ("users", "log", "bias", "all"):
         header(by, *names, "best peer − learn", *(f"raw − {name}" for name in WEIGHTED))

@@ -124,19 +124,22 @@ def home_page(
     slots: int = 8,
     cards: int = 50,
     tastes: bool = True,
+    bias: float = 1.0,
     logging: str = PRODUCTION,
     seed: int = 0,
     world_seed: int = 0,
 ) -> TrainingWorld:
     """The playlist world. Without `tastes`, a model sees none of the listening history on which
-    production ranks: only a listener's activity and the time of day.
+    production ranks: only a listener's activity and the time of day. `bias` multiplies
+    production's scores.
     """
     check_draw(requests, seed, world_seed)
     check_whole("cards", cards, 2)
     check_whole("slots", slots, 1, cards)
     biased, noisy = one_of(logging, "logging", _LOGGING)
     page = build_home_page(cards, world_seed)
-    page = replace(page, recommenders={PRODUCTION: biased * page.recommenders[PRODUCTION]})
+    ranker = biased * bias * page.recommenders[PRODUCTION]
+    page = replace(page, recommenders={PRODUCTION: ranker})
     context = ["x_activity", "x_daypart", *(f"x_{genre}" for genre in GENRES if tastes)]
 
     def visit(traffic: playlist_world.Traffic) -> tuple[pl.DataFrame, pl.DataFrame, Floats]:

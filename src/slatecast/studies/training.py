@@ -50,7 +50,7 @@ def trial(context: str, requests: int, seed: int) -> list[Row]:
 def trained(world: TrainingWorld, method: str) -> Callable[[pl.DataFrame], np.ndarray]:
     """A log that is refused for its few rewards leaves nothing better than a shuffle."""
     try:
-        return sc.train(world.log, method=method, **world.options)
+        return sc.train(world.log, method=method, model="linear", **world.options)
     except sc.InputError as error:
         if "too few" not in str(error):
             raise
