@@ -1,17 +1,29 @@
-"""Copies a study's Markdown tables into a page: python scripts/tables.py PAGE FOLDER
+"""Puts measured tables into docs/evidence.md: python scripts/tables.py NAME [FILE...]
 
-In the page, a line `<!-- NAME.md -->` and a blank one stand above each table.
+The Markdown tables in the files, or else on standard input, replace those under the page's line
+`<!-- NAME -->`.
 """
 
+import fileinput
 import re
 import sys
 from pathlib import Path
 
-page, folder = map(Path, sys.argv[1:])
-text = re.sub(
-    r"^(<!-- (\S+\.md) -->\n\n)(\|.*\n)*",
-    lambda found: found[1] + (folder / found[2]).read_text(encoding="utf-8"),
-    page.read_text(encoding="utf-8"),
-    flags=re.MULTILINE,
-)
-page.write_text(text, encoding="utf-8")
+PAGE = Path(__file__).parent.parent / "docs" / "evidence.md"
+TABLE = r"(?:^\|.*\n)+"
+
+
+def filled(page, name, output):
+    tables = re.findall(TABLE, output, re.MULTILINE)
+    block = re.search(rf"^<!-- {re.escape(name)} -->\n((?:\n{TABLE})*)", page, re.MULTILINE)
+    if not block:
+        sys.exit(f"{PAGE} has no line <!-- {name} -->.")
+    if not tables:
+        sys.exit("The input has no Markdown table.")
+    return page[: block.start(1)] + "".join(f"\n{each}" for each in tables) + page[block.end() :]
+
+
+if __name__ == "__main__":
+    with fileinput.input(sys.argv[2:], encoding="utf-8") as lines:
+        output = "".join("\n" * lines.isfirstline() + line for line in lines)
+    PAGE.write_text(filled(PAGE.read_text("utf-8"), sys.argv[1], output), "utf-8")

@@ -22,7 +22,7 @@ from slatecast.estimators.registry import ESTIMATORS
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.glob("*.md"))]
-TUTORIALS = DOCS / "first-evaluation.md", DOCS / "search.md"
+NUMBER = r"[-+]?\d+(?:[,.]\d+)*"
 
 
 def blocks(page, language):
@@ -30,8 +30,8 @@ def blocks(page, language):
     return re.findall(pattern, page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
-def pages_with(language):
-    found = [page for page in PAGES if blocks(page, language)]
+def pages_with(*languages):
+    found = [page for page in PAGES if any(blocks(page, each) for each in languages)]
     return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
 
 
@@ -41,25 +41,39 @@ def shell(script):
     return subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-@pages_with("python")
-def test_examples_run(page, tmp_path, monkeypatch):
-    """In a tutorial the commands run too, and each line of a `text` block must be in the output."""
+def is_shown(line, printed):
+    """Words must match, and `…` stands for any. Numbers may differ a little, as between machines."""
+
+    def numbers(texts):
+        return [float(text.replace(",", "")) for text in texts]
+
+    line = " ".join(line.split())
+    words = [re.escape(part).replace("…", ".*") for part in re.split(NUMBER, line)]
+    expected = pytest.approx(numbers(re.findall(NUMBER, line)), rel=0.05, abs=0.002)
+    found = re.finditer(f"({NUMBER})".join(words), " ".join(printed.split()))
+    return any(numbers(each.groups()) == expected for each in found)
+
+
+@pages_with("python", "sh")
+def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
+    """A `text` block shows lines from the block before it. `py` and `bash` blocks are not run."""
     monkeypatch.chdir(tmp_path)
-    names, printed, is_tutorial = {}, "", page in TUTORIALS
+    names, printed = {}, None
     for language, code in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page.read_text("utf-8")):
         if language == "python":
             (script := tmp_path / "example.py").write_text(code, "utf-8")
-            names = runpy.run_path(str(script), names)
-        elif language == "sh" and is_tutorial:
-            printed += re.sub(" +", " ", shell(code))
-        for line in code.splitlines() if language == "text" and is_tutorial else ():
-            pattern = ".*".join(re.escape(" ".join(part.split())) for part in line.split("…"))
-            assert re.search(pattern, printed), f"{line!r} is not in:\n{printed}"
+            names, printed = runpy.run_path(str(script), names), capsys.readouterr().out
+        elif language == "sh":
+            printed = shell(code)
+        elif language == "text":
+            assert [line for line in code.splitlines() if not is_shown(line, printed)] == [], (
+                printed
+            )
 
 
-@pages_with("sh")
-def test_shell_examples_use_real_commands_and_flags(page):
-    script = "".join(blocks(page, "sh")).replace("\\\n", " ")
+@pages_with("bash")
+def test_commands_that_are_not_run_have_real_flags(page):
+    script = "".join(blocks(page, "bash")).replace("\\\n", " ")
     for line in re.findall(r"^\s*(?:uv run )?slatecast (.*)", script, re.MULTILINE):
         words, command = shlex.split(line, comments=True), get_command(app)
         while hasattr(command, "commands") and not words[0].startswith("-"):
@@ -79,9 +93,27 @@ def named_in_tables(text):
     return set(re.findall(r"`([\w-]+)", cells))
 
 
-def test_every_estimator_has_its_assumption_and_source():
-    assumptions, sources = (DOCS / "estimators.md").read_text("utf-8").split("## Sources")
-    assert named_in_tables(assumptions) == named_in_tables(sources) == set(ESTIMATORS)
+def test_every_estimator_has_its_formula_assumption_and_source():
+    section = (DOCS / "methods.md").read_text("utf-8").split("\n## ")[1]
+    whole = re.findall(r"(?m)^(?:\| [^|]+ ){4}\|$", section)
+    assert named_in_tables("\n".join(whole)) == set(ESTIMATORS)
+
+
+def test_measured_tables_replace_only_their_own():
+    filled = runpy.run_path(str(ROOT / "scripts" / "tables.py"))["filled"]
+    page = "<!-- a -->\n\n| old |\n\n| older |\n\nText\n\n<!-- b -->\n\n| kept |\n"
+    expected = "<!-- a -->\n\n| 1 |\n| 2 |\n\nText\n\n<!-- b -->\n\n| kept |\n"
+    assert filled(page, "a", "Progress\n| 1 |\n| 2 |\nDone\n") == expected
+    with pytest.raises(SystemExit, match="no Markdown table"):
+        filled(page, "a", "Traceback\n")
+
+
+def test_the_code_names_only_pages_that_exist():
+    files = [path for top in ("src", "tests", "benchmarks") for path in (ROOT / top).rglob("*.py")]
+    named = {
+        page for path in files for page in re.findall(r"docs/([\w-]+\.md)", path.read_text("utf-8"))
+    }
+    assert named <= {page.name for page in PAGES}
 
 
 @pytest.mark.parametrize(
