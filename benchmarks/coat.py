@@ -1,6 +1,6 @@
 """Ten ordinary recommenders on Coat: python benchmarks/coat.py FOLDER
 
-The folder holds train.ascii.gz and test.ascii.gz. docs/coat.md has the recipe and the results.
+The folder holds train.ascii.gz and test.ascii.gz. docs/evidence.md has the results.
 """
 
 import sys

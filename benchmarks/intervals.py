@@ -3,7 +3,7 @@
     python benchmarks/intervals.py [standard|stress|estimators|decisions|caps|playlist-caps]
 
 There are 20 items with z evenly spaced in [0, 1]. In each slot the logger is softmax(−a·z) and the
-target softmax(b·z). Every truth is exact. docs/intervals.md has the results.
+target softmax(b·z). Every truth is exact.
 """
 
 import argparse

@@ -42,13 +42,13 @@ def shell(script):
 
 
 def is_shown(line, printed):
-    """Words must match, and `…` stands for any. Numbers may differ a little, as between machines."""
+    """Words must match, and `…` stands for any. Numbers may differ by 5%."""
 
     def numbers(texts):
         return [float(text.replace(",", "")) for text in texts]
 
     line = " ".join(line.split())
-    words = [re.escape(part).replace("…", ".*") for part in re.split(NUMBER, line)]
+    words = [re.escape(part).replace("…", ".*?") for part in re.split(NUMBER, line)]
     expected = pytest.approx(numbers(re.findall(NUMBER, line)), rel=0.05, abs=0.002)
     found = re.finditer(f"({NUMBER})".join(words), " ".join(printed.split()))
     return any(numbers(each.groups()) == expected for each in found)
@@ -66,9 +66,8 @@ def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsy
         elif language == "sh":
             printed = shell(code)
         elif language == "text":
-            assert [line for line in code.splitlines() if not is_shown(line, printed)] == [], (
-                printed
-            )
+            missing = [line for line in code.splitlines() if not is_shown(line, printed)]
+            assert not missing, printed
 
 
 @pages_with("bash")
@@ -122,7 +121,7 @@ def test_the_code_names_only_pages_that_exist():
     ids=["commands", "api"],
 )
 def test_the_references_name_everything_public(page, names):
-    assert named_in_tables((DOCS / page).read_text("utf-8")) == set(names)
+    assert named_in_tables((DOCS / page).read_text("utf-8").split("\n## ")[0]) == set(names)
 
 
 def test_adding_an_estimator_touches_one_source_file(tmp_path):

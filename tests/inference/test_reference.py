@@ -1,4 +1,4 @@
-"""Intervals beside a slow, plain version of docs/intervals.md that shares no code with them."""
+"""Intervals beside a slow, plain version of docs/methods.md that shares no code with them."""
 
 import numpy as np
 import polars as pl

@@ -1,4 +1,4 @@
-"""Intervals that allow for what the sample has not seen. docs/intervals.md gives the reasons."""
+"""Intervals that allow for what the sample has not seen. docs/methods.md gives the reasons."""
 
 import math
 from dataclasses import dataclass, replace

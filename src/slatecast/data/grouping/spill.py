@@ -1,6 +1,7 @@
 """Rows set aside on disk, in private files that have no name and so vanish with the process.
 
-Arrow does the storing. Polars' own spilling is not used, for reasons that docs/scale.md gives.
+Arrow does the storing. Polars' own out-of-core sort and partitioned sink take more time and memory
+(benchmarks/spilling.py), and the sort is set by environment variables of the whole process.
 """
 
 import os

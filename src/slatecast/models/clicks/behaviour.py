@@ -3,7 +3,7 @@
     chance = attention(slot) · after(slot, state) · (trust + (1 − trust)·appeal) · crowding
 
 Crowding is a power of 1 + the pull (attention × appeal) of the items above, and another of those
-below. docs/click-model.md says which published models this contains.
+below. docs/methods.md says which published models this contains.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What is plausible before any click is seen. docs/click-model.md has a table of these.
+"""What is plausible before any click is seen. docs/methods.md has a table of these.
 
 A prior is a mean and a basis: a parameter vector is the mean plus the basis times standard normals.
 """
