@@ -16,7 +16,7 @@ FILES = {path.relative_to(PACKAGE).as_posix(): path for path in PACKAGE.rglob("*
 
 def test_the_architecture_page_names_each_file_once():
     page = (Path(__file__).parent.parent / "docs" / "architecture.md").read_text("utf-8")
-    rows = re.findall(r"(?m)^\| `(?:\./|(\S+/))` \|(.*)", page)
+    rows = re.findall(r"(?m)^- `(?:\./|(\S+/))`:(.*)", page)
     named = Counter(
         folder + name for folder, row in rows for name in re.findall(r"`(\w+\.py)`", row)
     )
