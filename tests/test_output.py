@@ -70,7 +70,7 @@ def test_a_full_disk_is_named_and_leaves_nothing():
     column = 12 * len(world.log) + 100  # room for the weights, but not for the rest
     jobs = {
         "room for temporary files in": [5_000, 500, evaluate],
-        "job needs room for temporary": [100, plenty, f"weights {log} -o out/w.csv"],
+        "job needs room for temporary": [100, 500, f"weights {log} -o out/w.csv"],
         "'out/result.json' cannot be written": [100, plenty, f"{evaluate} --json out/result.json"],
         "'out/w.csv' cannot be written": [column, plenty, f"weights {log} -o out/w.csv"],
         "'out/w.jsonl' cannot be written": [column, plenty, f"weights {log} -o out/w.jsonl"],

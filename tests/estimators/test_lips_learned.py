@@ -182,10 +182,10 @@ def test_saving_never_replaces_an_input(tmp_path):
 
 def test_loading_refuses_what_does_not_fit(saved, tmp_path):
     (cut := tmp_path / "cut.npz").write_bytes(saved[0].read_bytes()[:5_000])
-    np.savez(other := tmp_path / "other.npz", description=np.frombuffer(b'{"format": 2}', "u1"))
+    np.savez(other := tmp_path / "other.npz", description=np.frombuffer(b'{"format": 3}', "u1"))
     for path, options, message in (
         (cut, {}, "damaged"),
-        (other, {}, "format 1"),
+        (other, {}, "format 3"),
         (tmp_path / "none.npz", {}, "cannot be read"),
         (saved[0], {"features": "old"}, "column 'new'"),
         (saved[0], {"slate_reward": "slate_reward * 2"}, "learned for 'slate_reward'"),

@@ -66,7 +66,7 @@ def test_a_capped_interval_covers_the_uncapped_one():
 
 def test_a_dominant_user_is_reported_and_widens_the_interval():
     log = draw(0, new=0.5)
-    robot = log.with_columns(user=pl.when(pl.col("request") < 900).then(-1).otherwise("user"))
+    robot = log.with_columns(user=pl.when(pl.col("request") < 900).then(10**6).otherwise("user"))
     even, skewed = (sc.evaluate(each, ["new"]) for each in (log, robot))
     assert [w.code for w in even.warnings] == []
     assert [w.code for w in skewed.warnings] == ["few-users"]
