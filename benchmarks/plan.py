@@ -8,7 +8,7 @@ to go on as today, the fastest way of exploring within the budget is run as well
 import argparse
 import itertools
 import math
-from statistics import NormalDist, median
+from statistics import NormalDist
 
 import numpy as np
 import polars as pl
@@ -83,12 +83,11 @@ def main():
                 requests = approach.requests
             elif approach.requests:
                 requests, cost, covered = check(world, approach, given.lift * plain, plain)
-            row = {"logger": logger, "chosen": approach is plan.recommended, "covered": covered}
+            row = {"logger": logger, "covered": covered}
             row |= {"share": requests / plan.ab_test.requests}
             row |= {"requests": approach.requests / requests} if not math.isnan(covered) else {}
             if approach.logger:
                 row |= {"cost": approach.cost / cost}
-                row |= {"inside": approach.cost_low <= cost <= approach.cost_high}
             rows.append(row)
             print(
                 f"{users:13}{logger:9}{approach.logger or approach.name:40}"
@@ -98,22 +97,30 @@ def main():
                 * bool(approach.logger),
                 flush=True,
             )
-    for logger in ("fixed", "releases", None):
-        some = [row for row in rows if logger in (None, row["logger"])]
-        print(f"\n{logger or 'all'}")
-        for figure in ("requests", "cost"):
-            ratios = [row[figure] for row in some if figure in row]
-            near = sum(1 / FACTOR <= ratio <= FACTOR for ratio in ratios)
+    summarise(rows)
+
+
+def summarise(rows):
+    def near(some, figure):
+        ratios = [row[figure] for row in some if figure in row]
+        return f"{sum(1 / FACTOR <= ratio <= FACTOR for ratio in ratios)} of {len(ratios)}"
+
+    def span(some, figure, form):
+        values = [row[figure] for row in some if figure in row and "cost" in row]
+        return f"{min(values):{form}} to {max(values):{form}}" if values else ""
+
+    print(
+        f"\n| Today's log | Cost within {FACTOR}× | Requests within {FACTOR}× "
+        "| Forecast / true requests | True requests / the A/B test's | Lifts covered |"
+    )
+    print("|---" * 6 + "|")
+    for logger, name in {"fixed": "One order for each query", "releases": "Four releases"}.items():
+        if some := [row for row in rows if row["logger"] == logger]:
             print(
-                f"  {figure} within {FACTOR}: {near} of {len(ratios)}, median {median(ratios):.2f}"
+                f"| {name} | {near(some, 'cost')} | {near(some, 'requests')} "
+                f"| {span(some, 'requests', '.2f')} | {span(some, 'share', '.0%')} "
+                f"| {np.nanmean([row['covered'] for row in some]):.0%} |"
             )
-        shares = [row["share"] for row in some if row["chosen"]]
-        quarter = sum(share <= 0.25 for share in shares)
-        print(
-            f"  a quarter of the A/B test: {quarter} of {len(shares)}, median {median(shares):.2f}"
-        )
-        print(f"  costs' intervals cover {np.mean([r['inside'] for r in some if 'cost' in r]):.0%}")
-        print(f"  lifts' intervals cover {np.nanmean([row['covered'] for row in some]):.0%}")
 
 
 if __name__ == "__main__":

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from processes import arguments, header, row
-from slatecast.workflows.log_inputs import open_inputs
 
 from slatecast.data.fields import Kind
 from slatecast.options import LogOptions
+from slatecast.workflows.log_inputs import open_inputs
 
 SLOTS = 8
 

@@ -13,7 +13,6 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 from scipy.stats import norm
-from slatecast.workflows.log_inputs import open_inputs
 
 from slatecast.estimators.rewards import logged
 from slatecast.estimators.terms import ITEMS, ONE
@@ -26,6 +25,7 @@ from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import scales_of
 from slatecast.inference.tally import BUCKETS
 from slatecast.options import EvaluateOptions
+from slatecast.workflows.log_inputs import open_inputs
 from slatecast.workflows.pipeline import Evaluation
 
 LOOKS, RATE = 100, 0.2
