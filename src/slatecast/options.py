@@ -18,11 +18,12 @@ from typing import (
     Self,
     TypeAlias,
     TypeVar,
+    cast,
     dataclass_transform,
     get_type_hints,
 )
 
-from slatecast.errors import InputError, nearest
+from slatecast.errors import InputError, naming_options, nearest
 from slatecast.specs import Spec, confidence, number, one_of, optional_cap, random_seed
 
 #: Paths, folders, globs, URLs, or a Polars, pandas, Arrow or Spark frame.
@@ -44,7 +45,7 @@ class Panel(Enum):
 
     FIRST = "Start here"
     COLUMNS = "The log's columns"
-    REWARDS = "Rewards"
+    REWARDS = "Other rewards"
     READING = "Reading"
     MODELS = "Estimators and models"
     VERDICT = "The verdict"
@@ -209,7 +210,8 @@ class LogOptions(Options):
         Flag(
             Panel.FIRST,
             "independent|conditional|prefix|joint|marginal",
-            "What the probabilities on a slate's rows are.",
+            "What logged probabilities mean: slots drawn separately, each given the slots above, "
+            "the slate down to this slot, the whole slate, or this item in this slot.",
         ),
     ] = None
     logger: Annotated[
@@ -217,7 +219,8 @@ class LogOptions(Options):
         Flag(
             Panel.FIRST,
             "SPEC",
-            "The logging policy, a mixture(…) of several, 'estimated', or 'unknown'. "
+            "How production chose: 'unknown' if it logged no propensities, a spec as for a "
+            "policy, a mixture(…) of several, or 'estimated'. "
             "[default: the propensity column]",
         ),
     ] = None
@@ -227,7 +230,8 @@ class LogOptions(Options):
         Flag(
             Panel.COLUMNS,
             "COLUMN[,…]",
-            "Groups a slate's rows. 'none': each row stands alone.",
+            "The id that a slate's rows share, or 'none' if each row stands alone. "
+            "[default: request or request_id]",
         ),
     ] = None
     slot: Annotated[
@@ -235,39 +239,57 @@ class LogOptions(Options):
         Flag(
             Panel.COLUMNS,
             "COLUMN[,…]",
-            "The order in the slate, from 0 or 1. For a page of shelves, two columns: shelf,card.",
+            "The order in the slate, from 0 or 1. For a page of shelves, two columns: shelf,card. "
+            "[default: slot, position or rank]",
             check=lambda given: ",".join(several(given)),
         ),
     ] = None
     item: Annotated[
-        str | None, Flag(Panel.COLUMNS, "COLUMN", "The id of the shown item.", Scope.SPELLING)
+        str | None,
+        Flag(
+            Panel.COLUMNS,
+            "COLUMN",
+            "The id of the shown item. [default: item, item_id or action]",
+            Scope.SPELLING,
+        ),
     ] = None
     user: Annotated[
-        str | None, Flag(Panel.COLUMNS, "COLUMN", "A user's requests count as one cluster.")
+        str | None,
+        Flag(
+            Panel.COLUMNS,
+            "COLUMN",
+            "Intervals then allow for users who return. [default: user or user_id]",
+        ),
     ] = None
     query: Annotated[
         str | None,
-        Flag(Panel.COLUMNS, "COLUMN", "What was asked. The candidates may be keyed by it."),
+        Flag(
+            Panel.COLUMNS,
+            "COLUMN",
+            "What was asked. The candidates may be keyed by it. [default: query]",
+        ),
     ] = None
     propensity: Annotated[
         str | None,
         Flag(
             Panel.COLUMNS,
             "SQL",
-            "The logger's chance of this item: a column or an expression.",
+            "The chance that production showed this item here: a column or an expression. "
+            "[default: propensity, propensity_score or pscore]",
             Scope.SPELLING,
         ),
     ] = None
-
     reward: Annotated[
         Texts,
         Flag(
-            Panel.REWARDS,
+            Panel.COLUMNS,
             "SQL",
-            "Each item's reward. The first decides; more are guardrails.",
+            "Each item's reward, such as a click. The first decides; more are guardrails. "
+            "[default: reward]",
             many=True,
         ),
     ] = ()
+
     slate_reward: Annotated[
         Texts,
         Flag(
@@ -423,8 +445,8 @@ class EvaluateOptions(ResultOptions, LogOptions):
         Flag(
             Panel.FIRST,
             "NAME[=SPEC]",
-            "A candidate: a probability column, a glob of them, or a spec such as "
-            "v2=softmax(score), top(score, epsilon=0.1) or uniform(34).",
+            "A candidate to evaluate: 'v2=top(score)' sorts by a score in --candidates. Also "
+            "softmax(score), uniform(34), a column of probabilities, or a glob of such columns.",
             many=True,
             check=_as_given,
             spelt=("--policy",),
@@ -473,7 +495,10 @@ class EvaluateOptions(ResultOptions, LogOptions):
     by_slot: Annotated[bool, Flag(Panel.VERDICT, "", "Also give results for each slot.")] = False
 
     save_tally: Annotated[
-        File | None, _file(Panel.TALLIES, "Write the sums and fitted models, to add later logs to.")
+        File | None,
+        _file(
+            Panel.TALLIES, "Write a tally: the log's sums and fitted models, to add later logs to."
+        ),
     ] = None
     add_to: Annotated[
         File | None,
@@ -526,11 +551,16 @@ class PlanOptions(DocumentOptions, LogOptions):
     ] = None
     lift: Annotated[
         float | str,
-        Flag(Panel.FIRST, "SHARE", "The least lift worth finding.", check=_share("--lift")),
+        Flag(Panel.FIRST, "SHARE", "The smallest lift worth detecting.", check=_share("--lift")),
     ] = 0.02
     budget: Annotated[
         float | str,
-        Flag(Panel.FIRST, "SHARE", "The most reward to give up.", check=_share("--budget")),
+        Flag(
+            Panel.FIRST,
+            "SHARE",
+            "The most reward that exploring may cost.",
+            check=_share("--budget"),
+        ),
     ] = 0.02
     traffic: Annotated[
         float | None,
@@ -572,7 +602,7 @@ class _Written(LogOptions):
     """A base of its own, so that `output` comes before `policy`."""
 
     output: Annotated[
-        File, _file(Panel.FIRST, "Its ending says in which format.", spelt=_OUTPUT)
+        File, _file(Panel.FIRST, "The file to write, in the format of its ending.", spelt=_OUTPUT)
     ] = field(kw_only=False)
 
 
@@ -690,13 +720,16 @@ def keywords(
     The function of the record stays at hand as `__wrapped__`.
     """
     fields = inspect.signature(record).parameters
+    flags = EvaluateOptions.flags() | cast(type[Options], record).flags()
+    spelt = {each: name for name, flag in flags.items() for each in flag.spellings(name)}
 
     def decorate(run: Callable[[_Record], _Returned]) -> Callable[_Keywords, _Returned]:
         @wraps(run, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
         def called(*args: _Keywords.args, **given: _Keywords.kwargs) -> _Returned:
             for name in given.keys() - fields.keys():
                 raise TypeError(f"{run.__name__}() has no keyword {name!r}.{nearest(name, fields)}")
-            return run(record(*args, **given))
+            with naming_options(spelt):
+                return run(record(*args, **given))
 
         types = get_type_hints(record)  # without their flags
         bare = [each.replace(annotation=types[name]) for name, each in fields.items()]

@@ -1,7 +1,7 @@
 """What teams really export gives the clean table's result, or a refusal whose remedy works."""
 
+import ast
 import re
-import shlex
 
 import numpy as np
 import polars as pl
@@ -49,7 +49,7 @@ def test_rows_that_may_not_be_events(name, yes, no, as_csv, tmp_path):
         events.write_csv(events := tmp_path / "events.csv")
     with pytest.raises(sc.InputError, match=f"whatever '{name}' says") as error:
         evaluate(SHOWN, "ips", rewards=events)
-    (remedy,) = shlex.split(re.search(r"as in --reward (.*), or count", str(error.value))[1])
+    remedy = ast.literal_eval(re.search(r"as in reward=(.*), or count", str(error.value))[1])
     same(evaluate(SHOWN, "ips", rewards=events, reward=remedy), evaluate(LOG, "ips"))
 
 
@@ -87,7 +87,7 @@ def test_an_event_with_a_blank_key_is_unmatched(blank):
 
 def test_events_may_name_their_keys_otherwise_and_repeat():
     events = pl.concat([CLICKS, CLICKS[:9]]).rename({"request": "page", "item": "sku"})
-    with pytest.raises(sc.InputError, match="--rewards-column request=COLUMN"):
+    with pytest.raises(sc.InputError, match='rewards_column="request=COLUMN"'):
         evaluate(SHOWN, "ips", rewards=events)
     options = {"rewards": events, "rewards_column": {"request": "page", "item": "sku"}}
     same(evaluate(SHOWN, "ips", repeats="once", **options), evaluate(LOG, "ips"))
@@ -96,7 +96,7 @@ def test_events_may_name_their_keys_otherwise_and_repeat():
 
 def test_events_that_count_slots_otherwise_may_join_by_item():
     events = LOG.filter(reward=1).select("request", "item", pl.col("slot") - 1)
-    with pytest.raises(sc.InputError, match="--rewards-column slot=none"):
+    with pytest.raises(sc.InputError, match='rewards_column="slot=none"'):
         evaluate(SHOWN, "ips", rewards=events)
     same(evaluate(SHOWN, "ips", rewards=events, rewards_column="slot=none"), evaluate(LOG, "ips"))
 

@@ -62,7 +62,7 @@ def test_a_query_in_only_some_files_matters_only_beside_candidates(tmp_path):
     LOG[:2].write_csv(tmp_path / "a.csv")
     LOG[2:].drop("query").write_csv(tmp_path / "b.csv")
     assert sc.evaluate(tmp_path, "uniform(2)", logger="uniform(2)").logged.value == 0.25
-    with pytest.raises(sc.InputError, match="pass --query none"):
+    with pytest.raises(sc.InputError, match='pass query="none"'):
         evaluate(tmp_path)
     assert values(evaluate(tmp_path, query="none")) == {"ips": 0}
 
@@ -84,7 +84,7 @@ def test_a_query_that_varies_within_a_request_is_refused():
 
 
 def test_a_log_that_lacks_the_query_is_refused():
-    with pytest.raises(sc.InputError, match=r"keyed by 'query'.*--query none"):
+    with pytest.raises(sc.InputError, match=r"keyed by 'query'.*query=.none"):
         evaluate(LOG.drop("query"))
     assert values(evaluate(LOG.drop("query"), query="none")) == {"ips": 0}
 
@@ -92,7 +92,7 @@ def test_a_log_that_lacks_the_query_is_refused():
 @pytest.mark.parametrize("name", ["search_term", "user", "market"])
 def test_another_shared_key_is_named_and_both_remedies_work(name):
     log, offered = LOG.rename({"query": name}), OFFERED.rename({"query": name})
-    with pytest.raises(sc.InputError, match=f"--query {name}.*--query none"):
+    with pytest.raises(sc.InputError, match=f'query="{name}".*query="none"'):
         evaluate(log, offered)
     assert values(evaluate(log, offered, query=name)) == {"ips": 0.5}
     assert values(evaluate(log, offered, query="none")) == {"ips": 0}
@@ -100,7 +100,7 @@ def test_another_shared_key_is_named_and_both_remedies_work(name):
 
 def test_a_second_key_beside_the_query_is_named():
     log, offered = (t.with_columns(market="query", query=pl.lit("q")) for t in (LOG, OFFERED))
-    with pytest.raises(sc.InputError, match="--query query,market"):
+    with pytest.raises(sc.InputError, match='query="query,market"'):
         evaluate(log, offered)
     assert values(evaluate(log, offered, query="query,market")) == {"ips": 0.5}
 

@@ -63,7 +63,7 @@ def test_one_order_gives_no_verdict_until_the_curve_is_given():
     missed, widths = errors(made, result := evaluate(made))
     assert (missed < widths).all()
     assert set(result.decision.verdicts.values()) == {"unsupported"}
-    assert "--position-bias" in result.decision.summary
+    assert "`position_bias=`" in result.decision.summary
     curve = sc.position_bias(world(users="position", world_seed=3).log).curve
     missed, narrower = errors(made, result := evaluate(made, position_bias=curve))
     assert (narrower < widths).all()

@@ -82,7 +82,7 @@ def test_without_a_query_it_is_that_of_the_item_s_own_slot():
         (LOG.drop("item"), {}, "item"),
         (LOG.with_columns(query=pl.int_range(8)), {}, "query"),
         (LOG.with_columns(pl.col("item") + 1), {}, "missing from"),
-        (LOG, {"candidates": None, "policy": "looked"}, "--candidates"),
+        (LOG, {"candidates": None, "policy": "looked"}, "candidates="),
         (LOG.with_columns(won=1), {"slate_reward": "won"}, "a reward for each item"),
     ],
 )

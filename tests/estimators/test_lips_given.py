@@ -164,7 +164,7 @@ def test_bad_input_is_refused(estimator, message):
         evaluate(world(kinds, False, 3)[0], estimator)
 
 
-@pytest.mark.parametrize(("candidates", "message"), [(None, "--candidates"), (SLOTS, "--logger")])
+@pytest.mark.parametrize(("candidates", "message"), [(None, "candidates="), (SLOTS, "logger=")])
 def test_the_logger_must_be_known_in_full(candidates, message):
     log = world(kinds, False, 3)[0].with_columns(propensity=0.5, p=0.5)
     with pytest.raises(sc.InputError, match=message):

@@ -121,7 +121,7 @@ def test_either_reward_may_come_from_a_table_of_events():
         ("zero", "'zero': this reward is never positive"),
         ("click - 0.9", "not positive in sum"),
         ("spend", "divide the deciding reward by itself"),
-        ("clicks", "no column 'clicks' for --per"),
+        ("clicks", "no column 'clicks' for `per=`"),
     ],
 )
 def test_a_bad_denominator_is_refused(per, said):

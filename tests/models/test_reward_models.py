@@ -234,7 +234,7 @@ def test_one_user_is_too_few():
 def test_a_model_needs_the_policy_on_every_candidate():
     log, candidates = world(requests=20, slots=1)
     log = log.with_columns(propensity=0.25, p=0.5)
-    with pytest.raises(InputError, match="--candidates FILE"):
+    with pytest.raises(InputError, match="candidates=FILE"):
         sc.evaluate(log, {"u": "uniform(4)"}, estimators="dr")
     with pytest.raises(InputError, match=r"every candidate(?s:.*)snips"):
         sc.evaluate(log, ["p"], candidates=candidates, estimators="dr")

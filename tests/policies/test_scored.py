@@ -152,7 +152,7 @@ OFFERED = for_each_request(LOG, ITEMS)
         ({"candidates": pl.concat([ITEMS, ITEMS.tail(1)])}, "the same item"),
         ({"candidates": pl.concat([OFFERED, OFFERED.head(1)])}, "the same request and item"),
         ({"candidates": ITEMS.with_columns(score=math.nan)}, "'score': the score is NaN"),
-        ({"candidates": None}, "--candidates"),
+        ({"candidates": None}, "candidates="),
         ({"policy": "p / 2"}, "sum to 0.5, not 1"),
         ({"policy": "softmax(scroe)"}, "Did you mean 'score'"),
         ({"policy": "softmax(score, temperature=0)"}, "temperature must be above 0"),

@@ -1,14 +1,17 @@
 """The pages in Chromium. `visit` fails any test whose page logs an error or makes a request."""
 
+from dataclasses import replace
+
 import polars as pl
 import pytest
 
 import slatecast as sc
-from slatecast.simulate import shop
+from slatecast.simulate import search, shop
+from slatecast.workflows.result import Caveat
 
 SECTIONS = (
-    "lift chances differences guardrails segments slots agreement paths weights exhibits "
-    "assumptions repeat"
+    "lift assumed baseline guardrails chances differences segments slots agreement paths weights "
+    "exhibits assumptions repeat"
 )
 
 
@@ -54,13 +57,31 @@ def test_bars_stand_where_the_axis_says(visit, html, full):
     assert drawn == pytest.approx([left + (right - left) * (x - a) / (b - a) for x in ends], abs=2)
 
 
-def test_warnings_stand_in_their_candidates_row(visit, html, full):
-    page = visit(html)
-    warnings = [each for each in full.warnings if each.policy and each.estimator == "snips"]
-    assert warnings
-    for each in warnings:
-        row = page.locator("#lift .row").nth(full.decision.ranking.index(each.policy))
-        assert each.message in row.inner_text()
+def test_a_warning_stands_in_its_candidates_row_or_once_for_several(visit, full):
+    first, second, third = full.decision.ranking[:3]
+    warnings = [
+        Caveat("own", second, "snips", "It alone has 3."),
+        Caveat("shared", first, "snips", "It has 9%."),
+        Caveat("shared", third, "snips", "It has 12%."),
+    ]
+    page = visit(replace(full, warnings=warnings).to_html())
+    assert "It alone has 3." in page.locator("#lift .row").nth(1).inner_text()
+    assert page.locator("#lift .warning").all_inner_texts()[1:] == [
+        f"shared For each of {first} and {third}: It has 9\N{EN DASH}12%."
+    ]
+
+
+def test_a_search_logs_decision_fits_one_screen(visit):
+    world = search()
+    options = {"candidates": world.candidates, "logger": world.logger}
+    result = sc.evaluate(world.log, world.policies, **options)
+    page = visit(html := result.to_html(), 1_280)
+    assert f"{result.ab_test.requests_per_arm:,} requests in each arm" in page.inner_text("header")
+    assert "changed slots" in page.inner_text("#assumed")
+    for part in ("#lift", "#assumed", "#curve svg"):
+        box = page.locator(part).bounding_box()
+        assert box["y"] + box["height"] < page.viewport_size["height"]
+    assert overflow(visit(html, 340)) == 0
 
 
 def test_hostile_names_stay_text(visit, html, validation, hostile):

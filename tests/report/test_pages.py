@@ -24,7 +24,7 @@ def test_each_kind_of_chart_is_valid_vega_lite(full, validation):
     charts = full.charts() | validation.charts()
     kinds = {name.split("/")[0]: chart for name, chart in charts.items()}
     assert " ".join(kinds) == (
-        "lift baseline chances differences guardrail segments slots agreement path weights classes "
+        "lift baseline guardrail chances differences segments slots agreement path weights classes "
         "scatter ranks"
     )
     for chart in kinds.values():
@@ -86,11 +86,11 @@ def test_a_validation_of_few_policies_says_how_little_it_shows():
 def test_many_files_are_named_by_their_ends(full):
     files = [f"logs/part-{number:05}.parquet" for number in range(5_000)]
     page = replace(full, inputs=full.inputs | {"log": [*files, "clicks.csv"]})._page()
-    said = dict(page.sections[-1].blocks[0].facts)["log"]
+    said = dict(page.audit[-1].blocks[0].facts)["log"]
     assert said == f"5,000 files, from {files[0]} to {files[-1]}; clicks.csv"
 
 
 def test_the_default_says_what_its_methods_assume(full):
     estimates = [replace(each, method="prefix-snips+snips") for each in full.estimates]
-    facts = dict(replace(full, estimates=estimates)._page().sections[-2].blocks[0].facts)
-    assert "prefix-snips assumes that an item's reward" in facts["snips, which decides"]
+    facts = dict(replace(full, estimates=estimates)._page().audit[-2].blocks[0].facts)
+    assert "slot, and assumes that an item's reward" in facts["snips, which decides"]

@@ -102,7 +102,7 @@ def test_a_deterministic_production_is_not_told_to_log_longer(agreement, flag):
     log = draw(0).with_columns(propensity=1.0, new=1.0 * (pl.col("request") < 2_000 * agreement))
     result = sc.evaluate(log, ["new"], **{flag: "reward"})
     assert "Let production explore more" in result.decision.summary
-    assert ("--logger unknown" in result.decision.summary) == (flag == "reward")
+    assert ('logger="unknown"' in result.decision.summary) == (flag == "reward")
     said = " ".join([result.decision.summary, *(each.message for each in result.warnings)])
     assert "more data" not in said
     assert "longer" not in said

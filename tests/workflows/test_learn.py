@@ -149,7 +149,7 @@ def test_a_log_that_cannot_teach_gets_a_message_and_no_files(world, tmp_path, ch
 
 
 def test_inputs_and_columns_are_never_replaced(world, learned, folder, tmp_path):
-    with pytest.raises(sc.InputError, match="--column"):
+    with pytest.raises(sc.InputError, match="column="):
         sc.learn(world.log, folder / "candidates.parquet", tmp_path, **OPTIONS)
     with pytest.raises(sc.InputError, match="one of the inputs"):
         sc.learn(world.log, folder / "candidates.parquet", folder, column="again", **OPTIONS)
@@ -177,5 +177,5 @@ def test_scores_are_the_same_where_contexts_are_too_many_to_hold(
     assert_frame_equal(dealt, held)
     firsts = (log if shared else offered)["request"].unique(maintain_order=True)
     assert held["request"].unique(maintain_order=True).equals(firsts)
-    with pytest.raises(sc.InputError, match="missing from --requests"):
+    with pytest.raises(sc.InputError, match="missing from `requests=`"):
         sc.score(learned.model, world.candidates, tmp_path / "none.csv", requests=log.head(99))

@@ -128,9 +128,9 @@ def test_the_command_explores_around_the_logged_order_without_a_score(today, tmp
     ("changes", "words"),
     [
         ({"lift": 2}, "such as 2%"),
-        ({"budget": "0%"}, "--budget"),
-        ({"traffic": -1}, "--traffic"),
-        ({"candidates": None}, "--candidates"),
+        ({"budget": "0%"}, "budget="),
+        ({"traffic": -1}, "traffic="),
+        ({"candidates": None}, "candidates="),
         ({"score": "missing"}, "missing"),
         ({"reward": "0 * reward"}, "above 0"),
         ({"slate_reward": "query"}, "each shown item"),

@@ -78,7 +78,7 @@ def test_the_command_prints_and_writes(cli, tmp_path):
     [
         (swapped(50).drop("item"), "item"),
         (swapped(50).with_columns(reward=0), "no clicks"),
-        (swapped(50).drop("slot", "request"), "--slot"),
+        (swapped(50).drop("slot", "request"), "slot="),
     ],
 )
 def test_bad_input_is_named(log, words):

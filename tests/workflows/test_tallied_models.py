@@ -95,7 +95,7 @@ def test_an_abstraction_that_was_loaded_needs_its_file_no_more():
 def test_models_fitted_apart_are_refused():
     run(DAYS[0], save_tally="0.npz")
     run(DAYS[1], save_tally="1.npz")
-    with pytest.raises(sc.InputError, match=r"fitted apart(.|\n)*--models-from '0.npz'"):
+    with pytest.raises(sc.InputError, match=r"fitted apart(.|\n)*models_from=.0.npz"):
         sc.merge("?.npz")
 
 
@@ -106,7 +106,7 @@ def test_specs_are_compared_in_full_where_their_text_is_abridged():
 
     run(DAYS[0], save_tally="t.npz", **mixed(50))
     assert run(DAYS[1], add_to="t.npz", **mixed(50)).requests == 600
-    with pytest.raises(sc.InputError, match=r"--logger.*temperature=50.*temperature=60"):
+    with pytest.raises(sc.InputError, match=r"logger=.*temperature=50.*temperature=60"):
         run(DAYS[2], add_to="t.npz", **mixed(60))
 
 
@@ -125,7 +125,7 @@ def test_models_read_the_first_days_columns_as_they_were_typed():
     grown = second.with_columns(pl.col("x_code").cast(int), x_new=pl.col("request") / 7)
     found = reusing(grown, candidates=OFFERED.with_columns(score_v3=-pl.col("price")))
     assert np.array_equal(figures(found), figures(reusing(second)))
-    with pytest.raises(sc.InputError, match="no column 'x_code' for --context, which the tally's"):
+    with pytest.raises(sc.InputError, match="no column 'x_code' for `context=`, which the tally's"):
         reusing(second.drop("x_code"))
 
 

@@ -104,7 +104,7 @@ def test_a_merge_reads_the_sums_at_another_level_unit_or_guardrail():
     run(DAYS[0], save_tally="0.npz", level=0.8)
     run(DAYS[1], save_tally="1.npz")
     with pytest.raises(
-        sc.InputError, match=r"--level: 0.8 in '0.npz', but 0.95(.|\n)*merge --level"
+        sc.InputError, match=r"`level=`: 0.8 in '0.npz', but 0.95(.|\n)*merge --level"
     ):
         sc.merge("*.npz")
     anew = {"level": 0.9, "per": "item", "guardrails": "skips=lower"}
@@ -114,7 +114,7 @@ def test_a_merge_reads_the_sums_at_another_level_unit_or_guardrail():
 def test_a_condition_may_not_pick_another_column():
     days = [day.with_columns(test1=1, test2=1) for day in DAYS]
     evaluate(days[0], where="test1 = 1", save_tally="t.npz")
-    with pytest.raises(sc.InputError, match="--where: test1 = 1"):
+    with pytest.raises(sc.InputError, match="`where=`: test1 = 1"):
         evaluate(days[1], where="test2 = 1", add_to="t.npz")
 
 
@@ -129,21 +129,21 @@ def test_a_condition_may_pick_the_day():
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"policies": ["new", "old"]}, "--policy old: none in 't.npz', but old in this run"),
-        ({"policies": {"new": "old"}}, "--policy new: new in 't.npz', but old in this run"),
-        ({"estimators": "ncis(cap=3)"}, r"--estimator: auto in 't.npz', but ncis\(cap=3\)"),
-        ({"propensities": "conditional"}, "--propensities"),
-        ({"propensity": "old"}, "--logger"),
-        ({"user": "none"}, "--user: user in"),
-        ({"request": "none"}, "--request"),
-        ({"reward": "skips"}, "--reward"),
-        ({"combine": "any"}, r"--reward: reward \(sum\) in 't.npz', but reward \(any\)"),
-        ({"reward_range": (0, 2)}, "--reward-range"),
-        ({"where": "market = 'de'"}, "--where"),
-        ({"by": "market"}, "--by: none"),
-        ({"by_slot": True}, "--by-slot"),
-        ({"seed": 1}, "--seed: 0 in"),
-        ({"per": "item"}, "--per"),
+        ({"policies": ["new", "old"]}, "old.: none in 't.npz', but old in this run"),
+        ({"policies": {"new": "old"}}, "new.: new in 't.npz', but old in this run"),
+        ({"estimators": "ncis(cap=3)"}, r"`estimators=`: auto in 't.npz', but ncis\(cap=3\)"),
+        ({"propensities": "conditional"}, "`propensities=`"),
+        ({"propensity": "old"}, "`logger=`"),
+        ({"user": "none"}, "`user=`: user in"),
+        ({"request": "none"}, "`request=`"),
+        ({"reward": "skips"}, "`reward=`"),
+        ({"combine": "any"}, r"`reward=`: reward \(sum\) in 't.npz', but reward \(any\)"),
+        ({"reward_range": (0, 2)}, "`reward_range=`"),
+        ({"where": "market = 'de'"}, "`where=`"),
+        ({"by": "market"}, "`by=`: none"),
+        ({"by_slot": True}, "`by_slot=`"),
+        ({"seed": 1}, "`seed=`: 0 in"),
+        ({"per": "item"}, "`per=`"),
     ],
 )
 def test_a_different_setting_is_named_before_the_log_is_read(change, words, monkeypatch):
@@ -303,8 +303,8 @@ def test_a_tally_never_replaces_an_input_nor_is_replaced_by_a_result(monkeypatch
             {"save_tally": "s3://key:secret@bucket/t.npz"},
             r"\*\*\*@bucket/t.npz': a tally is a local",
         ),
-        ({"add_to": "absent.npz"}, "Start a tally with --save-tally"),
-        ({"add_to": first, "models_from": first}, "Leave out --models-from"),
+        ({"add_to": "absent.npz"}, "Start a tally with `save_tally=`"),
+        ({"add_to": first, "models_from": first}, "Leave out `models_from=`"),
     ]:
         with pytest.raises(sc.InputError, match=words):
             evaluate("log.csv", **options)

@@ -87,7 +87,7 @@ def test_a_tally_of_several_logs_is_not_replaced_by_one_that_lacks_them():
         partial(evaluate, DAYS[2], add_to="0.npz"),
         partial(sc.merge, ["1.npz", "2.npz"]),
     ):
-        with pytest.raises(sc.InputError, match=r"tally of 2 logs.* lacks(.|\n)*--add-to"):
+        with pytest.raises(sc.InputError, match=r"tally of 2 logs.* lacks(.|\n)*add_to="):
             run(save_tally="all.npz")
         assert Path("all.npz").read_bytes() == before
     sc.merge("?.npz", save_tally="all.npz")
@@ -110,7 +110,7 @@ def test_one_run_over_several_days_is_replaced_only_by_one_that_has_them():
     for number, day in enumerate(DAYS):
         day.write_csv(f"{number}.csv")
     evaluate("[0-2].csv", save_tally="all.npz")
-    with pytest.raises(sc.InputError, match=r"tally of 3 logs.*\n.*--add-to"):
+    with pytest.raises(sc.InputError, match=r"tally of 3 logs.*\n.*add_to="):
         evaluate("3.csv", save_tally="all.npz")
     evaluate("[0-2].csv", reward="1 - reward", save_tally="all.npz")
     assert evaluate(LOG, reward="1 - reward", save_tally="all.npz").requests == 900
@@ -210,7 +210,7 @@ def test_a_condition_leaves_no_id_in_the_file(where, stored, options):
 
 def test_the_rest_of_such_a_condition_is_still_compared():
     evaluate(NAMED, where="user <> 'ann3' AND market = 'de'", save_tally="t.npz")
-    with pytest.raises(sc.InputError, match="--where"):
+    with pytest.raises(sc.InputError, match="where="):
         evaluate(NAMED, where="user <> 'ann3' AND market = 'fr'", add_to="t.npz")
 
 

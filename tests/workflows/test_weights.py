@@ -182,7 +182,7 @@ def test_a_peaked_logger_whose_propensities_add_up_chose_among_one_list():
 
 def test_lists_of_one_length_may_differ_in_their_items():
     log = mixed_log(2_000, [10], 0.5).with_columns(item=pl.col("item") + pl.int_range(2_000) % 90)
-    with pytest.raises(sc.InputError, match=r"--policy 'uniform\(10\)'"):
+    with pytest.raises(sc.InputError, match=r'policy="uniform\(10\)"'):
         sc.weights(log)
     assert sc.weights(log, "uniform(10)").equals(sc.weights(log, "flat"))
     evenly = sc.weights(log.with_columns(propensity="flat"))

@@ -46,8 +46,7 @@ for command in (
     score,
     simulate,
 ):
-    has_record = "__signature__" in vars(command)
-    app.command(cls=PanelledCommand if has_record else None)(command)
+    app.command(cls=PanelledCommand)(command)
 app.add_typer(study, name="study")
 
 

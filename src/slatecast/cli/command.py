@@ -24,7 +24,8 @@ class PanelledCommand(TyperCommand):
         for flag in sorted(self.get_params(ctx), key=lambda flag: not flag.required):
             if line := flag.get_help_record(ctx):
                 line = line[0].partition(" <")[0], line[1]  # less an argument's Python type
-                panels[getattr(flag, "rich_help_panel", None) or Panel.OTHER.value].append(line)
+                heading = getattr(flag, "rich_help_panel", None) or Panel.OTHER.value
+                panels.setdefault(heading, []).append(line)
         for heading, lines in panels.items():
             if lines:
                 with formatter.section(heading):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -23,6 +24,11 @@ def say(*lines: str, aside: bool = False) -> None:
         print(*map(printable, lines), sep="\n", file=stream, flush=True)
     except BrokenPipeError:
         silence(stream)
+
+
+def paragraph(text: str, gap: bool = False) -> None:
+    """In 80 columns. A flag or a path is never broken."""
+    say(*[""] * gap, *textwrap.wrap(text, 80, break_long_words=False, break_on_hyphens=False))
 
 
 def announce(

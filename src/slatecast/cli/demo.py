@@ -23,7 +23,7 @@ def demo(
         Option(metavar="FILE", help="The page to write. [default: slatecast-demo.html]"),
     ] = None,
 ) -> None:
-    """Evaluate a simulated search log, and show the estimates beside the truth."""
+    """Evaluate a simulated search log, beside its true values."""
     from slatecast.cli.tables import show
     from slatecast.simulate import search
 

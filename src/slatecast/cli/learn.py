@@ -18,7 +18,7 @@ _CONFIG = FileKind.beginning("the options that `learn` wrote", _HEADING.encode()
 
 @command(LearnOptions)
 def learn(**given: Any) -> None:
-    """Train a scoring policy on the log, and value it on held-out users."""
+    """Train a ranker, and evaluate it on held-out users."""
     config = local(given["output"]) / "evaluate.toml"
     if config.exists():
         check_outputs([(config, _CONFIG)])
@@ -32,7 +32,7 @@ def learn(**given: Any) -> None:
         kind = f"has trees in {boosted} of its {len(learned.model.trees)} folds"
         say(
             f"The model {kind if boosted else 'is linear'}. It is in {given['output']}, with the "
-            "out-of-fold scores. To value them again:",
+            "out-of-fold scores. To evaluate them again:",
             shlex.join(["slatecast", "evaluate", "--config", str(config)]),
         )
 

@@ -10,5 +10,5 @@ from slatecast.options import MergeOptions
 
 @command(MergeOptions)
 def merge(**given: Any) -> None:
-    """Give the result for all the logs in some saved tallies, without reading those logs."""
+    """Combine saved tallies, without reading their logs again."""
     announce(slatecast.merge(**given), given)

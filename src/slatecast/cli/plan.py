@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import textwrap
 from typing import TYPE_CHECKING, Any
 
 import slatecast
 from slatecast.cli.command import command
-from slatecast.cli.console import announce, progress_bar, say
+from slatecast.cli.console import announce, paragraph, progress_bar, say
 from slatecast.options import PlanOptions
 
 if TYPE_CHECKING:
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 
 @command(PlanOptions)
 def plan(**given: Any) -> None:
-    """Say what each way of exploring would cost, and how many requests it needs."""
+    """Compare ways of exploring by their cost and duration."""
     with progress_bar() as progress:
         found = slatecast.plan(progress=progress, **given)
     announce(found, given, lambda: _show(found))
@@ -27,13 +26,15 @@ def _show(found: ExplorationPlan) -> None:
     from slatecast.report import approaches
 
     plain = found.to_dict()
-    say(*textwrap.wrap(approaches.lead(plain), 80), "")
+    paragraph(approaches.lead(plain))
+    say("")
     print_table(approaches.rows(plain))
+    paragraph(approaches.note(plain))
     for text in (
         *(each.message for each in found.warnings),
         approaches.today(plain),
         found.summary,
     ):
-        say("", *textwrap.wrap(text, 80))
+        paragraph(text, gap=True)
     if steps := approaches.steps(plain):
         say("", *(f"{step}: {code}" for step, code in steps))

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import textwrap
 from typing import TYPE_CHECKING, Any
 
 import slatecast
 from slatecast.cli.command import command
-from slatecast.cli.console import announce, progress_bar, say
+from slatecast.cli.console import announce, paragraph, progress_bar, say
 from slatecast.options import PositionBiasOptions
 
 if TYPE_CHECKING:
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 
 @command(PositionBiasOptions)
 def position_bias(**given: Any) -> None:
-    """Fit the attention that each slot gets, and say how users read the list."""
+    """Estimate the attention that each slot gets."""
     with progress_bar() as progress:
         found = slatecast.position_bias(progress=progress, **given)
     announce(found, given, lambda: _show(found))
@@ -24,13 +23,21 @@ def position_bias(**given: Any) -> None:
 
 def _show(found: PositionBias) -> None:
     from slatecast.cli.plain import print_table
-    from slatecast.report.phrases import attention_rows, habit_rows
+    from slatecast.report.phrases import ATTENTION, attention_rows, habit_rows
 
     plain = found.to_dict()
     say(f"{found.requests:,} requests. Intervals are {100 * found.level:g}%.", "")
-    print_table(attention_rows(plain))
+    print_table(attention_rows(plain["slots"]))
+    paragraph(ATTENTION)
+    for each in plain["contexts"]:
+        say("", f"Where {each['column']} = {each['label']}")
+        print_table(attention_rows(each["slots"]))
     say("")
-    print_table(habit_rows(plain))
+    habits = habit_rows(plain)
+    measures = [f"{row['Effect']}: {row.pop('What it measures')}." for row in habits]
+    print_table(habits)
+    for text in measures:
+        paragraph(text)
     warnings = [each.message for each in found.warnings if each.message != found.summary]
     for text in (*warnings, found.summary):
-        say("", *textwrap.wrap(text, 80))
+        paragraph(text, gap=True)

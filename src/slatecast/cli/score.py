@@ -10,7 +10,7 @@ from slatecast.options import ScoreOptions
 
 @command(ScoreOptions)
 def score(**given: Any) -> None:
-    """Add a learned model's score to candidates, to serve them or to evaluate it on another log."""
+    """Add a learned model's scores to a table of candidates."""
     slatecast.score(**given)
     column = given.get("column", ScoreOptions.column)
     say(f"Wrote the candidates to {given['output']}, with their scores in {column!r}.")

@@ -2,6 +2,7 @@
 
 import inspect
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,34 +11,47 @@ from typer import Argument, Option
 from slatecast.cli.command import Seed
 from slatecast.cli.console import say
 from slatecast.errors import InputError
+from slatecast.options import Panel
 from slatecast.specs import one_of
+
+_first = partial(Option, rich_help_panel=Panel.FIRST.value)
+_slates = partial(Option, rich_help_panel="The slates world")
+_search = partial(Option, rich_help_panel="The search world")
 
 
 def simulate(
-    world: Annotated[str, Argument(metavar="WORLD", help="shop, search, slates or playlists.")],
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
-    requests: Annotated[int | None, Option(help="The size of the log.")] = None,
+    world: Annotated[
+        str,
+        Argument(
+            metavar="WORLD",
+            help="shop, search, slates or playlists.",
+            rich_help_panel=Panel.FIRST.value,
+        ),
+    ],
+    output: Annotated[Path, _first("--output", "-o", metavar="DIR", help="The folder to write.")],
+    requests: Annotated[int | None, _first(help="The size of the log.")] = None,
     slots: Annotated[int | None, Option(help="A slate's length, except in the shop.")] = None,
-    reward: Annotated[int | None, Option(help="slates: reward 1, 2 or 3.")] = None,
-    spread: Annotated[float | None, Option(help="slates: 3 gives weak overlap.")] = None,
+    reward: Annotated[int | None, _slates(help="Reward 1, 2 or 3.")] = None,
+    spread: Annotated[
+        float | None,
+        _slates(help="How far the candidates are from the logger. 3 gives weak overlap."),
+    ] = None,
     users: Annotated[
         str | None,
-        Option(help="search: how they click, such as position, trust, cascade, choice or mixed."),
+        _search(help="How they click, such as position, trust, cascade, choice or mixed."),
     ] = None,
-    logger: Annotated[str | None, Option(help="search: releases, fixed or softmax.")] = None,
-    data: Annotated[Path | None, Option(help="search: a LETOR file of queries.")] = None,
-    personalised: Annotated[
-        bool, Option("--personalised", help="search: no query repeats.")
-    ] = False,
+    logger: Annotated[str | None, _search(help="releases, fixed or softmax.")] = None,
+    data: Annotated[Path | None, _search(help="A LETOR file of queries.")] = None,
+    personalised: Annotated[bool, _search("--personalised", help="No query repeats.")] = False,
     unlogged: Annotated[
-        bool, Option("--unlogged", help="search: production has a signal that is not logged.")
+        bool, _search("--unlogged", help="Production has a signal that is not logged.")
     ] = False,
-    devices: Annotated[bool, Option("--devices", help="search: desktops show a grid.")] = False,
-    revenue: Annotated[bool, Option("--revenue", help="search: a click earns an amount.")] = False,
+    devices: Annotated[bool, _search("--devices", help="Desktops show a grid.")] = False,
+    revenue: Annotated[bool, _search("--revenue", help="A click earns an amount.")] = False,
     seed: Seed = 0,
     world_seed: Annotated[int, Option(min=0, help="Seeds the world, and so the truth.")] = 0,
 ) -> None:
-    """Write a simulated log, its candidates, and each policy's true value."""
+    """Write a simulated log, with each policy's true value."""
     from slatecast.simulate import WORLDS, files
 
     build = one_of(world, "WORLD", WORLDS)

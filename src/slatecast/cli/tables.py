@@ -1,5 +1,6 @@
 """A result as tables that a newcomer can read, in 80 columns."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import groupby
@@ -18,8 +19,11 @@ from slatecast.report.phrases import (
     BASELINE,
     ESS,
     LEADERS,
+    confirmation,
     guardrail_rule,
     guardrail_state,
+    merged,
+    named,
     verdict_scope,
     winner_first,
 )
@@ -27,9 +31,9 @@ from slatecast.workflows.result import Estimate, Interval, Result
 
 _COLOURS = {"better": "green", "worse": "red", "unclear": "yellow", "unsupported": "dim"}
 _COLOURS |= {"holds": "green", "broken": "red", "moved up": "yellow", "moved down": "yellow"}
-_WORDS = ("Policy", "Baseline", "Method", "Verdict", "Guardrail", "Segment")
+_WORDS = ("Policy", "Baseline", "Verdict", "Guardrail", "Segment")
 _PROSE_WIDTH = 80
-_NEVER = "Never shown is the share of attention on items that the log lacks for their query."
+_NEVER = "Never shown is the share of exposure on items that production never showed for the query."
 
 Row = dict[str, str]
 
@@ -56,10 +60,14 @@ def show(result: Result, truth: Mapping[str, float] | None = None) -> None:
         console.print(_table(rows))
         if note:
             say(note, "dim")
-    for number, warning in enumerate(result.warnings):
-        about = f" for {warning.policy}, by {warning.estimator}" if warning.policy else ""
-        say(f"Warning{about} [{warning.code}]: {warning.message}", "yellow", gap=number == 0)
+    for policies, warning in merged(map(asdict, result.warnings)):
+        about = f" for {'each of ' * (len(policies) > 1)}{named(policies)}" if policies else ""
+        if warning["estimator"] and len(result.options["estimators"]) > 1:
+            about += f", by {warning['estimator']}"
+        say(f"Warning{about} [{warning['code']}]: {warning['message']}", "yellow", gap=True)
     say(result.decision.summary, "bold", gap=True)
+    if result.ab_test:
+        say(confirmation(asdict(result.ab_test)))
 
 
 class _Sections:
@@ -84,6 +92,7 @@ class _Sections:
         for group in self.groups:
             if group[0].metric == deciding[0].metric:
                 notes = [_NEVER if _is_by_clicks(group) else ESS] if group is deciding else []
+                notes += _methods(group)
                 notes += assumed_in(each.method for each in group if each.method != each.estimator)
                 yield self._title(group), self._values(group), " ".join(notes)
         segments = [
@@ -118,7 +127,6 @@ class _Sections:
         metric, value = group[0].metric, f"Value {self.interval}"
         digits = self.digits[metric]
         by_exposure = any(each.never_shown is not None for each in group)
-        mixed = len({each.method for each in group}) > 1
 
         def row(name: str, key: str, of: Estimate | Interval) -> Row:
             truth = {"Truth": digits.number(self.truth[key])} if self.truth else {}
@@ -128,14 +136,13 @@ class _Sections:
             row(each.policy, each.policy, each)
             | ({} if _is_by_clicks(group) else _weights(each))
             | ({"Never shown": _share(each.never_shown)} if by_exposure else {})
-            | ({"Method": each.method} if mixed else {})
             for each in group
         ]
         return [*rows, row("(production)", "production", self.logged[metric])]
 
     def _verdicts(self, group: Sequence[Estimate]) -> tuple[str, list[Row], str]:
         decision, rows = self.result.decision, []
-        notes = ["Lift is the value less production's."]
+        notes = ["Lift is the difference from production."]
         for each in group:
             rows.append(row := self._lift(each))
             if len(group) > 1:
@@ -149,7 +156,7 @@ class _Sections:
             notes.append("Best is the chance of being the best candidate.")
         notes.append(verdict_scope(len(group), self.result.options))
         if "Needs" in rows[0]:
-            notes.append("Needs is about how many more requests would settle an unclear one.")
+            notes.append("Needs is about how many more requests would settle an unclear verdict.")
         return (
             f"Against production, on {self._named(group[0].metric)}",
             rows,
@@ -192,6 +199,15 @@ class _Sections:
         return {"Policy": each.policy, f"Lift {self.interval}": lift}
 
 
+def _methods(group: Sequence[Estimate]) -> list[str]:
+    """Where they differ among the policies. Otherwise the title names the one."""
+    users = defaultdict(list)
+    for each in group:
+        users[each.method].append(each.policy)
+    said = "; ".join(f"{method} for {named(policies)}" for method, policies in users.items())
+    return [f"The method is {said}."] * (len(users) > 1)
+
+
 def _is_by_clicks(group: Sequence[Estimate]) -> bool:
     return all(each.method == CLICK_MODEL for each in group)
 
@@ -212,7 +228,7 @@ def _table(rows: Sequence[Row]) -> Table:
     table = empty_table()
     for heading in rows[0]:
         # Where room is short, names fold and numbers stay whole.
-        folds = heading in ("Policy", "Baseline", "Method", "Segment")
+        folds = heading in ("Policy", "Baseline", "Segment")
         justify: Literal["left", "right"] = "left" if heading in _WORDS else "right"
         table.add_column(heading, justify=justify, overflow="fold", no_wrap=not folds)
     for row in rows:

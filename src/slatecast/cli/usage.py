@@ -1,4 +1,4 @@
-"""Usage errors quote the command line, which may hold a URL's credentials."""
+"""Messages on the command line: they name flags, and hide a URL's credentials."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,7 @@ from typing import Any
 
 from typer.core import TyperGroup
 
+from slatecast.errors import naming_options
 from slatecast.urls import redacted
 
 
@@ -15,7 +16,7 @@ class Commands(TyperGroup):
             return super().make_context(*args, **options)
 
     def invoke(self, ctx: Any) -> Any:
-        with _redacting():
+        with _redacting(), naming_options({}):
             return super().invoke(ctx)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import slatecast
 from slatecast.cli.command import command
-from slatecast.cli.console import announce, say
+from slatecast.cli.console import announce, paragraph, say
 from slatecast.errors import listed
 from slatecast.options import ValidateOptions
 
@@ -18,7 +18,7 @@ _MOST_PAIRS = 15
 
 @command(ValidateOptions)
 def validate(**given: Any) -> None:
-    """Check an offline ranking against the one that A/B tests gave."""
+    """Check an offline ranking against A/B test results."""
     validation = slatecast.validate(**given)
     announce(validation, given, lambda: _show(validation))
 
@@ -37,4 +37,6 @@ def _show(validation: Validation) -> None:
     lines += reservations(validation.to_dict())
     if len(validation.estimators) > 1:
         lines.append(f"{validation.best.estimator} agreed best with the A/B tests.")
-    say("", *lines)
+    say("")
+    for line in lines:
+        paragraph(line)

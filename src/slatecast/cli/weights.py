@@ -10,7 +10,7 @@ from slatecast.options import WriteWeightsOptions
 
 @command(WriteWeightsOptions)
 def weights(**given: Any) -> None:
-    """Add a weight to each row, to train any model without the logger's bias."""
+    """Weight the log's rows, to train a model without its bias."""
     with progress_bar() as progress:
         done = slatecast.write_weights(progress=progress, **given)
     added = (

@@ -62,7 +62,7 @@ class CandidateTable:
             raise InputError(
                 f"{table.name} has the column {shelf!r} but not {card!r}, and a ranking fills a "
                 f"whole page.\nIf each shelf ranks its own items, pass --request {page},{shelf} "
-                f"--slot {card} --by {shelf}. Otherwise drop or rename that column."
+                f"--slot {card!r} --by {shelf}. Otherwise drop or rename that column."
             )
         item, shown = _same_type(item, require(log, "item", roles.item))
         roles = replace(roles, item=shown)

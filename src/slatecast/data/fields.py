@@ -79,6 +79,7 @@ class Fault:
 
 _Rule = tuple[Callable[[Floats], Mask], str, str]
 _LOGS = "If these are log-probabilities, give the expression 'exp({column})'."
+_SCORES = "If these are scores to sort by, give 'top({column})'."
 _PERCENT = "If these are percentages, give the expression '{column} / 100'."
 _FINITE: _Rule = (
     lambda v: np.abs(v) > LARGEST,
@@ -112,7 +113,13 @@ _RULES: dict[Kind, list[_Rule]] = {
             "A shown item had some chance of being shown. Export it with more digits.",
         ),
     ],
-    Kind.PROBABILITY: [_FILLED, _NEGATIVE, _ABOVE_ONE],
+    Kind.PROBABILITY: [
+        _FILLED,
+        *(
+            (breaks, problem, f"{_SCORES} {remedy}")
+            for breaks, problem, remedy in (_NEGATIVE, _ABOVE_ONE)
+        ),
+    ],
     Kind.SCORE: [
         (
             np.isnan,
@@ -150,6 +157,6 @@ def faults(field: Field, values: pl.Series) -> Iterator[Fault]:
     for breaks, problem, remedy in _RULES[field.kind]:
         if breaks(extremes if bounded else numbers).any():
             quoted = re.sub(
-                r"'(.*{column}.*)'", lambda m: shlex.quote(m[1].format(column=column)), remedy
+                r"'([^']*{column}[^']*)'", lambda m: shlex.quote(m[1].format(column=column)), remedy
             )
             yield Fault(breaks(numbers), problem.format(kind=field.kind), quoted)

@@ -22,10 +22,10 @@ _KINDS = {
 }
 _OTHERWISE = {
     "reward": ", or give a table of them with --rewards FILE",
-    "propensity": ".\nIf none was logged, describe the logger, as in --logger 'uniform(K)' or "
-    "--logger 'softmax(SCORE)' with --candidates. For rankings, --logger unknown learns from the "
-    "clicks how much each slot is looked at. As a last resort, --logger estimated fits the logger "
-    "to the log, and the result then rests on that fit",
+    "propensity": ".\nIf none was logged, say how production chose:\n"
+    "- It ranked items, and you have their clicks: --logger unknown.\n"
+    "- It drew at random: --logger 'uniform(K)', or --logger 'softmax(SCORE)' with --candidates.\n"
+    "- As a last resort, --logger estimated fits propensities to the log",
 }
 
 
@@ -107,9 +107,9 @@ def find_beside(table: Table, role: str, logged: Field | None, flag: str = "") -
     return find(table, role, logged.text if logged and named else None, flag)
 
 
-def require(table: Table, role: str, field: Field | None) -> Field:
+def require(table: Table, role: str, field: Field | None, also: str = "") -> Field:
     if field is None:
-        remedy = f"Name yours with --{role}{_OTHERWISE.get(role, '')}."
+        remedy = f"Name yours with --{role}{_OTHERWISE.get(role, '')}.{also}"
         table.missing(f"no {role} column ({listed(DEFAULTS[role])}). {remedy}")
     return field
 
@@ -138,7 +138,7 @@ def find_metrics(
         if rewards and slate_rewards:
             raise InputError(
                 f"{table.name} has both a 'reward' and a 'slate_reward' column.\n"
-                "Choose with --reward reward or --slate-reward slate_reward."
+                "Choose with --reward reward, or --slate-reward slate_reward."
             )
     given = [("reward", text, combine) for text in rewards]
     given += [("slate-reward", text, Level.SLATE) for text in slate_rewards]
@@ -167,6 +167,6 @@ def find_denominator(metrics: Sequence[Metric], per: str) -> Metric | None:
     if found is metrics[0]:
         raise InputError(
             f"--per {per!r} would divide the deciding reward by itself.\n"
-            "Name the numerator first, as in --reward revenue --per click."
+            "Name the numerator first, as in --reward 'revenue' --per click."
         )
     return found

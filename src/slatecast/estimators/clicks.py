@@ -1,4 +1,4 @@
-"""The estimators for rankings that rest on how users read them. docs/search.md has the formulas."""
+"""The estimators for rankings that rest on how users read them. docs/methods.md has the formulas."""
 
 import math
 from dataclasses import dataclass, replace
@@ -54,7 +54,7 @@ def by_clicks(on: Setting) -> Choice:
 
 def _exposure(on: Setting) -> Exposure:
     if Gives.FULL not in on.policy.gives:  # lists bring their own items
-        on.inputs.need_candidates("Valuing a ranking by its exposure, as without propensities,")
+        on.inputs.need_candidates("Evaluating a ranking from clicks alone")
     return Exposure(on)
 
 

@@ -24,11 +24,13 @@ _MUCH_REUSE = 0.56
 #: So many errors from the estimate take in every plausible curve of attention.
 _EVERY_CURVE = 3.0
 ONE_ORDER = (
-    "Production shows each query's items in one order, so the log cannot tell a slot's "
-    "attention from its items' appeal. To settle it, give the curve with --position-bias, "
+    "Production shows each query's items in one order, so the log cannot separate position "
+    "bias from relevance. To settle it, give the curve with --position-bias, "
     "add the log of another release or A/B arm, or swap neighbours in some requests."
 )
-_FOR_WRONG_PROBABILITIES = "Check how they are logged, --logger and --propensities."
+_FOR_WRONG_PROBABILITIES = (
+    "Check how they were logged, and that --logger and --propensities describe them."
+)
 
 
 @dataclass(frozen=True)
@@ -79,15 +81,15 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
     if answer.assumes:
         yield Finding(
             "unchecked-slates",
-            "Slate weights are too heavy to check this, so the interval largely assumes "
-            f"{_assumed(answer)}. Where items affect each other, collect more data, or explore "
-            "more in production.",
+            f"The interval largely assumes {_assumed(answer)}, as whole-slate weights vary too "
+            "much to check that. If items affect each other, collect more data, or explore more in "
+            "production.",
         )
     if answer.refuted:
         yield Finding(
             "items-interact",
-            "Items seem to affect each other: estimates that assume they do not disagree with "
-            "those that assume less. The interval allows for that; more data would narrow it.",
+            "Items seem to affect each other: the estimates that ignore this differ from "
+            "those that do not. The interval allows for that; more data would narrow it.",
         )
     if health.ess < min(_LOW_ESS, requests / 2):
         where = " in the worst slot" * (health.ess < health.pooled_ess)
@@ -159,9 +161,9 @@ def _of_exposure(answer: Answer) -> Iterator[Finding]:
     if (never := answer.never_shown or 0.0) >= 2 * _MATERIAL:
         yield Finding(
             "never-shown",
-            f"Production never showed, for their query, the items that get {never:.0%} of this "
-            "policy's exposure. Their appeal comes from features and scores alone, and the "
-            "interval allows for that. To learn it, let production explore in its last slot.",
+            f"{never:.0%} of this policy's exposure goes to items that production never showed for "
+            "that query. Their clicks are predicted from features and scores, and the interval "
+            "allows for that. To measure them, let production explore in its last slot.",
             fatal=never >= _MOST,
         )
     if answer.one_order:
@@ -210,14 +212,14 @@ def _for_unshown(answer: Answer) -> str:
         return f"Replay more draws. If they still lack it: {explore.lower()}."
     if setting.metric.level is not Level.SUM or answer.estimator.reach:
         return f"{explore}."
-    needs = "" if setting.inputs.candidates else " and a --candidates table"
+    needs = "" if setting.inputs.candidates else " and --candidates FILE"
     return f"{explore}, or evaluate by a click model with --logger unknown{needs}."
 
 
 def _for_heavy_weights(answer: Answer) -> str:
     lighter = answer.estimator.weight is SLATE and answer.question.spec != "auto"
     remedy = "Collect more data, or let production explore more."
-    return remedy + " On slates of several items, --estimator auto needs less." * lighter
+    return remedy + " On slates of several items, --estimator 'auto' needs less." * lighter
 
 
 def _assumed(answer: Answer) -> str:

@@ -8,7 +8,7 @@ from slatecast.data.fields import Kind
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
 from slatecast.data.roles import find, is_none, require
-from slatecast.errors import InputError
+from slatecast.errors import InputError, nearest
 from slatecast.options import Policies
 from slatecast.policies import listed, mixture, rules, scored, stated
 from slatecast.policies.logger import verified
@@ -28,13 +28,17 @@ def resolve_policies(
         raise InputError("policies must map names to specs, or list columns.")
     named = list(given.items() if isinstance(given, Mapping) else _named(inputs, given))
     if not named:
-        raise InputError("There is no policy to evaluate.\nName one with --policy COLUMN.")
+        raise InputError(
+            "There is no policy to evaluate.\nName one, as in --policy 'v2=top(score)'."
+        )
     if len(named) > MOST_POLICIES:
         raise InputError(f"{len(named):,} policies are too many: the limit is {MOST_POLICIES:,}.")
     policies: dict[str, Policy] = {}
     for name, spec in named:
         if (name := redacted(str(name))) in policies or name == "":
-            raise InputError(f"Each policy needs a name of its own, and {name!r} is not.")
+            raise InputError(
+                f"Each policy needs a name of its own, and {name!r} is blank or taken."
+            )
         policies[name] = _SpecReader(inputs, meaning, flag, Kind.PROBABILITY).policy(spec)
     return policies
 
@@ -175,6 +179,16 @@ class _SpecReader:
             )
             policy = scored.scored(column, scores, rules.PROBABILITIES, offered.ranking)
             return replace(policy, score=column)
+        if (
+            not in_log
+            and column.isidentifier()
+            and self.flag == "--policy"
+            and not nearest(column, log.columns)
+        ):
+            log.missing(
+                f"no column {column!r} for --policy. If it is a score, give its table with "
+                f"--candidates FILE --policy 'top({column})'."
+            )
         meaning = self.meaning if kind is None else one_of(kind, "kind", MEANINGS)
         if meaning is None and offered and not offered.ranking and self.kind is Kind.PROBABILITY:
             meaning = Meaning.INDEPENDENT

@@ -5,37 +5,52 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from slatecast.report.phrases import named
+
 
 def lead(plan: Mapping[str, Any]) -> str:
     return (
-        f"The requests give a candidate that is {100 * plan['lift']:g}% better than today's ranker "
-        f"an 80% chance of a verdict. Intervals are {100 * plan['level']:g}%."
+        f"What each approach needs to detect a lift of {100 * plan['lift']:g}% over today's "
+        f"ranker, with 80% power. Intervals are {100 * plan['level']:g}%."
     )
 
 
 def rows(plan: Mapping[str, Any]) -> list[dict[str, str]]:
-    return [_row(each, plan) for each in (*plan["approaches"], plan["ab_test"])]
+    """Those that are too slow are only named, by `note`."""
+    approaches = (*plan["approaches"], plan["ab_test"])
+    return [_row(each, plan["traffic"]) for each in approaches if each["requests"] is not None]
 
 
-def _row(approach: Mapping[str, Any], plan: Mapping[str, Any]) -> dict[str, str]:
-    cost, low, high = (f"{approach[key]:z.2%}" for key in ("cost", "cost_low", "cost_high"))
-    requests, traffic = approach["requests"], plan["traffic"]
+def _row(approach: Mapping[str, Any], traffic: float | None) -> dict[str, str]:
+    cost, low, high = (f"{100 * approach[key]:z.2f}" for key in ("cost", "cost_low", "cost_high"))
     row = {
         "Approach": approach["logger"] or approach["name"],
-        "Reward given up": cost if low == high else f"{cost} ({low} to {high})",
-        "New requests": "too many" if requests is None else f"{requests:,}",
+        "Cost": f"{cost}%" if low == high else f"{cost}% ({low} to {high})",
+        "New requests": f"{approach['requests']:,}",
     }
-    if traffic:
-        row["Days"] = "" if requests is None else f"{requests / traffic:,.1f}"
-    return row | {"": "recommended" * (approach == plan["recommended"])}
+    return row | ({"Days": f"{approach['requests'] / traffic:,.1f}"} if traffic else {})
+
+
+def note(plan: Mapping[str, Any]) -> str:
+    said = "Cost is the share of reward given up while it runs. Below 0, it is a gain."
+    listed = {each["name"] for each in plan["approaches"] if each["requests"] is not None}
+    slow = [
+        each["logger"] or each["name"] if each["name"] in listed else each["name"]
+        for each in plan["approaches"]
+        if each["requests"] is None
+    ]
+    if slow:
+        names = named([*dict.fromkeys(slow)])
+        said += f" Left out, as over ten times slower than an A/B test: {names}."
+    return said
 
 
 def today(plan: Mapping[str, Any]) -> str:
     names = defaultdict(list)
     for name, verdict in plan["verdicts"].items():
         names[verdict].append(name)
-    said = "; ".join(f"{verdict}: {', '.join(each)}" for verdict, each in names.items())
-    return f"On today's {plan['requests']:,} requests, the verdicts are {said}."
+    said = ", and ".join(f"{verdict!r} for {named(each)}" for verdict, each in names.items())
+    return f"On today's {plan['requests']:,} requests, the verdict is {said}."
 
 
 def steps(plan: Mapping[str, Any]) -> list[tuple[str, str]]:

@@ -4,22 +4,27 @@ from collections.abc import Sequence
 from functools import partial
 
 from slatecast.report import charts
-from slatecast.report.blocks import ChartPanel, Note, Page, Panels, Plain, Section, TableBlock
-from slatecast.report.phrases import attention_rows, habit_rows, slot_name
+from slatecast.report.blocks import (
+    Block,
+    ChartPanel,
+    Note,
+    Page,
+    Panels,
+    Plain,
+    Section,
+    TableBlock,
+)
+from slatecast.report.phrases import ATTENTION, attention_rows, habit_rows, slot_name
 from slatecast.report.provenance import provenance
 
-LEAD = (
-    "Attention is how often an average item is clicked in a slot, beside the first slot. "
-    "It is learned from the same item turning up in different slots for one query. Bars are "
-    "intervals."
-)
+ALL = "All requests"
 
 
 def page(found: Plain) -> Page:
-    curves = {"All requests": found["slots"]}
-    curves |= {f"{each['column']} = {each['label']}": each["slots"] for each in found["contexts"]}
-    panels = Panels([panel(title, slots) for title, slots in curves.items()])
-    habits = TableBlock(habit_rows(found), words=["Measure", "Found"])
+    curves = {f"{each['column']} = {each['label']}": each["slots"] for each in found["contexts"]}
+    contexts: list[Block] = [Panels([panel(title, slots) for title, slots in curves.items()])]
+    contexts += [TableBlock(attention_rows(slots), title) for title, slots in curves.items()]
+    habits = TableBlock(habit_rows(found), words=["What it measures", "Detected"])
     last = found["slots"][-1]
     return Page(
         kind="Position bias",
@@ -40,9 +45,17 @@ def page(found: Plain) -> Page:
         ],
         sections=[
             Section(
-                "curve", "Attention by slot", LEAD, [panels, TableBlock(attention_rows(found))]
+                "curve", "Attention by slot", ATTENTION, [Panels([panel(ALL, found["slots"])])]
             ),
             Section("behaviour", "How users read the list", "", [habits]),
+        ],
+        aside=[
+            Section(
+                "values", "The curve in figures", "", [TableBlock(attention_rows(found["slots"]))]
+            )
+        ],
+        audit=[
+            *[Section("contexts", "Attention by context", "", contexts)] * bool(curves),
             provenance({key: found[key] for key in ("version", "inputs", "level")}),
         ],
     )

@@ -54,6 +54,8 @@ class Forest:
     reference: str = "production"
     at: float = 0.0
     title: str = ""
+    #: What holds for several rows.
+    notes: Sequence[Note] = ()
 
     @property
     def domain(self) -> tuple[float, float]:
@@ -121,7 +123,12 @@ class Facts:
     is_code: bool = False
 
 
-Block = Forest | TableBlock | Panels | Facts
+@dataclass(frozen=True)
+class Bullets:
+    points: Sequence[str]
+
+
+Block = Forest | TableBlock | Panels | Facts | Bullets
 
 
 @dataclass(frozen=True)
@@ -141,4 +148,8 @@ class Page:
     #: A label, a figure and its detail.
     tiles: Sequence[tuple[str, str, str]]
     notes: Sequence[Note]
+    #: The first screen: these, with the next beside them.
     sections: Sequence[Section]
+    aside: Sequence[Section] = ()
+    #: What an analyst checks, below it.
+    audit: Sequence[Section] = ()

@@ -25,17 +25,17 @@ def page(plan: Plain) -> Page:
     caption = (
         "Each line is one way of exploring, at several rates. The ring marks the recommendation."
     )
-    chart = ChartPanel("cost", "Cost against time", caption, partial(cost_against_time, plan))
-    table = TableBlock(approaches.rows(plan), words=["Approach", ""])
+    chart = ChartPanel("cost", "", "", partial(cost_against_time, plan))
+    table = TableBlock(approaches.rows(plan), note=approaches.note(plan))
     recorded = "version", "inputs", "lift", "budget", "traffic", "level"
     return Page(
-        kind="Plan for exploring",
+        kind="Exploration plan",
         headline=plan["summary"],
         tone="unclear" if chosen == plan["ab_test"] else "better",
         tiles=[
             ("Reward given up", f"{chosen['cost']:z.1%}", "while it runs"),
             ("New requests", f"{chosen['requests']:,}", f"{plan['requests']:,} are logged"),
-            ("An A/B test", f"{plan['ab_test']['requests']:,}", "requests"),
+            ("An A/B test would need", f"{plan['ab_test']['requests']:,}", "requests in all"),
         ],
         notes=[
             Note(approaches.today(plan)),
@@ -43,9 +43,10 @@ def page(plan: Plain) -> Page:
         ],
         sections=[
             *([Section("steps", "What to do", "", [Facts(steps, is_code=True)])] if steps else []),
-            Section("approaches", "Approaches", approaches.lead(plan), [Panels([chart]), table]),
-            provenance({key: plan[key] for key in recorded}),
+            Section("approaches", "Approaches", approaches.lead(plan), [table]),
         ],
+        aside=[Section("cost", "Cost against time", caption, [Panels([chart])])],
+        audit=[provenance({key: plan[key] for key in recorded})],
     )
 
 
@@ -62,6 +63,7 @@ def cost_against_time(plan: Plain) -> alt.TopLevelMixin:
         if each["requests"]
     ]
     colour, shape, _ = series("name", [*dict.fromkeys(row["name"] for row in rows)])
+    colour = colour.legend(orient="bottom", direction="vertical", labelLimit=240)
     x = alt.X("time:Q", title="Days" if plan["traffic"] else "New requests")
     base = alt.Chart(alt.InlineData(values=rows)).encode(
         x.scale(type="log", nice=False, padding=16).axis(
@@ -76,4 +78,4 @@ def cost_against_time(plan: Plain) -> alt.TopLevelMixin:
         base.mark_point(filled=True, size=60, opacity=1).encode(colour, shape),
         base.transform_filter("datum.chosen").mark_point(color=INK, size=260, opacity=1),
     )
-    return chart.properties(width=260, height=220)
+    return chart.properties(width=230, height=180)

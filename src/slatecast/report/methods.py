@@ -8,20 +8,20 @@ from slatecast.estimators.clicks import CLICK_MODEL
 from slatecast.estimators.corrected_model import REWARD_MODEL
 from slatecast.estimators.registry import ASSUMPTIONS
 
-#: The parts that `auto` names in a method.
+#: The parts that `auto` names in a method: what each is, and what it assumes.
 _PARTS = {
-    "slot-snips": ALONE,
-    "conditional-snips": ALONE,
-    "prefix-snips": CASCADE,
-    "cascade-dr": CASCADE,
+    CLICK_MODEL: "corrects clicks for position bias, and assumes that items changed slots for "
+    "reasons unrelated to the user.",
+    REWARD_MODEL: "assumes that rarely shown items and slates earn like similar ones.",
+    "slot-snips": f"weights each slot on its own, and {ALONE}",
+    "conditional-snips": f"weights each slot given those above it, and {ALONE}",
+    "prefix-snips": f"weights the slate down to each slot, and {CASCADE}",
+    "cascade-dr": f"corrects a reward model slot by slot, and {CASCADE}",
     "lips": CLASSES,
-    "first-order": "assumes that changes to a ranking's slots add up.",
-    "slot-pi": ADDITIVE,
-    "beta-pi": ADDITIVE,
-    "pairwise": "assumes that a slate's items affect each other only in pairs.",
-    CLICK_MODEL: "assumes that items changed slots for reasons that had nothing to do with "
-    "the user.",
-    REWARD_MODEL: "assumes that what the log seldom shows earns like similar items and slates.",
+    "first-order": "weights a change to one slot at a time, and assumes that such changes add up.",
+    "slot-pi": f"is a normalised pseudoinverse estimator, and {ADDITIVE}",
+    "beta-pi": f"is the pseudoinverse estimator with a baseline, and {ADDITIVE}",
+    "pairwise": "weights pairs of slots, and assumes that items affect each other only in pairs.",
 }
 
 

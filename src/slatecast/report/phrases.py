@@ -1,7 +1,9 @@
 """What a page and the terminal both say of a result."""
 
 import math
-from collections.abc import Iterable, Mapping
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from slatecast.errors import listed
@@ -11,13 +13,56 @@ from slatecast.report.numbers import Digits, chance
 LEADERS = 3
 ESS = "ESS is the effective sample size, in requests."
 BASELINE = (
-    "Lead is the value less the baseline's, and a winner's must be above 0. Where production "
-    "explores around a score, the default baseline is that score without the exploring."
+    "Lead is the difference from the baseline, and a winner's must be above 0. Where production "
+    "explores, the default baseline is production without the exploration."
 )
 TAU_AND_REGRET = (
     "τ is 1 for the same order, and about 0 for an unrelated one.",
     "Regret is what the top pick lost online, against the best.",
 )
+ATTENTION = (
+    "Attention is how often the same item is clicked in a slot, relative to the first slot. "
+    "It is estimated from items that appeared in different slots for one query."
+)
+_MOST_NAMED = 8
+#: A figure in a message. Digits in a name or in quotes are none.
+_FIGURE = re.compile(r"(?<![\w'.,-])(-?\d(?:[\d,]*\d)?(?:\.\d+)?)(?![\w'])")
+
+
+def named(names: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    *first, last = names
+    if len(names) > _MOST_NAMED:
+        first, last = first[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1} more"
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def merged(warnings: Iterable[Mapping[str, Any]]) -> Iterator[tuple[list[str], Mapping[str, Any]]]:
+    """Each warning once, with its policies. A figure that differs among them becomes a range."""
+    alike = defaultdict(list)
+    for each in warnings:
+        # One about the whole log stands alone.
+        words = _FIGURE.split(each["message"])[::2] if each["policy"] else [each["message"]]
+        alike[each["code"], each["estimator"], *words].append(each)
+    for group in alike.values():
+        pieces = zip(*(_FIGURE.split(each["message"]) for each in group), strict=True)
+        policies = [*dict.fromkeys(each["policy"] for each in group if each["policy"])]
+        yield policies, {**group[0], "message": "".join(map(_range, pieces))}
+
+
+def _range(figures: Sequence[str]) -> str:
+    if len(set(figures)) == 1:
+        return figures[0]
+    low, *_, high = sorted(figures, key=lambda figure: float(figure.replace(",", "")))
+    return f"{low}\N{EN DASH}{high}"
+
+
+def confirmation(test: Mapping[str, Any]) -> str:
+    return (
+        f"To confirm it with {test['power']:.0%} power, an A/B test needs about "
+        f"{test['requests_per_arm']:,} requests in each arm, or "
+        f"{test['requests_per_arm_at_low']:,} if the lift is at the low end of its interval."
+    )
 
 
 def winner_first(ranking: Iterable[str], winner: str | None) -> list[str]:
@@ -39,7 +84,8 @@ def verdict_scope(candidates: int, options: Mapping[str, Any]) -> str:
     """What verdicts allow for and the intervals beside them do not, as a sentence."""
     extras = ["the number of candidates"] * (candidates > 1)
     extras += ["looking again as the log grows"] * bool(options.get("sequential"))
-    return f"Verdicts also allow for {' and for '.join(extras)}." * bool(extras)
+    stricter = "Verdicts are stricter than the intervals, to allow for"
+    return f"{stricter} {' and for '.join(extras)}." * bool(extras)
 
 
 def agreements(validation: Mapping[str, Any]) -> list[dict[str, str]]:
@@ -77,19 +123,13 @@ def reservations(validation: Mapping[str, Any]) -> list[str]:
     return said
 
 
-def attention_rows(found: Mapping[str, Any]) -> list[dict[str, str]]:
-    """A row for each slot of a `position-bias` result, with a column for each curve."""
-    curves = {"Attention": found["slots"]}
-    curves |= {f"{each['column']} = {each['label']}": each["slots"] for each in found["contexts"]}
-    names = ("shelf", "card") if found["slots"][0].get("card") is not None else ("slot",)
-    rows = {
-        each["slot"]: {name.title(): str(each[name]) for name in names} | dict.fromkeys(curves, "")
-        for each in found["slots"]
-    }
-    for heading, slots in curves.items():
-        for each in slots:
-            rows[each["slot"]][heading] = _ranged(each["attention"], each)
-    return [*rows.values()]
+def attention_rows(slots: Sequence[Mapping[str, Any]]) -> list[dict[str, str]]:
+    names = ("shelf", "card") if slots[0].get("card") is not None else ("slot",)
+    return [
+        {name.title(): str(each[name]) for name in names}
+        | {"Attention": _ranged(each["attention"], each)}
+        for each in slots
+    ]
 
 
 def slot_name(slot: Mapping[str, Any]) -> str:
@@ -100,8 +140,8 @@ def slot_name(slot: Mapping[str, Any]) -> str:
 
 def habit_rows(found: Mapping[str, Any]) -> list[dict[str, str]]:
     return [
-        {"Habit": each["name"], "Value": _ranged(each["value"], each)}
-        | {"Found": "yes" if each["found"] else "no", "Measure": each["measure"]}
+        {"Effect": each["name"], "Estimate": _ranged(each["value"], each)}
+        | {"Detected": "yes" if each["found"] else "no", "What it measures": each["measure"]}
         for each in found["behaviour"]
     ]
 

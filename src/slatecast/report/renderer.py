@@ -30,7 +30,8 @@ def altair(page: Page) -> dict[str, alt.TopLevelMixin]:
 
 
 def _drawings(page: Page) -> Iterator[tuple[str, Drawing]]:
-    for block in (block for section in page.sections for block in section.blocks):
+    sections = (*page.sections, *page.aside, *page.audit)
+    for block in (block for section in sections for block in section.blocks):
         if isinstance(block, Forest):
             yield block.name, partial(charts.intervals, block)
         elif isinstance(block, Panels):

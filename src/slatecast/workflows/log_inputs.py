@@ -110,7 +110,7 @@ def _rewards(
 
     def found(named: LogOptions) -> tuple[EventColumns | None, tuple[Metric, ...]]:
         if events is None:
-            return None, _metrics(named, log, needs_reward)
+            return None, _metrics(named, log, roles, needs_reward)
         return find_event_columns(events, log, roles, named)
 
     columns, metrics = found(options)
@@ -133,7 +133,9 @@ def _rewards(
     return columns, (*metrics, replace(added, reported=False))
 
 
-def _metrics(options: LogOptions, table: Table, needs_reward: bool) -> tuple[Metric, ...]:
+def _metrics(
+    options: LogOptions, table: Table, roles: Roles, needs_reward: bool
+) -> tuple[Metric, ...]:
     """Of a log that holds its own rewards."""
     if options.rewards_column or options.repeats != "sum":
         raise InputError(
@@ -143,8 +145,17 @@ def _metrics(options: LogOptions, table: Table, needs_reward: bool) -> tuple[Met
     rewards, slate_rewards = several(options.reward), several(options.slate_reward)
     combine = Level(options.combine or "sum")
     has_default = default_names(table, "reward") or default_names(table, "slate-reward")
-    if not (needs_reward or rewards or slate_rewards or has_default):
-        return ()
+    if not (rewards or slate_rewards or has_default):
+        if not needs_reward:
+            return ()
+        # A log that calls its reward something else does so with the others too.
+        others = [
+            f"--{role}"
+            for role in ("request", "slot", "item", "user")
+            if not getattr(roles, role) and getattr(options, role) is None
+        ]
+        also = f"\nIf the log has these columns, name them too: {', '.join(others)}." * bool(others)
+        require(table, "reward", None, also)
     return find_metrics(table, rewards, slate_rewards, combine, options.reward_range)
 
 

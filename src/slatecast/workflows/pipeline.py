@@ -19,6 +19,7 @@ from slatecast.models.learner import KeptModel
 from slatecast.options import EvaluateOptions, several
 from slatecast.output import Output
 from slatecast.policies.baselines import resolve_baselines
+from slatecast.policies.policy import UNKNOWN_LOGGER
 from slatecast.policies.resolve import resolve_logger, resolve_policies
 from slatecast.workflows.fingerprint import Fingerprint
 from slatecast.workflows.log_inputs import check_whole
@@ -71,6 +72,13 @@ class Evaluation:
             logger = (estimated := EstimatedLogger(inputs)).policy
         else:
             logger = resolve_logger(inputs, options.logger, meaning, options.propensity)
+        if logger.spec == UNKNOWN_LOGGER and inputs.roles.request is options.request is None:
+            # Read row by row, a log of rankings would credit items with their slots' attention.
+            inputs.table.missing(
+                "no request or slot column, which a log without propensities needs to correct "
+                "for position bias.\nName them with --request COLUMN --slot COLUMN. "
+                "If each request showed one item, pass --request none."
+            )
         policies = resolve_policies(inputs, options.policies, meaning)
         segments = {
             (found := _segments(inputs, column)).key: found for column in several(options.by)

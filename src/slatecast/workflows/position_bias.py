@@ -11,7 +11,7 @@ import numpy as np
 
 from slatecast.arrays import Floats
 from slatecast.data.roles import Level
-from slatecast.errors import InputError
+from slatecast.errors import InputError, worded
 from slatecast.inference.diagnostics import ONE_ORDER
 from slatecast.models.clicks.learner import ClickLearner
 from slatecast.models.clicks.placements import HARDLY_EVER
@@ -71,7 +71,7 @@ class Habit:
 
 @dataclass(frozen=True)
 class PositionBias(Document):
-    KIND = json_kind("a Slatecast curve of attention", "behaviour")
+    KIND = json_kind("a Slatecast position-bias result", "behaviour")
 
     requests: int
     #: Whether the log can tell attention from appeal. If not, the intervals span what is plausible.
@@ -139,7 +139,7 @@ def position_bias(options: PositionBiasOptions) -> PositionBias:
     found = PositionBias(
         requests=profile.requests,
         identified=is_identified,
-        summary=_summary(slots, habits) if is_identified else ONE_ORDER,
+        summary=_summary(slots, habits) if is_identified else worded(ONE_ORDER),
         slots=slots,
         contexts=list(_contexts(model, profile, quantile)),
         behaviour=habits,
@@ -185,13 +185,13 @@ def _habits(model: "ClickModel", quantile: float) -> Iterator[Habit]:
     if filled[first + 1 :].any():
         below = np.average(after[first + 1 :, 1:4].mean(axis=1), 0, filled[first + 1 :])
         value, low, high = factor(below)
-        measure = "The chance of a click after an earlier one, beside that after none"
+        measure = "How much an earlier click multiplies the chance of a later one"
         yield Habit("after-click", measure, value, low, high, not low <= 1 <= high)
     value, low, high = factor(attention[0, first] + trust[first])
-    measure = "The chance of a click in the first slot, whatever it holds"
+    measure = "The chance of a click on an irrelevant item in the first slot"
     yield Habit("trust", measure, value, low, high, low > _NOTABLE_TRUST * model.first_clicks)
     value, low, high = factor(powers[-1] * math.log(2))
-    measure = "The chance of a click when the items below would draw one, beside when none would"
+    measure = "How much attractive items below multiply the chance of a click"
     yield Habit("competition", measure, value, low, high, high < 1)
 
 
@@ -207,7 +207,7 @@ def _summary(slots: list[SlotAttention], habits: list[Habit]) -> str:
         if habit.name == "after-click":
             said.append(f"After a click, users click {'less' if habit.value < 1 else 'more'}.")
         elif habit.name == "trust":
-            said.append("They click high slots partly whatever these hold.")
+            said.append("Users click top slots even when the item is irrelevant (trust bias).")
         else:
             said.append("Items compete for a click.")
     return " ".join(said)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from slatecast.codec import convert
-from slatecast.errors import InputError
+from slatecast.errors import InputError, worded
 from slatecast.inference.decision import Decision
 from slatecast.inference.evidence import Verdict
 from slatecast.workflows.document import Document, json_kind
@@ -165,6 +165,9 @@ class Caveat:
     estimator: str | None
     message: str
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", worded(self.message))
+
 
 @dataclass(frozen=True)
 class MetricSummary:
@@ -175,6 +178,19 @@ class MetricSummary:
     range_source: str
     #: The unit of its values. Where this is null, it is the option `per`.
     per: str | None = None
+
+
+@dataclass(frozen=True)
+class ABTest:
+    """The size of a test of the winner against production, two-sided at the result's level."""
+
+    policy: str
+    #: The chance that it confirms the winner, if rewards vary in both arms as they do in the log.
+    power: float
+    #: If the lift is as estimated.
+    requests_per_arm: int
+    #: If the lift is at the low end of its interval. The best of several tends to be overestimated.
+    requests_per_arm_at_low: int
 
 
 @dataclass(frozen=True, repr=False)
@@ -204,6 +220,8 @@ class Result(Document):
     shelves: list[Slot] = field(default_factory=list)
     #: Under an estimated logger, for each verdict of better or worse.
     sensitivity: list[Sensitivity] = field(default_factory=list)
+    #: What would confirm the winner. Null if there is none.
+    ab_test: ABTest | None = None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Result":

@@ -109,7 +109,7 @@ def test_partition_folders_give_columns(saved, tmp_path):
 
 def test_a_user_column_in_later_files_only_is_not_ignored(saved):
     files = [saved("a.parquet", ROWS), saved("b.parquet", ROWS.with_columns(user=1))]
-    with pytest.raises(sc.InputError, match="--user none"):
+    with pytest.raises(sc.InputError, match='user="none"'):
         evaluate(files)
     assert evaluate(files, user="none").requests == 8
 

@@ -4,39 +4,78 @@ from collections import defaultdict
 from functools import partial
 
 from slatecast.report import charts
-from slatecast.report.blocks import BarCell, Forest, Note, Plain, Row, Section, TableBlock
+from slatecast.report.blocks import BarCell, Bullets, Forest, Note, Plain, Row, Section, TableBlock
 from slatecast.report.evaluation.view import IndexedResult
+from slatecast.report.methods import assumed_by, assumed_in
 from slatecast.report.numbers import chance
-from slatecast.report.phrases import BASELINE, guardrail_rule, guardrail_state, verdict_scope
+from slatecast.report.phrases import (
+    BASELINE,
+    guardrail_rule,
+    guardrail_state,
+    merged,
+    named,
+    verdict_scope,
+)
 
 
 def lifts(view: IndexedResult) -> Section:
-    advice = defaultdict(list)
-    for policy, more in view.decision["more_requests"].items():
-        text = f"About {more:,} more requests would settle this." if more else ""
-        advice[policy].append(Note(text or "More of the same log is unlikely to settle this."))
+    notes, shared = defaultdict(list), []
+    deciding = (w for w in view.result["warnings"] if w["estimator"] in (None, view.estimator))
+    for policies, each in merged(w for w in deciding if w["policy"]):
+        if len(policies) == 1:
+            notes[policies[0]].append(Note(each["message"], each["code"]))
+        else:
+            shared.append(Note(f"For each of {named(policies)}: {each['message']}", each["code"]))
     for check in view.decision["guardrails"]:
         policy, metric = check["policy"], check["metric"]
         if check["state"] == "broken" and view.decision["verdicts"][policy] == "better":
-            text = f"It harms {metric} by more than the margin. Mend that before an A/B test."
-            advice[policy].append(Note(text, "guardrail"))
+            text = f"It harms {metric} by more than the margin. Fix that before an A/B test."
+            notes[policy].append(Note(text, "guardrail"))
     rows = [
         view.lift(
             each,
             view.logged[view.metric],
-            detail="no estimate"
-            if each["value"] is None
-            else f"earns {view.digits(view.metric).number(each['value'])}",
+            detail=_detail(view, each),
             state=view.decision["verdicts"][policy],
-            notes=view.warnings[policy, view.estimator] + advice[policy],
+            notes=notes[policy],
             is_winner=policy == view.decision["winner"],
         )
         for policy, each in zip(view.ranking, view.ranked(view.metric), strict=True)
     ]
-    lead = f"The mark is the estimate, and the bar its {view.interval}."
+    lead = f"The dot is the estimate, and the bar its {view.interval}."
     lead = f"{lead} {verdict_scope(len(rows), view.result['options'])}".rstrip()
-    forest = Forest("lift", view.measure(view.metric), rows)
+    forest = Forest("lift", view.measure(view.metric), rows, notes=shared)
     return Section("lift", "Lift over production", lead, [forest])
+
+
+def _detail(view: IndexedResult, estimate: Plain) -> str:
+    if estimate["value"] is None:
+        return "no estimate"
+    more = view.decision["more_requests"].get(estimate["policy"], 0)
+    if more is None:
+        return "more data is unlikely to settle it"
+    value = view.digits(view.metric).number(estimate["value"])
+    return f"needs {more:,} more requests" if more else f"earns {value}"
+
+
+def assumed(view: IndexedResult) -> Section:
+    """In brief. The section of assumptions has them in full."""
+    inputs, points = view.result["inputs"], []
+    if inputs.get("estimated_logger"):
+        points.append("Production used nothing beyond the given context and features.")
+    elif view.result["options"].get("logger") != "unknown":
+        points.append("Production's propensities are right.")
+    if view.result["options"].get("position_bias"):
+        points.append("The position bias that was given is right.")
+    methods = [each["method"] for each in view.ranked(view.metric)]
+    if view.estimator == "auto":
+        points += assumed_in(methods)
+    else:
+        points.append(f"{view.estimator} {assumed_by(view.estimator, methods[0])}")
+    points.append("Users and items stay as they were in the log.")
+    if not inputs["clustered_by"]:
+        points.append("Requests are independent: no user column was used.")
+    return Section("assumed", "What the verdict assumes", "", [Bullets(points)])
 
 
 def baselines(view: IndexedResult) -> Section:
@@ -86,8 +125,8 @@ def differences(view: IndexedResult) -> Section:
     ]
     forest = Forest("differences", f"Lead in {view.metric} per {view.per}", rows, "tie")
     lead = (
-        "Two candidates on the same requests, which is sharper than comparing their bars "
-        "above. Where a bar crosses the line, the log cannot tell the two apart."
+        "Each pair is compared on the same requests, which is more precise than comparing their "
+        "bars above. Where a bar crosses the line, the log cannot tell the two apart."
     )
     return Section("differences", "Head to head", lead, [forest] * bool(rows))
 

@@ -1,6 +1,7 @@
 """The sections on how far to trust the estimators."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from statistics import NormalDist
@@ -30,8 +31,9 @@ def curve(view: IndexedResult) -> Section:
         for row in each["rows"]
         for reach in [math.exp(min(quantile * row["error"], 50))]
     ]
-    panels = Panels([attention.panel("All requests", slots)])
-    return Section("curve", "Attention by slot", attention.LEAD, [panels] * bool(slots))
+    panels = Panels([replace(attention.panel(attention.ALL, slots), title="")])
+    lead = "How often an item is clicked in each slot, relative to the first."
+    return Section("curve", "Attention by slot", lead, [panels] * bool(slots))
 
 
 def agreement(view: IndexedResult) -> Section:
@@ -99,8 +101,8 @@ def weights(view: IndexedResult) -> Section:
         "Mean weight": ("mean_weight", ".3g"),
         "On the top 1%": ("tail_weight", ".0%"),
         "Unseen": ("missing_weight", ".0%"),
-        "Never shown": ("no_overlap", ".1%"),
-        "On new items": ("never_shown", ".1%"),
+        "No overlap": ("no_overlap", ".1%"),
+        "Never shown": ("never_shown", ".1%"),
     }
     estimates = view.ranked(view.metric)
     is_chosen = any(each["method"] != view.estimator for each in estimates)
@@ -116,14 +118,15 @@ def weights(view: IndexedResult) -> Section:
     ]
     lead = (
         "A request weighs more where the candidate would show its slate more often than "
-        "production did. Bars are shares of the requests, and the line of the weight. "
+        "production did. The bars give the share of requests, and the line that of the weight. "
         "A line far to the right of the bars means that a few requests carry the estimate."
     )
     note = (
         f"{ESS} The mean weight should be near 1. On the top 1% is the weight that the "
-        "heaviest requests hold. Unseen is the share of the candidate that the log lacks."
+        "heaviest requests hold. Unseen is the share of the candidate's slates that the log "
+        "lacks, and No overlap the share that production can never show."
     )
-    table = TableBlock(rows, f"Health of {view.estimator}", ["Method"], note)
+    table = TableBlock(rows, f"Diagnostics of {view.estimator}", ["Method"], note)
     blocks: list[Block] = [Panels(panels, LEADERS), table]
     return Section("weights", "Weights", lead, blocks * bool(panels))
 

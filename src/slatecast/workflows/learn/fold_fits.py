@@ -22,7 +22,7 @@ _METHODS = "auto", "clicks", "regression", "unweighted", *CLIMBS
 def trained(options: TrainOptions) -> Model:
     method = one_of(options.method, "--method", {name: name for name in _METHODS})
     if method in CLIMBS and options.model not in ("auto", "linear"):
-        raise InputError(f"--method {method} climbs a linear score.\nLeave out --model.")
+        raise InputError(f"--method {method!r} trains only a linear model.\nLeave out --model.")
     options, estimated = replace(options, method=method), None
     if is_estimated(options.logger) and method == "clicks":
         options = replace(options, logger=UNKNOWN_LOGGER)

@@ -37,7 +37,7 @@ class Climb:
         shape = len(rows.contexts), int(self.place[heads].max()) + 1, int(sizes.max())
         if math.prod(shape) > 10 * MOST_OFFERED:
             raise InputError(
-                f"--method {self.options.method} pads every list to the longest, of {shape[2]:,} "
+                f"--method {self.options.method!r} pads every list to the longest, of {shape[2]:,} "
                 "candidates, and that is too much for this log.\nUse --method regression."
             )
         items, item = distinct(lists.explode("offered").unnest("offered"))

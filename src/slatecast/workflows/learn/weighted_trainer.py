@@ -62,12 +62,12 @@ class WeightedTrainer(Learner[Model]):
         weight = next((term for gives, term in sources if gives in logger.gives), SLATE)
         if not logger.gives and options.method != "unweighted":
             raise InputError(
-                f"--method {options.method} needs the logger's propensities, which are unknown.\n"
+                f"--method {options.method!r} needs the logger's propensities, which are unknown.\n"
                 "Leave it out, to use a click model."
             )
         if weight is SLATE and options.method == "pi":
             raise InputError(
-                "--method pi needs a probability for each slot, and joint ones give only the "
+                "--method 'pi' needs a probability for each slot, and joint ones give only the "
                 "slate's.\nUse another method, or describe the logger in full with --logger."
             )
         width = offered.table.height / (inputs.table.height if offered.request else 1)

@@ -1,10 +1,12 @@
 """From a tally to a result."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from slatecast.errors import worded
 from slatecast.estimators.plan import Plan
 from slatecast.inference.comparisons import pairs
 from slatecast.inference.decision import decide, ranked, verdict_quantile
@@ -48,12 +50,15 @@ def conclude(
     for_verdicts = verdict_quantile(jackknife, level, len(candidates), sequential)
     segments, slots, collapses = breakdown(plan, tally, leading, level, measures.per)
     strengths = [*sensitivity.sensitivities(ranking, for_verdicts)] if estimated else []
+    decision = decide(candidates, jackknife, for_verdicts, seed)
+    winner = next((each for each in estimates if each.policy == decision.winner), None)
     return Result(
         requests=jackknife.requests,
         items=tally.profile.items,
         logged=metrics[0].logged,
         estimates=estimates,
-        decision=decide(candidates, jackknife, for_verdicts, seed),
+        decision=replace(decision, summary=worded(decision.summary)),
+        ab_test=winner and rows.ab_test(winner, metrics[0].logged, jackknife, level),
         baseline=[
             rows.baseline_comparison(each, quantile, for_verdicts)
             for each in ranking

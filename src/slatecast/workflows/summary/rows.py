@@ -1,6 +1,7 @@
 """Answers as the rows of a result, with null where there is no number."""
 
 import math
+from statistics import NormalDist
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from slatecast.inference.evidence import CandidateEvidence
 from slatecast.inference.health import Sizes
 from slatecast.inference.jackknife import Jackknife
 from slatecast.workflows.result import (
+    ABTest,
     BaselineComparison,
     Difference,
     Estimate,
@@ -22,9 +24,26 @@ from slatecast.workflows.result import (
 )
 from slatecast.workflows.summary.measures import Measures
 
+_POWER = 0.8
+
 
 def interval(figure: Figure, quantile: float) -> Interval:
     return Interval(*map(_finite, (figure.value, *figure.interval(quantile))))
+
+
+def ab_test(
+    winner: Estimate, logged: Interval, jackknife: Jackknife, level: float
+) -> ABTest | None:
+    """n = 2σ²(z + z')² / lift². σ is from production's interval, which allows for clusters."""
+    if logged.low is None or logged.high is None or not (winner.lift and winner.lift_low):
+        return None
+    error = (logged.high - logged.low) / 2 / jackknife.quantile(level)
+    z = NormalDist().inv_cdf((1 + level) / 2) + NormalDist().inv_cdf(_POWER)
+
+    def requests(lift: float) -> int:
+        return max(math.ceil(float(f"{2 * jackknife.requests * (z * error / lift) ** 2:.2g}")), 1)
+
+    return ABTest(winner.policy, _POWER, requests(winner.lift), requests(winner.lift_low))
 
 
 def metric_summary(metric: Metric, measures: Measures, quantile: float) -> MetricSummary:

@@ -7,7 +7,7 @@ from typing import Any
 
 from slatecast.data.inputs import Inputs
 from slatecast.data.readers.source import reading
-from slatecast.errors import InputError
+from slatecast.errors import InputError, worded
 from slatecast.estimators.needs import Pairing
 from slatecast.options import WeightsOptions, WriteWeightsOptions, keywords
 from slatecast.output import writing
@@ -37,7 +37,7 @@ def weights(options: WeightsOptions) -> Any:
         summary = _weighed(inputs, options, column)
         frame = column.added(summary.cap, summary.mean)
     for message in summary.warnings:
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(worded(message), stacklevel=3)
     return frame
 
 
@@ -56,12 +56,12 @@ def write_weights(options: WriteWeightsOptions) -> WeightSummary:
             check_folder(output, given)
             summary = _weighed(inputs, options, column)
             column.write(output, summary.cap, summary.mean)
-            return summary
-        format_of(output)
-        with writing(output, [*inputs.files, *given], table_with(options.column)) as draft:
-            summary = _weighed(inputs, options, column)
-            column.write(draft, summary.cap, summary.mean)
-    return summary
+        else:
+            format_of(output)
+            with writing(output, [*inputs.files, *given], table_with(options.column)) as draft:
+                summary = _weighed(inputs, options, column)
+                column.write(draft, summary.cap, summary.mean)
+    return replace(summary, warnings=[*map(worded, summary.warnings)])
 
 
 def _opened(options: WeightsOptions) -> Inputs:
