@@ -44,22 +44,15 @@ class Exposure:
         """Both exposures count only slots within `window` of where the policy puts the item."""
 
         def weight(view: View) -> Floats:
-            attention, slots, offered = (
-                view[self.attention],
-                view.batch.slots,
-                view.batch.candidates,
-            )
-            policy = view.policy.distribution
-            assert isinstance(policy, Ranking)
-            assert offered is not None
+            attention, slots = view[self.attention], view.batch.slots
+            if window >= slots.max():
+                return self._exposure(view, view.policy) / view.once(
+                    ("exposure", self._name), lambda: self._exposure(view, view.logger)
+                )
+            moved = _placed(view, view.policy) * attention[:, None]
             logged = view.once(
                 ("placed", self._name), lambda: self._logged(view) * attention[:, None]
             )
-            if window >= slots.max():
-                curves = view.once(("curves", self._name), lambda: _by_place(attention, policy))
-                total = view.once(("exposure", self._name), lambda: logged.sum(axis=2))
-                return np.asarray(policy.exposure(offered.shown, curves) / total)
-            moved = _placed(view, view.policy) * attention[:, None]
             near = 1.0 * (np.abs(slots[:, :, None] - slots[:, None]) <= window)
             return np.asarray(np.where(near, moved / (logged @ near), 0).sum(axis=2))
 
@@ -98,6 +91,16 @@ class Exposure:
     @cached_property
     def _counter(self) -> PlacementCounter:
         return PlacementCounter(None)
+
+    def _exposure(self, view: View, policy: Chances) -> Floats:
+        """Of each shown item."""
+        ranking, attention = policy.distribution, view[self.attention]
+        if policy is view.logger and Gives.FULL not in self.on.logger.gives:
+            return np.asarray(np.einsum("rsp,rp->rs", self._logged(view), attention))
+        assert isinstance(ranking, Ranking)
+        assert view.batch.candidates is not None
+        curves = view.once(("curves", self._name), lambda: _by_place(attention, ranking))
+        return ranking.exposure(view.batch.candidates.shown, curves)
 
     def _logged(self, view: View) -> Floats:
         batch = view.batch

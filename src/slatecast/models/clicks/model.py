@@ -45,16 +45,34 @@ class Curves:
 class Valued:
     """One slate for each request.
 
-    Where only a share of the requests is valued, those stand for the rest: they differ from the
-    logged slates by that much more, and the others not at all.
+    The `chosen` requests, a `share` of all, stand for the rest: they differ from the logged slates
+    by that much more, and the others not at all.
     """
 
-    #: The mean reward of each item, by [request, slot].
-    rewards: Floats
-    #: Draws of the model's error in their total.
+    #: The mean reward of each logged item, by [request, slot].
+    logged: Floats
+    chosen: Ints
+    share: float
+    #: The page of each chosen request. Then by [page, slot]: the mean reward of each item, and
+    #: whether production never shows it for its query.
+    page: Ints
+    means: Floats
+    is_never: Mask
+    #: Draws of the model's error in the total reward.
     errors: Floats
-    #: 1 where production never shows the item for its query, by [request, slot].
-    never: Floats
+
+    @property
+    def rewards(self) -> Floats:
+        """By [request, slot]."""
+        rewards = self.logged.copy()
+        rewards[self.chosen] += (self.means[self.page] - rewards[self.chosen]) / self.share
+        return rewards
+
+    @property
+    def never(self) -> Floats:
+        never = np.zeros(self.logged.shape)
+        never[self.chosen] = self.is_never[self.page] / self.share
+        return never
 
 
 @dataclass(frozen=True)
@@ -127,15 +145,14 @@ class ClickModel:
 
         logged, valued = units.rewards(pages(0))[distinct[0][1]], dict[str | None, Valued]()
         for number, name in enumerate([None, *slates]):
-            page = distinct[number][1][chosen if name is None else slice(None)]
-            rewards, never, errors = logged.copy(), np.zeros(logged.shape), np.zeros(DRAWS)
+            some, page = numbered(distinct[number][1][chosen if name is None else slice(None)])
+            means, errors = logged[:0], np.zeros(DRAWS)
             if len(chosen):
-                some, page = numbered(page)
                 means, errors = units.swept(pages(number, some), np.bincount(page) / self.share)
-                if name is not None:
-                    rewards[chosen] += (means[page] - logged[chosen]) / self.share
-                never[chosen] = units.never[shown[number][some]][page] / self.share
-            valued[name] = Valued(rewards, errors, never)
+            never, apart = units.never[shown[number][some]], slice(0 if name is None else None)
+            valued[name] = Valued(
+                logged, chosen[apart], self.share, page[apart], means, never, errors
+            )
         return valued
 
 

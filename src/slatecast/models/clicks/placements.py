@@ -46,8 +46,13 @@ def _implied_queries(batch: Batch, features: Features) -> Keys:
 
 def _list_keys(offered: Candidates, features: Features) -> Keys:
     def compute() -> Keys:
-        hashes = mix(content_hash(features.candidates(offered.lists)))
-        return np.add.reduceat(hashes, offered.lists.offsets[:-1])
+        lists, names = offered.lists, zip(features.item_columns, features.item, strict=True)
+        rows = pl.DataFrame({name: lists.rows[field.key] for name, field in names})
+        if rows.height > 2 * len(lists.order):
+            hashes = content_hash(rows[lists.order])
+        else:  # putting one column in order is faster than putting all
+            hashes = content_hash(rows)[lists.order]
+        return np.add.reduceat(mix(hashes), lists.offsets[:-1])
 
     return offered.lists.once(("list keys", features), compute)
 

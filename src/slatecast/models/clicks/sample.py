@@ -1,11 +1,12 @@
 """The sampled requests, with each distinct unit and each distinct page held once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from slatecast.arrays import Floats, Ints, Keys
+from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.grouping.runs import numbered, offsets_of, spans
 from slatecast.data.keys import GOLDEN, factorised, mix
 from slatecast.models.clicks.behaviour import STATES, Pages, states
@@ -16,6 +17,7 @@ from slatecast.models.features import CLUSTER, KEY
 _MOST_CELLS, _MOST_ITEMS = 25_000_000, 1_600_000
 #: About how many columns a fit adds to those that describe a unit.
 _ADDED = 60
+_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,11 @@ class ClickSample:
         """`shown` has the items of the `slates`, end to end, and `units` describes them."""
         hashes = units["unit"].unique().sort()
         unit = shown["unit"].replace_strict(hashes, np.arange(len(hashes))).to_numpy()
-        known = shown["known"].to_numpy() if "known" in shown else np.zeros(len(unit))
         place, starts = shown["place"].to_numpy(), offsets_of(slates["length"].to_numpy())[:-1]
-        content = unit.view(np.uint64) * GOLDEN
-        content += place.astype(np.uint64) + known.view(np.uint64)
+        known = shown["known"].to_numpy() if "known" in shown else np.broadcast_to(0.0, len(unit))
+        content = unit.view(np.uint64) * GOLDEN + place.astype(np.uint64) + known.view(np.uint64)
         slates = slates.with_columns(start=starts, page=np.add.reduceat(mix(content), starts))
+        del content
         # In the order of their hashes, the first requests are a random sample.
         most_units = _MOST_CELLS // (units.width - 1 + _ADDED)
         slates = _affordable(slates.sort(KEY, "page"), unit, most_units)
@@ -52,7 +54,8 @@ class ClickSample:
         used, numbers = numbered(unit[items])
         pages = Pages(edges, numbers, place[items].astype(np.int64), known[items])
         reward = shown["reward"].to_numpy()[spans(starts, lengths)]
-        state = states(reward != 0, offsets_of(lengths)[:-1].repeat(lengths))
+        del unit
+        state = np.concatenate([*_states(reward != 0, lengths)])
         cluster = slates[CLUSTER].to_numpy().repeat(lengths)
         is_used = pl.col("unit").is_in(hashes.gather(used).implode())
         kept = units.filter(pl.col("unit").is_first_distinct() & is_used)
@@ -76,6 +79,14 @@ class ClickSample:
         """Each distinct pair of a page's item and a state, and the pair of each shown item."""
         pairs, row = numbered(self.item * STATES + self.state)
         return pairs // STATES, pairs % STATES, row
+
+
+def _states(clicks: Mask, lengths: Ints) -> Iterator[Ints]:
+    """Some slates at a time, to spare memory."""
+    start = 0
+    for some in np.array_split(lengths, len(clicks) // _AT_ONCE + 1):
+        edges = offsets_of(some)
+        yield states(clicks[start : (start := start + edges[-1])], edges[:-1].repeat(some))
 
 
 def _affordable(slates: pl.DataFrame, unit: Ints, most_units: int) -> pl.DataFrame:

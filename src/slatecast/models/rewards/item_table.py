@@ -7,7 +7,7 @@ import numpy as np
 from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
 from slatecast.data.grouping import offsets_of, spans
-from slatecast.data.keys import mix
+from slatecast.data.keys import factorised, mix
 from slatecast.policies.distribution import Distribution
 
 #: A prediction for each row of: requests, and candidates and slots by [row, item in it].
@@ -19,10 +19,7 @@ def distinct(*columns: Ints) -> tuple[Ints, Ints]:
     keys = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
         keys = mix(keys ^ column.astype(np.uint64))
-    kinds, inverse = np.unique(keys, return_inverse=True)
-    examples = np.empty(len(kinds), np.int64)
-    examples[inverse] = np.arange(len(keys))
-    return examples, inverse
+    return factorised(keys)
 
 
 class ItemTable:

@@ -88,9 +88,14 @@ class SlateModel(ModelSummary):
         return replace(self, draws=draws, items=items, widest=widest, requests=requests)
 
     @property
+    def is_by_item(self) -> bool:
+        """Whether an item's prediction owes nothing to the others of its slate."""
+        return not (self.whole or (self.regression and self.regression.looks_above))
+
+    @property
     def is_exact(self) -> bool:
         """Whether a policy's mean comes from every candidate in every slot, and not from draws."""
-        if self.whole or (self.regression and self.regression.looks_above):
+        if not self.is_by_item:
             return False
         return self.widest <= _FEW or self.items * self.widest <= _EXACT_BUDGET or self._is_standing
 
@@ -148,18 +153,18 @@ class BatchPredictions:
         assert batch.candidates is not None
         self._model, self._batch, self._shown = model, batch, batch.candidates.shown
         self._encoder = BatchEncoder(model.encoder, features, batch)
+        self._lists = len(batch.candidates.lists.sizes)
         self._folds = user_folds(batch.clusters, len(model.regressors))
 
     def shown(self) -> Floats:
         """For the logged slates, by [request, row of it], each from a fit without its user."""
-        return self._held_out(np.arange(self._batch.size), self._shown, self._batch.slots)
+        return self._predicted(None)
 
     def expected(self, policy: Distribution) -> Floats:
         """Each request's mean under a policy, from a fit without its user."""
         if self._model.is_exact:
             return self._table.expected(policy)
-        values = self._held_out(*self._drawn(policy)).reshape(self._batch.size, -1)
-        return np.asarray(values.sum(axis=1) / self._model.draws)
+        return np.asarray(self._predicted(policy).sum(axis=1) / self._model.draws)
 
     def expected_and_errors(self, policy: Distribution | None) -> tuple[Floats, Floats]:
         """By the regression on all folds, with draws of the error in the requests' total.
@@ -167,10 +172,30 @@ class BatchPredictions:
         Without a policy, for the logged slates.
         """
         assert self._model.regression is not None
-        size, drawn = self._batch.size, self._drawn(policy)
-        values, errors = self._model.regression.rewards_and_errors(self._encoder.slates(*drawn))
-        draws = len(drawn[0]) // size
-        return values.reshape(size, -1).sum(axis=1) / draws, errors / draws
+        size, draws = self._batch.size, self._model.draws if policy else 1
+        drawn, numbers = self._distinct(*self._drawn(policy), self._contexts)
+        slates = self._encoder.slates(*drawn)
+        counts = np.bincount(numbers).repeat(1 if self._model.whole else drawn[1].shape[1]) / draws
+        values, errors = self._model.regression.rewards_and_errors(slates, counts)
+        values = values.reshape(len(drawn[0]), -1)[numbers]
+        return values.reshape(size, -1).sum(axis=1) / draws, errors
+
+    def _predicted(self, policy: Distribution | None) -> Floats:
+        """By [request, row of its slates]."""
+        drawn, numbers = self._distinct(*self._drawn(policy), self._kinds)
+        return self._held_out(*drawn)[numbers].reshape(self._batch.size, -1)
+
+    def _distinct(
+        self, requests: Ints, candidates: Ints, slots: Ints, kinds: Ints
+    ) -> tuple[tuple[Ints, Ints, Ints], Ints]:
+        """One of each slate, or of each item, of a kind of request, and the number of each."""
+        if len(requests) <= self._lists or kinds.max() + 1 == len(requests):
+            return (requests, candidates, slots), np.arange(len(requests))
+        if self._model.is_by_item:
+            requests = requests.repeat(candidates.shape[1])
+            candidates, slots = candidates.reshape(-1, 1), slots.reshape(-1, 1)
+        firsts, numbers = distinct(kinds[requests], *(candidates * (slots.max() + 1) + slots).T)
+        return (requests[firsts], candidates[firsts], slots[firsts]), numbers
 
     def _drawn(self, policy: Distribution | None) -> tuple[Ints, Ints, Ints]:
         """Each slate's request, and its candidates and slots."""
@@ -181,10 +206,19 @@ class BatchPredictions:
         return requests, shown.reshape(-1, batch.length), batch.slots.repeat(draws, axis=0)
 
     @cached_property
-    def _table(self) -> ItemTable:
+    def _contexts(self) -> Ints:
+        """Numbers the requests by their context."""
         context = self._encoder.context
-        _, kinds = distinct(self._folds, *context.codes.T, *context.numbers.view(np.int64).T)
-        return ItemTable(self._batch, lambda *cells: self._held_out(*cells)[:, 0], kinds)
+        return distinct(0 * self._folds, *context.codes.T, *context.numbers.view(np.int64).T)[1]
+
+    @cached_property
+    def _kinds(self) -> Ints:
+        """The same, and by their fold."""
+        return distinct(self._folds, self._contexts)[1]
+
+    @cached_property
+    def _table(self) -> ItemTable:
+        return ItemTable(self._batch, lambda *cells: self._held_out(*cells)[:, 0], self._kinds)
 
     def _held_out(self, requests: Ints, candidates: Ints, slots: Ints) -> Floats:
         """By [slate, row of it]."""

@@ -108,14 +108,19 @@ class Regression:
     def reward(self, index: Floats) -> Floats:
         return self.origin + self.unit * self.family.mean(index)
 
-    def rewards_and_errors(self, slates: EncodedSlates) -> tuple[Floats, Floats]:
-        """For each row by the mean of the folds' fits, and draws of the error in their sum."""
+    def rewards_and_errors(
+        self, slates: EncodedSlates, counts: Floats | float = 1.0
+    ) -> tuple[Floats, Floats]:
+        """For each row by the mean of the folds' fits, and draws of the error in their total.
+
+        That has each row `counts` times.
+        """
         count = self.effects[0].coefficients.shape[1]
         factors = [(each, *each.effect.factors(slates)) for each in self.effects]
         blend = np.full(count, 1 / count)
         index = np.asarray(sum(each.index(left, right, blend) for each, left, right in factors))
         means = self.family.mean(self.bend(index))
-        slopes = self.family.slope(means)
+        slopes = self.family.slope(means) * counts
         errors = sum(each.error(left, right, slopes) for each, left, right in factors)
         errors += slopes @ self.bend.shape(index) * self.bend.errors
         return self.origin + self.unit * means, self.unit * np.asarray(errors)
