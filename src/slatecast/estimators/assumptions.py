@@ -23,7 +23,7 @@ class Assumption(Enum):
     REFILL = auto()
     #: Items compete as the click model has it.
     COMPETITION = auto()
-    #: A slate's single reward depends on its items as the reward model has it.
+    #: A slate's single reward has no form that a model, or pairs of slots, would miss.
     SLATE_FORM = auto()
     #: A model neither overstates nor understates how much slates differ.
     SLOPE = auto()

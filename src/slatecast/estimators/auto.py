@@ -65,9 +65,10 @@ def auto(on: Setting) -> Choice:
 def _lighter(on: Setting) -> Iterator[Estimator]:
     """Weights that are steadier than the slate's, at the price of an assumption."""
     r, items, refill = logged(on.metric), on.has_item_rewards, {Assumption.REFILL}
-    by_sums = BY_SUMS if items else BY_SLOTS
+    form = set() if items else {Assumption.SLATE_FORM}
+    by_sums = BY_SUMS if items else BY_SLOTS | form
     if on.both_give(Gives.INDEPENDENT):
-        yield baselined(PAIRWISE, r).assuming("pairwise", BY_PAIRS)
+        yield baselined(PAIRWISE, r).assuming("pairwise", BY_PAIRS | form)
     if not items and Gives.INDEPENDENT in on.logger.gives:
         yield _slot_pi(r.slate).assuming("slot-pi", by_sums)
     elif has_cheap_pseudo_inverse(on):

@@ -1,4 +1,4 @@
-"""The estimators for rankings that rest on how users read them. docs/methods.md has the formulas."""
+"""The estimators for rankings that rest on how users read them (docs/methods.md)."""
 
 import math
 from dataclasses import dataclass, replace

@@ -40,14 +40,14 @@ _OF_MODELS = {
 #: Each of the two kinds of bias is so many times its usual size, with these chances.
 _TIMES = {1: 0.73, 3: 0.2, 10: 0.06, 40: 0.01}
 #: At stake beside the lift: this share of the reward's spread, and this multiple of lift² / room.
-_SPREAD, _CURVE = 0.15, 2.0
+_SPREAD, _CURVE = 0.15, 4.0
 #: The share of the noise between two estimates that is added as independent of all else.
 _RIDGE = 0.1
 #: An interval also covers that of an estimate without assumptions, if at most so much noisier.
-_AFFORDABLE = 2.0
+_AFFORDABLE = 1.7
 
 #: The posterior's share that sets the error, and the chance from which items are said to interact.
-_LEVEL, _SURE = 0.95, 0.99
+_LEVEL, _SURE = 0.95, 0.95
 #: A smaller share of the estimate goes unnamed.
 _NAMED = 0.25
 #: Rounding error, and what keeps the covariance of equal estimates invertible.
