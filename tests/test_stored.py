@@ -89,7 +89,9 @@ def assert_same_values(now, then, refitted=None):
         if old.estimator == "auto" or (refitted and re.fullmatch(refitted, old.estimator)):
             reach = (old.high - old.low) / 2
             assert new.value == pytest.approx(old.value, abs=reach)
-            assert new.high - new.low < 3 * reach
+            # An interval includes the error of a logger that was fitted to only some of the rows.
+            fitted = (now.inputs["estimated_logger"] or {"slots": now.items})["slots"]
+            assert new.high - new.low < 3 * reach * (now.items / fitted) ** 0.5
         else:  # networks compute at single precision
             rel = 1e-4 if refitted and old.estimator == "lips(beta=1)" else 1e-9
             assert new.value == pytest.approx(old.value, rel=rel)

@@ -20,7 +20,7 @@ def single_slots(n=4_000):
 
 
 def test_it_is_never_the_default_and_the_error_offers_it():
-    with pytest.raises(sc.InputError, match="--logger estimated"):
+    with pytest.raises(sc.InputError, match="logger.{1,2}estimated"):
         sc.evaluate(single_slots(10), "uniform(2)")
 
 
@@ -104,3 +104,20 @@ def test_the_signal_that_overturns_a_verdict_is_no_stronger_than_the_one_that_ma
 def test_a_log_that_cannot_tell(items, words):
     with pytest.raises(sc.InputError, match=words):
         sc.evaluate({"item": list(items), "reward": 1}, "uniform(2)", logger="estimated")
+
+
+def test_the_interval_of_a_lift_includes_the_fits_error(monkeypatch):
+    """The policy is the true logger, so the lift is 0, and all of its error is the fit's."""
+    log = single_slots(2_000)
+    options = {"logger": "estimated", "context": "x", "estimators": "snips"}
+
+    def half_widths():
+        result = sc.evaluate(log, "true", **options)
+        (each,), share = result.estimates, result.inputs["estimated_logger"]["slots"] / len(log)
+        assert each.lift_low < 0 < each.lift_high
+        return (each.lift_high - each.lift_low) / (result.logged.high - result.logged.low), share
+
+    assert half_widths() == pytest.approx((1, 1), rel=0.15)
+    monkeypatch.setattr("slatecast.models.estimated_logger.EstimatedLogger.rows", 500)
+    width, share = half_widths()
+    assert width == pytest.approx(share**-0.5, rel=0.15)

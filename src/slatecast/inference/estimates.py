@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import zip_longest
 
+import numpy as np
+
 from slatecast.arrays import Floats
 from slatecast.data.roles import Metric
 from slatecast.estimators.forms import Estimator
@@ -119,6 +121,12 @@ def _sampled(
     replicates = jackknife.value(of, question.policy) / scale.divisor
     lifts = replicates - _logged(question.setting.metric, jackknife, scale)
     value, lift = Uncertain.of(replicates, jackknife), Uncertain.of(lifts, jackknife)
+    if fitted := jackknife.tally.logger_rows:
+        # The fit's error is the part of the value's own that the logger's choices explain, on
+        # fewer rows. On the rows that it saw, it offsets the value's error, but not the lift's.
+        times, variance = jackknife.tally.profile.items / fitted, value.error**2
+        value = value.plus(np.zeros(1), max(times - 1, 0) * variance)
+        lift = lift.plus(np.zeros(1), times * variance)
     if of.allowance is None:
         return value, lift
     unit = 1 / float(scale.divisor[0])

@@ -39,6 +39,8 @@ class Tally:
     #: How many requests each stands for, on average, in a log that was thinned. Sums are weighted
     #: relative to this, so that requests still count as logged.
     stands_for: float = 1.0
+    #: How many rows an estimated logger was fitted to. 0 if the logger is not estimated.
+    logger_rows: int = 0
 
     @classmethod
     def of(cls, plan: Plan, batch: Batch, view: View | None = None) -> "Tally":
@@ -80,6 +82,7 @@ class Tally:
                 each._change(partial(np.multiply, each.stands_for / mean))
                 each.stands_for = mean
         self.profile += other.profile
+        self.logger_rows = max(self.logger_rows, other.logger_rows)
         _merge(self.sums, other.sums)
         for column, parts in other.segments.items():
             for label, sums in parts.items():

@@ -123,6 +123,8 @@ class Evaluation:
             tallied = engines.run(log, job, "Evaluating", self._fit(log))
         plan.check(tallied.tally.profile)
         check_whole(self.options, plan.inputs, tallied.tally.profile)
+        if self.estimated and self.estimated.fitted:
+            tallied.tally.logger_rows = int(self.estimated.fitted.quality["slots"])
         return tallied
 
     def _fit(self, log: Log) -> int | None:

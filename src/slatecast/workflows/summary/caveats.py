@@ -12,9 +12,10 @@ from slatecast.workflows.result import Caveat, Estimate
 
 _ESTIMATED = (
     "Every estimate rests on propensities that were fitted to the log. They are wrong if "
-    "the logger used anything beyond the context and features given, and the intervals do "
-    "not allow for that. Out of fold, the fit's log loss is {log_loss:.3f} (a uniform "
-    "guess: {uniform_log_loss:.3f}), and its calibration error {calibration_error:.1%}."
+    "the logger used anything beyond the context and features given, which the intervals do "
+    "not allow for. They include the fit's own noise. Out of fold, its log loss is "
+    "{log_loss:.3f} (a uniform guess: {uniform_log_loss:.3f}), and its calibration error "
+    "{calibration_error:.1%}."
 )
 _REUSED = " One fit serves all these logs, so they are also wrong if the logger changed meanwhile."
 
