@@ -41,12 +41,12 @@ class Correction:
         counted = units.unique("unit").join(shown.group_by("unit").len(), "unit").sort("unit")
         appeal = np.average(expit(FittedUnits(model, counted).index), weights=counted["len"])
         count = np.count_nonzero(shown["reward"].to_numpy())
-        # Too much correction costs more than too little, so the curve counts only as far as it is
-        # two standard errors from flat.
+        # Too much correction costs more than too little, so a fitted curve counts only as far as
+        # it is two standard errors from flat.
         _, curve, errors = np.transpose([*relative(model.curves.of())])
         sure = 1 - 2 * np.linalg.norm(errors) / (np.linalg.norm(np.log(curve)) + 1e-12)
         enough = count / (count + _EVEN_CLICKS)
-        shares = enough * max(float(sure), 0.0), enough
+        shares = enough * (1.0 if clicks.known else max(float(sure), 0.0)), enough
         return cls(clicks, model, count / shown.height, float(appeal), shares)
 
     def on(self, batch: Batch) -> tuple[Floats, Floats]:
@@ -76,7 +76,9 @@ class Correction:
         places, rows = batch.places.clip(max=model.shape.places - 1), np.arange(batch.size)
         logs = np.log(known.on(batch)) if known else np.zeros(places.shape)
         keys = describer.keys(rows[:, None], describer.shown) * GOLDEN + places.astype(np.uint64)
-        _, first, page = np.unique(mix(keys + logs.view(np.uint64)).sum(axis=1), True, True)
+        # A request that the placements have not counted adds its own slate to them.
+        is_new = batch.keys > np.uint64(model.placements.last if model.placements else 2**64 - 1)
+        _, first, page = np.unique(mix(keys + logs.view(np.uint64)).sum(1) + is_new, True, True)
         units = describer.frame(first.repeat(batch.length), describer.shown[first].ravel())
         fitted, every = FittedUnits(model, units), np.arange(units.height)
         offsets = np.arange(len(first) + 1) * batch.length

@@ -58,7 +58,8 @@ def weigh_clicks(
     check_new(options.target, inputs.table, "--target")
     if options.target.strip().casefold() == options.column.strip().casefold():
         raise InputError("--column and --target name the same column.\nGive each its own name.")
-    learner = _Corrector(replace(clicks, rows=min(clicks.rows, _SAMPLED_ROWS)))
+    counter = clicks.counter and replace(clicks.counter, rows=2 * _SAMPLED_ROWS)
+    learner = _Corrector(replace(clicks, counter=counter, rows=min(clicks.rows, _SAMPLED_ROWS)))
     profiles = list[Profile]()
     with closing(inputs.open(options.progress)) as log:
         correction = fit(log, [learner], options.seed, profiles.append)[learner]
