@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from slatecast.arrays import Ints
+from slatecast.arrays import Keys
 from slatecast.data.batch import Batch
 from slatecast.data.grouping import spans
 from slatecast.data.inputs import Inputs
 from slatecast.data.keys import uniforms
 from slatecast.data.roles import Metric
 from slatecast.models.clicks.curves import KnownCurve
+from slatecast.models.clicks.periods import clock
 from slatecast.models.clicks.placements import PlacementCounter, lowest_keys
 from slatecast.models.features import CLUSTER, KEY, Features
 from slatecast.models.learner import Learner, Sample
@@ -132,22 +133,25 @@ class ClickLearner(Learner["ClickModel"]):
         }
         shown |= {"known": np.log(self.known.on(batch)).ravel()} if self.known else {}
         slates = describer.requests.select(KEY, CLUSTER, "query").with_columns(
-            length=batch.length, release=self._releases(batch)
+            length=batch.length, releases=self._releases(batch), clock=clock(batch)
         )
         tables = {"units": units, "shown": pl.DataFrame(shown), "slates": slates}
         return pl.DataFrame([table.to_struct(name).implode() for name, table in tables.items()])
 
-    def _releases(self, batch: Batch) -> Ints:
-        """For each request, the first feature whose best items it shows in order, or -1."""
-        found = np.full(batch.size, -1)
+    def _releases(self, batch: Batch) -> Keys:
+        """For each request, a bit for each feature whose best items it shows in order."""
+        found = np.zeros(batch.size, np.uint64)
         if (offered := batch.candidates) is None or not self.counter:
             return found
         lists = offered.lists
-        for number, feature in reversed([*enumerate(self.features.item)]):
+        for number, feature in enumerate(self.features.item):
             if lists.rows[feature.key].dtype.is_float():
                 scores = lists.numbers(feature)
                 placed = scores[offered.shown]
-                fits = np.flatnonzero((placed[:, :-1] > placed[:, 1:]).all(axis=1))
+                fits = np.flatnonzero((placed[:, :-1] >= placed[:, 1:]).all(axis=1))
+                # A score that mostly ties says little of the order.
+                falls = (placed[fits, :-1] > placed[fits, 1:]).sum(axis=1)
+                fits = fits[2 * falls >= batch.length - 1]
                 last, same = np.unique(offered.shown[fits, -1], return_inverse=True)
                 sizes = lists.sizes[lists.owner[last]]
                 rivals = scores[spans(lists.offsets[lists.owner[last]], sizes)]
@@ -156,7 +160,7 @@ class ClickLearner(Learner["ClickModel"]):
                     rivals > scores[last].repeat(sizes),
                     len(last),
                 )
-                found[fits[above[same] < batch.length]] = number
+                found[fits[above[same] < batch.length]] |= np.uint64(1 << number % 64)
         return found
 
     def fit(self, sample: Sample) -> "ClickModel":

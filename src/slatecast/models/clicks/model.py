@@ -12,6 +12,7 @@ from slatecast.data.grouping.runs import numbered
 from slatecast.data.keys import factorised, mix, row_hashes
 from slatecast.models.clicks.behaviour import Browsing, Pages, Shape
 from slatecast.models.clicks.fit import DRAWS, Fit, scattered
+from slatecast.models.clicks.periods import Periods, clock
 from slatecast.models.clicks.placements import Placements
 from slatecast.models.clicks.units import Describer, UnitEncoder
 from slatecast.models.encoding import Sparse
@@ -85,6 +86,7 @@ class ClickModel:
     amounts: Fit | None
     scale: float
     curves: Curves
+    periods: Periods
     #: How often production shows an item outside its usual slot.
     moved: float
     #: The mean chance of a click in the first slot.
@@ -124,6 +126,7 @@ class ClickModel:
         batch, everyone = describer.batch, np.arange(describer.batch.size)
         places = batch.places.clip(max=self.shape.places - 1)
         logs = np.zeros(places.shape) if known is None else np.log(known)
+        logs = logs + self.periods.levels[self.periods.numbers(clock(batch)), None]
         setting = row_hashes(places.view(np.uint64) + logs.view(np.uint64))
         # A request that the placements have not counted adds its own slate to them.
         is_new = batch.keys > np.uint64(self.placements.last if self.placements else 2**64 - 1)

@@ -10,6 +10,7 @@ from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.grouping.runs import numbered, offsets_of, spans
 from slatecast.data.keys import GOLDEN, factorised, mix
 from slatecast.models.clicks.behaviour import STATES, Pages, states
+from slatecast.models.clicks.periods import Periods
 from slatecast.models.clicks.units import QUERY
 from slatecast.models.features import CLUSTER, KEY
 
@@ -34,6 +35,9 @@ class ClickSample:
     cluster: Keys
     #: How many places the requests fill, those that it could not afford included.
     places: int
+    #: The log's periods, and that of each item of `pages`.
+    periods: Periods
+    period: Ints
 
     @classmethod
     def of(cls, units: pl.DataFrame, shown: pl.DataFrame, slates: pl.DataFrame) -> "ClickSample":
@@ -45,6 +49,11 @@ class ClickSample:
         content = unit.view(np.uint64) * GOLDEN + place.astype(np.uint64) + known.view(np.uint64)
         slates = slates.with_columns(start=starts, page=np.add.reduceat(mix(content), starts))
         del content
+        periods = Periods.of(slates)
+        period = periods.numbers(slates["clock"].to_numpy())
+        slates = slates.with_columns(
+            period=period, page=slates["page"].to_numpy() + period.view(np.uint64)
+        )
         # In the order of their hashes, the first requests are a random sample.
         most_units = _MOST_CELLS // (units.width - 1 + _ADDED)
         slates = _affordable(slates.sort(KEY, "page"), unit, most_units)
@@ -61,7 +70,8 @@ class ClickSample:
         kept = units.filter(pl.col("unit").is_first_distinct() & is_used)
         kept = kept.sort("unit").drop("unit")
         item, places = spans(edges[page], lengths), int(place.max()) + 1
-        return cls(kept, slates, pages, item, state, reward, cluster, places)
+        period = slates["period"].to_numpy()[firsts].repeat(lengths[firsts])
+        return cls(kept, slates, pages, item, state, reward, cluster, places, periods, period)
 
     @property
     def repeated(self) -> Keys:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 from scipy.special import logit
 
 from slatecast.arrays import Floats, Ints
@@ -12,14 +13,18 @@ from slatecast.models.clicks import priors
 from slatecast.models.clicks.behaviour import Browsing, Shape
 from slatecast.models.clicks.fit import Block, Expansion, Fit, Observations, Report, fit
 from slatecast.models.clicks.model import ClickModel, Curves
+from slatecast.models.clicks.periods import DRIFT
 from slatecast.models.clicks.placements import HARDLY_EVER, Placements
 from slatecast.models.clicks.sample import ClickSample
 from slatecast.models.clicks.units import UnitEncoder
-from slatecast.models.encoding import indicators
+from slatecast.models.encoding import Sparse, indicators
 from slatecast.models.matrix import FeatureMatrix
 
 #: Where the columns explain nearly every order, production's insight is this share of the usual.
 _EXPLAINED, _NEARLY_ALL = 0.15, 0.98
+#: Where a click changes the next one much, the model's states are rough, and may leave the log of
+#: the last slot's attention off by this much however long the log is.
+_ROUGH = 0.1
 
 
 def train(
@@ -31,7 +36,7 @@ def train(
     report: Report,
 ) -> ClickModel:
     """`is_known` says that the user gave the curve."""
-    is_explained = _is_explained(sample.slates["release"])
+    is_explained = _is_explained(sample.slates["releases"], is_known)
     insight = _EXPLAINED if is_explained else 1.0
     encoder = UnitEncoder.of(sample.units, sample.repeated, places, insight)
     units = encoder.encode(sample.units, placements)
@@ -43,7 +48,7 @@ def train(
     # only where items do move, but seldom with the same context and scores.
     is_within = moved < HARDLY_EVER or sample.moved > min(moved, 0.2) / 2
     prior = priors.of_clicks(clicks.shape, encoder.levels, is_known, is_within)
-    fitted = clicks.fit(units.blocks, prior, report)
+    fitted, levels = clicks.fit(units.blocks, prior, report)
     earned = sample.reward[sample.reward != 0]
     scale = float(earned.mean()) if len(earned) else 0.0
     amounts = (
@@ -58,15 +63,21 @@ def train(
         amounts=amounts,
         scale=scale,
         curves=clicks.curves(FeatureMatrix([block.columns for block in units.blocks]), fitted),
+        periods=replace(sample.periods, levels=levels),
         moved=moved,
         first_clicks=float(np.mean(sample.reward[place == place.min()] != 0)),
     )
 
 
-def _is_explained(releases: pl.Series) -> bool:
-    """Several releases that each sort by a logged score leave no room for an unlogged signal."""
-    shares = np.bincount(releases.to_numpy() + 1) / len(releases)
-    return bool(shares[0] < 1 - _NEARLY_ALL and shares.max() < 0.9)
+def _is_explained(releases: pl.Series, is_known: bool) -> bool:
+    """Orders that logged scores explain leave no room for an unlogged signal.
+
+    If one score explains nearly all, only a given curve can tell it from attention.
+    """
+    bits, counts = (each.to_numpy() for each in releases.value_counts())
+    shares = counts @ (bits[:, None] >> np.arange(64, dtype=np.uint64) & 1) / len(releases)
+    is_whole = counts[bits > 0].sum() > _NEARLY_ALL * len(releases)
+    return bool(is_whole and (is_known or shares.max() < 0.9))
 
 
 class _ClickLikelihood:
@@ -75,21 +86,57 @@ class _ClickLikelihood:
     def __init__(self, sample: ClickSample, shape: Shape, layout: Ints, is_known: bool) -> None:
         self.shape, self._is_known = shape, is_known
         self._pages = pages = sample.pages
-        self._layout = layout
+        self._layout, self._period, self._periods = (
+            layout,
+            sample.period,
+            len(sample.periods.levels),
+        )
         self._items, self._state, row = sample.rows()
         clicked = (sample.reward != 0).astype(np.float64)
         self._seen = Observations(pages.unit[self._items], row, clicked, sample.cluster)
         self._counts = np.bincount(row).astype(np.float64)
         self._slots = layout[self._seen.unit] * shape.places + pages.place[self._items]
 
-    def fit(self, blocks: list[Block], prior: priors.Prior, report: Report) -> Fit:
+    def fit(self, blocks: list[Block], prior: priors.Prior, report: Report) -> tuple[Fit, Floats]:
+        """Also each period's log rate."""
         known, mean = self._pages.known, prior.mean.copy()
         attention = self.shape.split(mean)[0]
         attention -= known.max()  # only a given curve's shape counts
         looks = self._counts @ np.exp(attention.ravel()[self._slots] + known[self._items])
         appeal = min((self._seen.outcome.sum() + 0.5) / (looks + 1), 0.7)
         level, skew = float(logit(appeal)) / priors.INTERCEPT, 1 - 2 * appeal
-        return fit(blocks, replace(prior, mean=mean), self._seen, self._expand, level, skew, report)
+        # The periods' rates follow the other parameters. A single one has none of its own.
+        count, size = self._periods, len(mean)
+        drift = np.pad(DRIFT * (np.eye(count) - 1 / count), ((size, 0), (0, 0)))
+        *bases, within = (np.pad(b, ((0, count), (0, 0))) for b in (*prior.bases, prior.within))
+        bases[0] = np.hstack([bases[0], drift])
+        prior = replace(prior, mean=np.pad(mean, (0, count)), bases=bases, within=within)
+        whole = fit(blocks, prior, self._seen, self._expand, level, skew, report)
+        fitted = replace(
+            whole,
+            parameters=whole.parameters[:size],
+            parameter_errors=whole.parameter_errors[:size],
+        )
+        if not self._is_known:
+            return self._roughened(fitted), whole.parameters[size:]
+        index = FeatureMatrix([block.columns for block in blocks]).forward(fitted.coefficients)
+        browsing = self._browsing(index, fitted.parameters)
+        slopes = browsing.by_parameters(self._items, self._state, browsing.by_trust)
+        means = self._slot_means(slopes) @ fitted.parameter_errors
+        fitted.parameter_errors[: len(means)] -= means
+        return fitted, whole.parameters[size:]
+
+    def _roughened(self, fitted: Fit) -> Fit:
+        """With `_ROUGH` added to the error of the curve's steepness, and all that moves with it."""
+        curves = self.shape.split(fitted.parameter_errors)[0].mean(axis=0)
+        draws = curves[self._pages.place.max()] - curves[self._pages.place.min()]
+        after = abs(self.shape.split(fitted.parameters)[1][:, 1:4].mean())
+        if not (variance := np.mean(draws**2)):
+            return fitted
+        growth = np.sqrt(1 + (_ROUGH * min(after, 1)) ** 2 / variance) - 1
+        change = np.eye(len(draws)) + growth * np.outer(draws, draws) / (draws @ draws)
+        errors = fitted.errors @ change.astype(np.float32)
+        return replace(fitted, errors=errors, parameter_errors=fitted.parameter_errors @ change)
 
     def curves(self, design: FeatureMatrix, fitted: Fit) -> Curves:
         """How often an average item is clicked in each slot, whatever the clicks above it."""
@@ -108,21 +155,32 @@ class _ClickLikelihood:
         filled, sums = self._by_slot(np.ones(1)), self._by_slot(attention)
         return Curves(filled, sums, errors.reshape(*table, -1))
 
-    def _expand(self, index: Floats, parameters: Floats) -> Expansion:
+    def _expand(self, index: Floats, whole: Floats) -> Expansion:
         items, state = self._items, self._state
+        parameters, levels = np.split(whole, [-self._periods])
         if self._is_known:  # the given curve is what attention averages to, over the clicks above
             attention = self.shape.split(parameters)[0]
             plain = np.exp(attention.ravel()[self._slots] + self._pages.known[items])
             added = self._browsing(index, parameters).attention(items, state) / plain
             attention -= np.log((self._by_slot(added) + 1e-9) / (self._by_slot(np.ones(1)) + 1e-9))
-        browsing = self._browsing(index, parameters)
+        browsing = self._browsing(index, parameters, levels[self._period])
         chance, bend = browsing.chances(items, state)
-        gain = bend / (1 - chance)
-        slopes = browsing.by_index[items], browsing.by_parameters(items, state, browsing.by_trust)
-        return Expansion(chance, *slopes, gain, gain * bend * chance)
+        gain, slopes = bend / (1 - chance), browsing.by_parameters(items, state, browsing.by_trust)
+        if self._is_known:
+            slopes = sparse.csr_array(slopes - self._slot_means(slopes)[self._slots])
+        slopes = sparse.hstack(
+            [slopes, indicators(self._period[items], self._periods)], format="csr"
+        )
+        return Expansion(chance, browsing.by_index[items], slopes, gain, gain * bend * chance)
 
-    def _browsing(self, index: Floats, parameters: Floats) -> Browsing:
-        return Browsing(self.shape, parameters, self._pages, index, self._layout)
+    def _browsing(self, index: Floats, parameters: Floats, drift: Floats | float = 0.0) -> Browsing:
+        pages = replace(self._pages, known=self._pages.known + drift)
+        return Browsing(self.shape, parameters, pages, index, self._layout)
+
+    def _slot_means(self, slopes: Sparse) -> Sparse:
+        filled = self._by_slot(np.ones(1)).ravel()
+        members = indicators(self._slots, len(filled)).T * (self._counts / filled[self._slots])
+        return sparse.csr_array(members @ slopes)
 
     def _by_slot(self, values: Floats) -> Floats:
         layouts, places = self.shape.layouts, self.shape.places
