@@ -175,3 +175,39 @@ def test_valuing_a_share_of_the_requests_moves_a_lift_by_little(monkeypatch):
     moves = np.abs(some["lift"] - every["lift"]).to_numpy() / reach
     assert 0 < moves.max() < 0.3
     assert (some["lift_high"] - some["lift"]).to_numpy() == pytest.approx(reach, rel=0.1)
+
+
+def test_a_slot_that_an_ad_may_have_filled_is_refused_unless_the_logger_is_known():
+    made = world(2_000, logger="fixed")
+    lost = made.log.filter((pl.col("slot") != 2) | (pl.col("request") % 2 == 0))
+    same = {"same": "top(release_1)"}
+    with pytest.raises(sc.InputError, match="such as an ad"):
+        evaluate(made, lost, same, logger="unknown")
+    [found] = evaluate(made, lost, same, logger="top(release_1)").estimates
+    assert found.lift == pytest.approx(0, abs=1e-9)
+
+
+def test_a_falling_click_rate_is_not_credited_to_the_first_release():
+    made = world(users="position", unlogged=True, world_seed=7)
+    requests = made.log["request"].max() + 1
+    first = pl.col("item").first().over("request")
+    timed = made.log.sort("request", "slot").with_columns(order=first.rank("dense").over("query"))
+    time = pl.struct("order", "request").rank("dense")
+    timed = timed.with_columns(request=time).drop("order")
+    luck = np.random.default_rng(0).random(timed.height)
+    is_kept = pl.Series(luck) > 0.5 * pl.col("request") / requests
+    steady, falling = (
+        evaluate(made, log).table
+        for log in (timed, timed.with_columns(reward=pl.col("reward") * is_kept))
+    )
+    moved = falling["lift"] / 0.75 - steady["lift"]
+    assert (moved.abs() < (falling["lift_high"] - falling["lift_low"]) / 2).all()
+
+
+def test_a_near_copy_of_today_s_score_is_no_second_release():
+    made = world(3_000, logger="fixed")
+    noise = np.random.default_rng(0).normal(0, 0.02, made.candidates.height)
+    candidates = made.candidates.select((pl.col("release_1") + noise).alias("a_tweak"), pl.all())
+    policies = {"tweak": "top(a_tweak)", "other": "top(ranker_7)"}
+    result = evaluate(made, policies=policies, candidates=candidates)
+    assert result.decision.verdicts["other"] == "unsupported"

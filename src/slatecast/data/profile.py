@@ -98,3 +98,8 @@ class Profile:
         """The origin of a row whose request lacks a slot above it."""
         slot, origin = self.latest_start
         return origin if slot > min(self.first_slot, 1) else self.gap
+
+    @property
+    def hole(self) -> int | None:
+        """As `skip`, but a later page of results, which starts a whole slate down, lacks none."""
+        return self.skip if self.latest_start[0] - self.first_slot < self.longest else self.gap

@@ -103,6 +103,13 @@ class Pairing:
             yield Refusal(
                 f"at most {MOST_RANKED_SLOTS} slots, and one slate has {profile.longest:,}"
             )
+        elif self.logger.spec == UNKNOWN_LOGGER and (row := profile.hole) is not None:
+            yield Refusal(
+                "to know what filled the slot that this row's request skips. If it was not the "
+                "ranker's, such as an ad, number each request's slots 1, 2, 3. If the ranker's "
+                "item is missing from the log, add its row, or give --logger 'top(COLUMN)'",
+                row,
+            )
 
     def _is_too_long(self, profile: Profile) -> bool:
         return (
