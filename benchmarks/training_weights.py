@@ -6,7 +6,6 @@ from pathlib import Path
 
 from processes import SLATECAST, arguments, header, in_a_process, row, side_by_side
 
-
 WORLDS = {"shop": (4, "--propensities", "independent"), "search": (8, "--logger", "unknown")}
 
 

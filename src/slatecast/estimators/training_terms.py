@@ -33,5 +33,6 @@ def no_exploration(name: str, explored: int, requests: int) -> InputError:
     return InputError(
         f"{name} has no exploration to speak of: the logger might have shown something else in "
         f"{explored:,} of {requests:,} requests, so the log cannot say what other items would earn."
-        "\nServe with some randomness, such as epsilon=0.05, and log its propensities."
+        "\nServe with some randomness, such as epsilon=0.05, and log its propensities. "
+        "For a ranking with clicks, --logger unknown needs neither."
     )

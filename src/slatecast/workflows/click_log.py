@@ -26,9 +26,11 @@ def click_learner(
         if is_forced:
             raise not_clicks(inputs)
         return None
-    inputs.read_query()
     is_ranking = Gives.INDEPENDENT not in logger.gives and not logger.unexplained
-    if not (is_forced or (is_ranking and (Gives.FULL in logger.gives or inputs.roles.query))):
+    if not (is_forced or (is_ranking and inputs.roles.item)):
+        return None
+    inputs.read_query()
+    if not (is_forced or Gives.FULL in logger.gives or inputs.roles.query):
         return None
     inputs.places = True
     given = options.position_bias
