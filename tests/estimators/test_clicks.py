@@ -211,3 +211,27 @@ def test_a_near_copy_of_today_s_score_is_no_second_release():
     policies = {"tweak": "top(a_tweak)", "other": "top(ranker_7)"}
     result = evaluate(made, policies=policies, candidates=candidates)
     assert result.decision.verdicts["other"] == "unsupported"
+
+
+def test_likes_and_dislikes_that_cancel_are_valued_as_gains_less_losses():
+    made = world(10_000, users="position")
+    likes = pl.col("item") % 2 == 0
+    signed, gains, losses = (
+        evaluate(made, made.log.with_columns(reward=pl.col("reward") * sign)).table
+        for sign in (2 * likes - 1, likes, ~likes)
+    )
+    apart = signed["lift"] - (gains["lift"] - losses["lift"])
+    assert (apart.abs() < (signed["lift_high"] - signed["lift_low"]) / 2).all()
+    assert (signed["lift_high"] - signed["lift_low"]).max() < 0.5
+
+
+def test_a_curve_that_the_clicks_contradict_is_refused():
+    made = world(2_000, logger="fixed")
+    with pytest.raises(sc.InputError, match="gives slot 3 1% of the best slot's attention"):
+        evaluate(made, position_bias=[1, 1] + [0.01] * 6)
+
+
+def test_no_curve_is_read_from_rewards_that_are_never_0():
+    log = world(2_000).log.with_columns(reward=pl.col("reward") - 0.01)
+    with pytest.raises(sc.InputError, match="hardly any reward is 0"):
+        sc.position_bias(log)

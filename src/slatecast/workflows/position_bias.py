@@ -127,9 +127,10 @@ def position_bias(options: PositionBiasOptions) -> PositionBias:
     with closing(inputs.open(options.progress)) as log:
         model = fit(log, [learner], options.seed, profiles.append)[learner]
     check_whole(options, inputs, profile := profiles[-1])
-    if not model.scale:
+    if not model.scale or model.first_clicks > 0.99:
+        which = "hardly any" if model.scale else "every"
         raise InputError(
-            f"{inputs.table.name}, column {metric.name!r}: every reward is 0, so there are no "
+            f"{inputs.table.name}, column {metric.name!r}: {which} reward is 0, so there are no "
             "clicks to learn from.\nName the column of clicks with --reward."
         )
     quantile = NormalDist().inv_cdf((1 + options.level) / 2)

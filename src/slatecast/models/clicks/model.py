@@ -82,12 +82,14 @@ class ClickModel:
     placements: Placements | None
     shape: Shape
     clicks: Fit
-    #: What a click earns is `scale`, times what this gives if amounts differ.
+    #: A click earns `floor` plus `scale`, times what this gives if amounts differ.
     amounts: Fit | None
+    #: The lowest reward, if they have both signs.
+    floor: float
     scale: float
     curves: Curves
     periods: Periods
-    #: How often production shows an item outside its usual slot.
+    #: How often production shows an item outside its usual slot. 1 if the curve shows anyway.
     moved: float
     #: The mean chance of a click in the first slot.
     first_clicks: float
@@ -193,7 +195,7 @@ class FittedUnits:
         model, worth = self._model, np.zeros(len(pages.unit))
         if model.amounts:
             worth = (self._worth[pages.unit] + model.amounts.parameters[pages.place]).clip(-20, 20)
-        return model.scale * np.exp(worth)
+        return model.floor + model.scale * np.exp(worth)
 
     def rewards(self, pages: Pages) -> Floats:
         """For pages of one length: each item's mean reward, by [page, slot]."""
@@ -206,7 +208,7 @@ class FittedUnits:
         clicks, by_index, by_parameters = self.browsing(pages).sweep(amounts, counts)
         errors = self._errors(model.clicks, pages, by_index, by_parameters)
         if model.amounts:
-            earned = (clicks * amounts * counts[:, None]).ravel()
+            earned = (clicks * (amounts - model.floor) * counts[:, None]).ravel()
             by_place = np.bincount(pages.place, earned, model.shape.places).astype(np.float64)
             # The two fits' errors are independent, but their draws have the same keys.
             errors += self._errors(model.amounts, pages, earned, by_place)[::-1]

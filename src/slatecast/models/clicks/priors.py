@@ -14,7 +14,7 @@ from slatecast.models.clicks.behaviour import POWERS, STATES, Shape
 _STEEPNESS = 0.7, 0.45
 #: Only the product of attention and appeal is identified, so the first slot's is set. It is above
 #: 1 to leave room for crowding.
-_FIRST_SLOT = 1.3
+FIRST_SLOT = 1.3
 #: How far a slot's log attention may lie off that line, as on a grid, and how many slots may.
 _BUMP, _BUMPY_SLOTS = 0.25, 24
 #: The logit of a blind click in the first slot, and how fast it falls with the slot's log.
@@ -47,7 +47,7 @@ def of_clicks(shape: Shape, levels: Ints, is_known: bool, is_within: bool = Fals
     logs = np.log1p(shape.axes).sum(axis=0)
     mean = np.zeros(shape.edges[-1])
     attention, _, trust, _ = shape.split(mean)
-    attention += np.log(_FIRST_SLOT) - (0 if is_known else _STEEPNESS[0] * logs)
+    attention += np.log(FIRST_SLOT) - (0 if is_known else _STEEPNESS[0] * logs)
     trust += -np.inf if is_known else _TRUST[0] - _TRUST_FALL[0] * logs
     state = np.arange(STATES)
     details = np.array([(state > 0) & (state % 3 == n) for n in range(3)] + [state > 3])

@@ -92,7 +92,7 @@ def rehearse(
         shown, ones = pages(slates), np.ones(batch.size)
         amounts = units.amounts(shown).reshape(places.shape)
         clicks, by_index, by_parameters = units.browsing(shown).sweep(amounts, ones)
-        earned = (clicks * amounts).ravel()
+        earned = (clicks * (amounts - model.floor)).ravel()
         by_row = [np.bincount(shown.unit, each, len(entries)) for each in (by_index, earned)]
         by_place = np.bincount(shown.place, earned, model.shape.places).astype(np.float64)
         return np.column_stack(by_row), (clicks * amounts).sum(axis=1), by_parameters, by_place
@@ -112,7 +112,7 @@ def rehearse(
     )
     logged = pages(loggers[0])
     amounts = units.amounts(logged)[rewards != 0]
-    clicks = units.browsing(logged).clicks()
+    clicks, above = units.browsing(logged).clicks(), amounts - model.floor
     return Rehearsal(
         frame.with_columns(unit=describer.keys(requests, entries)),
         placed,
@@ -122,5 +122,5 @@ def rehearse(
         by_amounts,
         totals[1] - totals,
         np.bincount(logged.place, clicks.ravel(), model.shape.places).astype(np.float64),
-        np.array([np.sum((rewards[rewards != 0] - amounts) ** 2), amounts @ amounts]),
+        np.array([np.sum((rewards[rewards != 0] - amounts) ** 2), above @ above]),
     )

@@ -9,6 +9,7 @@ from scipy.special import logit
 
 from slatecast.arrays import Floats, Ints
 from slatecast.data.grouping.runs import numbered
+from slatecast.errors import InputError
 from slatecast.models.clicks import priors
 from slatecast.models.clicks.behaviour import Browsing, Shape
 from slatecast.models.clicks.fit import Block, Expansion, Fit, Observations, Report, fit
@@ -36,6 +37,8 @@ def train(
     report: Report,
 ) -> ClickModel:
     """`is_known` says that the user gave the curve."""
+    if is_known:
+        _check_curve(sample)
     is_explained = _is_explained(sample.slates["releases"], is_known)
     insight = _EXPLAINED if is_explained else 1.0
     encoder = UnitEncoder.of(sample.units, sample.repeated, places, insight)
@@ -50,23 +53,41 @@ def train(
     prior = priors.of_clicks(clicks.shape, encoder.levels, is_known, is_within)
     fitted, levels = clicks.fit(units.blocks, prior, report)
     earned = sample.reward[sample.reward != 0]
-    scale = float(earned.mean()) if len(earned) else 0.0
-    amounts = (
-        _amounts(units.blocks, sample, scale, clicks.shape) if scale and np.ptp(earned) else None
-    )
+    floor = float(earned.min()) if (earned > 0).any() and (earned < 0).any() else 0.0
+    scale = float(earned.mean()) - floor if len(earned) else 0.0
+    amounts = None
+    if scale and np.ptp(earned):
+        amounts = _amounts(units.blocks, sample, (earned - floor) / scale, clicks.shape)
     place = sample.pages.place[sample.item]
-    return ClickModel(
+    model = ClickModel(
         encoder=encoder,
         placements=placements,
         shape=clicks.shape,
         clicks=fitted,
         amounts=amounts,
+        floor=floor,
         scale=scale,
         curves=clicks.curves(FeatureMatrix([block.columns for block in units.blocks]), fitted),
         periods=replace(sample.periods, levels=levels),
         moved=moved,
         first_clicks=float(np.mean(sample.reward[place == place.min()] != 0)),
     )
+    is_shown = 0 < moved < HARDLY_EVER and np.ptp(place) and model.ridge is None
+    return replace(model, moved=1.0) if is_shown else model
+
+
+def _check_curve(sample: ClickSample) -> None:
+    """A slot cannot be clicked more often than it is looked at."""
+    place, known = sample.pages.place[sample.item], sample.pages.known[sample.item]
+    most = np.bincount(place, priors.FIRST_SLOT * np.exp(known - known.max()))
+    clicks, shown = np.bincount(place, sample.reward != 0), np.bincount(place)
+    for slot in np.flatnonzero(clicks > most + 4 * np.sqrt(most) + 4)[:1]:
+        given, rate = most[slot] / shown[slot] / priors.FIRST_SLOT, clicks[slot] / shown[slot]
+        raise InputError(
+            f"--position-bias gives slot {slot + 1} {given:.0%} of the best slot's attention, but "
+            f"{rate:.0%} of its items have a reward other than 0.\n"
+            "Correct the curve. If the rewards are not clicks, use --estimator pbm."
+        )
 
 
 def _is_explained(releases: pl.Series, is_known: bool) -> bool:
@@ -188,12 +209,12 @@ class _ClickLikelihood:
         return np.asarray(sums, np.float64).reshape(layouts, places)
 
 
-def _amounts(blocks: list[Block], sample: ClickSample, scale: float, shape: Shape) -> Fit:
+def _amounts(blocks: list[Block], sample: ClickSample, earned: Floats, shape: Shape) -> Fit:
     """A log-linear mean of the rewards that are not 0, with a variance in proportion to it."""
     clicked, pages, places = sample.reward != 0, sample.pages, shape.places
     pairs, row = numbered((pages.unit * places + pages.place)[sample.item[clicked]])
     unit, place = np.divmod(pairs, places)
-    seen = Observations(unit, row, sample.reward[clicked] / scale, sample.cluster[clicked])
+    seen = Observations(unit, row, earned, sample.cluster[clicked])
     counts, totals, squares = (np.bincount(row, seen.outcome**power) for power in range(3))
     slopes = indicators(place, places)
 
