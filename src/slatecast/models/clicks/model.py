@@ -84,7 +84,7 @@ class ClickModel:
     clicks: Fit
     #: A click earns `floor` plus `scale`, times what this gives if amounts differ.
     amounts: Fit | None
-    #: The lowest reward, if they have both signs.
+    #: Where rewards have both signs: so far below them that the fit is nearly linear.
     floor: float
     scale: float
     curves: Curves

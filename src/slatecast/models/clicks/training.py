@@ -53,7 +53,8 @@ def train(
     prior = priors.of_clicks(clicks.shape, encoder.levels, is_known, is_within)
     fitted, levels = clicks.fit(units.blocks, prior, report)
     earned = sample.reward[sample.reward != 0]
-    floor = float(earned.min()) if (earned > 0).any() and (earned < 0).any() else 0.0
+    is_mixed = (earned > 0).any() and (earned < 0).any()
+    floor = float(earned.min() - np.ptp(earned)) if is_mixed else 0.0
     scale = float(earned.mean()) - floor if len(earned) else 0.0
     amounts = None
     if scale and np.ptp(earned):
