@@ -6,11 +6,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-from evaluate import POLICIES, write_logs
 from processes import arguments, header, in_a_process, row
+from speed_inputs import POLICIES, probabilities
 
 ESTIMATORS = ["ips", "snips", "pi"]
-SHAPES = {"sorted": "log.parquet", "shuffled": "shuffled.parquet"}
 
 
 def timed(job):
@@ -21,7 +20,6 @@ def timed(job):
 def main():
     parser = arguments(__doc__)
     parser.add_argument("--requests", type=int, default=1_000_000)
-    parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     import polars as pl
     from pyspark.sql import functions as sql
@@ -40,12 +38,12 @@ def main():
         return sums.agg(*map(sql.sum, columns)).collect()
 
     with tempfile.TemporaryDirectory() as folder:
-        in_a_process(write_logs, Path(folder), args.requests, args.seed)
         spark = session()
         print(f"{args.requests:,} requests on {spark.sparkContext.defaultParallelism} cores")
         header("Rows", "Given as", "Spark alone", "Slatecast", "Ratio", "From the local engine")
-        for shape, name in SHAPES.items():
-            path = str(Path(folder, name))
+        for shape in ("sorted", "shuffled"):
+            path = str(Path(folder, f"{shape}.parquet"))
+            in_a_process(probabilities, args.requests, POLICIES, shape == "shuffled", path)
             frame, expected = spark.read.parquet(path), evaluate(path, "local")
             jobs = {
                 "floor": lambda frame=frame: floor(frame),

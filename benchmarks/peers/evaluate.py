@@ -1,4 +1,4 @@
-"""The peers' side of `evaluate.py`: point estimates only, from a sorted log, with no checks."""
+"""The peers' side of `speed.py`: point estimates only, from a sorted log, with no checks."""
 
 import json
 import sys

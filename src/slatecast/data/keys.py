@@ -47,9 +47,9 @@ def content_hash(rows: pl.DataFrame) -> Keys:
 
 
 def row_hashes(values: Keys) -> Keys:
-    """A hash of each row of a matrix, in which order matters."""
+    """A hash of each row of a matrix of hashes or counts, in which order matters."""
     steps = mix(np.arange(values.shape[1], dtype=np.uint64))
-    return np.asarray(mix(values + steps).sum(axis=1))
+    return mix(values @ (steps | np.uint64(1)))
 
 
 def factorised(keys: Keys) -> tuple[Ints, Ints]:

@@ -71,9 +71,8 @@ def item_keys(batch: Batch) -> Keys:
 
 def distinct_slates(batch: Batch, queries: Keys) -> tuple[Ints, Ints]:
     """As `factorised`, for requests that showed the same items in the same places to one query."""
-    return factorised(
-        row_hashes(pair_keys(item_keys(batch), batch.places.view(np.uint64))) + queries
-    )
+    slates = pair_keys(row_hashes(item_keys(batch)), row_hashes(batch.places.view(np.uint64)))
+    return factorised(slates + queries)
 
 
 def pair_keys(queries: Keys, items: Keys) -> Keys:
