@@ -110,31 +110,23 @@ class ByClicks:
 
     @cached_property
     def _lift(self) -> Term:
-        def lift(view: View) -> Floats:
-            ours, theirs = (self._valued(view, of).rewards for of in (view.name, None))
-            return np.asarray((ours - theirs).sum(axis=1))
-
-        return self._term("lift", lift)
+        return self._term("lift", lambda view: self._valued(view).lifts[view.name])
 
     @cached_property
     def _errors(self) -> Term:
-        def errors(view: View) -> Floats:
-            return self._valued(view, view.name).errors - self._valued(view, None).errors
-
-        return self._term("errors", errors, layout=Layout.POOLED)
+        return self._term("errors", lambda v: self._valued(v).errors[v.name], layout=Layout.POOLED)
 
     @cached_property
     def _correction(self) -> Term:
         predicted = self._term(
-            "predicted", lambda v: self._valued(v, None).rewards, per_item=True, personal=False
+            "predicted", lambda v: self._valued(v).logged, per_item=True, personal=False
         )
         residual = logged(self.exposure.on.metric).item - predicted
         name = f"correction [{self.exposure.learner}]"
         return derive(name, lambda w, e: (w - 1) * e, self._weight, residual)
 
     def _never_shown(self, view: View) -> Floats:
-        attention, never = view[self.exposure.attention], self._valued(view, view.name).never
-        return np.asarray((never * attention).sum(axis=1) / attention.sum(axis=1))
+        return self._valued(view).never[view.name]
 
     def _moved(self, view: View) -> Floats:
         return np.full(view.batch.size, view.fitted[self.exposure.learner].moved)
@@ -148,10 +140,10 @@ class ByClicks:
         # By [shelf, card, part], so that logs whose shelves differ in width add up.
         return np.pad(parts, ((0, -len(parts) % width), (0, 0))).reshape(-1, width, parts.shape[1])
 
-    def _valued(self, view: View, policy: str | None) -> "Valued":
-        """None is the logged slates. All are valued at once, as they share their items."""
+    def _valued(self, view: View) -> "Valued":
+        """All policies are valued at once, as they share their items."""
         learner = self.exposure.learner
-        return view.once(learner, lambda: learner.valued(view.fitted[learner], view.batch))[policy]
+        return view.once(learner, lambda: learner.valued(view.fitted[learner], view.batch))
 
     def _term(self, name: str, compute: Any, **fields: Any) -> Term:
         learner = self.exposure.learner

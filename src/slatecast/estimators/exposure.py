@@ -65,7 +65,8 @@ class Exposure:
 
         def mean(view: View) -> Floats:
             attention = view[self.attention]
-            return np.asarray((view[weight] * attention).sum(axis=1) / attention.sum(axis=1))
+            total = view.once(("attention", self._name), lambda: attention.sum(axis=1))
+            return np.asarray(np.einsum("ij,ij->i", view[weight], attention) / total)
 
         return Term(f"mean {weight.name}", mean, weight.needs | self.attention.needs)
 

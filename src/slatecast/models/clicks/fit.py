@@ -20,6 +20,8 @@ from slatecast.models.ridge import Curvature, Posterior, newton_step
 
 #: Draws of a fit's error. Their spread is within about 9% of the true one.
 DRAWS = 64
+#: The most observations to work on at a time, which bounds memory.
+_AT_ONCE = 2**20
 _MOST_STEPS = 30
 #: The share of its step that `Prior.within` takes. With all of it, the fit can swing to and fro.
 _RELAXED = 0.7
@@ -151,15 +153,18 @@ def fit(
 
     # The same step, from each user's residuals and a draw of the priors, is a draw of the error.
     precision = posterior.precision(curvature)
-    residuals = near.gain[seen.row] * (seen.outcome - near.mean[seen.row])
-    by_row = scattered(seen.cluster, residuals, seen.row, len(counts)).tocsc()
+    by_row: Sparse = sparse.csr_array((len(counts), DRAWS))
+    for start in range(0, len(seen.row), _AT_ONCE):
+        row = seen.row[part := slice(start, start + _AT_ONCE)]
+        residuals = near.gain[row] * (seen.outcome[part] - near.mean[row])
+        by_row = by_row + scattered(seen.cluster[part], residuals, row, len(counts))
     keys = [b.keys if b.keys is not None else _numbered(i, b.columns) for i, b in enumerate(blocks)]
     roots = np.append(precision.penalties**0.5, np.ones(len(apart)))
     hashes = np.concatenate([*keys, _numbered(len(blocks), basis)])
     pulls = scattered(hashes, roots, np.arange(len(roots)), len(roots)).toarray()
     move, gradient = np.empty((len(apart), DRAWS)), pulls[: size + edges[-1]]
     for some in np.split(np.arange(DRAWS), 8):  # a few at a time, to spare memory
-        scores = reduced.scores(by_row[:, some].tocsr())
+        scores = reduced.scores(by_row[:, some])
         slope = reduced.within_slope(scores) + pulls[size:, some]
         move[:, some] = reduced.within_step(slope)[edges[-1] :]
         gradient[:, some] += design.backward(

@@ -87,8 +87,8 @@ class ClickLearner(Learner["ClickModel"]):
     def rests_on(self) -> Sequence[PlacementCounter]:
         return [self.counter] if self.counter else []
 
-    def valued(self, model: "ClickModel", batch: Batch) -> dict[str | None, "Valued"]:
-        """The logged slates under None, and one slate from each policy for a share of requests.
+    def valued(self, model: "ClickModel", batch: Batch) -> "Valued":
+        """The logged slates, and one slate from each policy for a share of requests.
 
         More would not pay: slates differ far less in their mean reward than rewards do.
         """

@@ -1,7 +1,7 @@
 """A fitted click model, and what it says of the slates of a batch."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -44,36 +44,15 @@ class Curves:
 
 @dataclass(frozen=True)
 class Valued:
-    """One slate for each request.
-
-    The `chosen` requests, a `share` of all, stand for the rest: they differ from the logged slates
-    by that much more, and the others not at all.
-    """
+    """A batch. The requests that were chosen count for the rest, whose figures are 0."""
 
     #: The mean reward of each logged item, by [request, slot].
     logged: Floats
-    chosen: Ints
-    share: float
-    #: The page of each chosen request. Then by [page, slot]: the mean reward of each item, and
-    #: whether production never shows it for its query.
-    page: Ints
-    means: Floats
-    is_never: Mask
-    #: Draws of the model's error in the total reward.
-    errors: Floats
-
-    @property
-    def rewards(self) -> Floats:
-        """By [request, slot]."""
-        rewards = self.logged.copy()
-        rewards[self.chosen] += (self.means[self.page] - rewards[self.chosen]) / self.share
-        return rewards
-
-    @property
-    def never(self) -> Floats:
-        never = np.zeros(self.logged.shape)
-        never[self.chosen] = self.is_never[self.page] / self.share
-        return never
+    #: For each policy: the lift of each request, and draws of the model's error in their total.
+    lifts: dict[str, Floats] = field(default_factory=dict)
+    errors: dict[str, Floats] = field(default_factory=dict)
+    #: For each policy and request: the share of attention on items that production never shows.
+    never: dict[str, Floats] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -120,8 +99,8 @@ class ClickModel:
 
     def value(
         self, describer: Describer, chosen: Ints, slates: Mapping[str, Ints], known: Floats | None
-    ) -> dict[str | None, Valued]:
-        """The logged slates under None, and `slates` of entries for the `chosen` requests.
+    ) -> Valued:
+        """Each policy's `slates` are entries for the `chosen` requests.
 
         Requests that are alike are worked out once.
         """
@@ -148,15 +127,26 @@ class ClickModel:
             offsets = np.arange(len(rows) + 1) * batch.length
             return Pages(offsets, unit, places[rows].ravel(), logs[rows].ravel())
 
-        logged, valued = units.rewards(pages(0))[distinct[0][1]], dict[str | None, Valued]()
-        for number, name in enumerate([None, *slates]):
-            some, page = numbered(distinct[number][1][chosen if name is None else slice(None)])
-            means, errors = logged[:0], np.zeros(DRAWS)
-            if len(chosen):
-                means, errors = units.swept(pages(number, some), np.bincount(page) / self.share)
-            never, apart = units.never[shown[number][some]], slice(0 if name is None else None)
-            valued[name] = Valued(
-                logged, chosen[apart], self.share, page[apart], means, never, errors
+        def swept(number: int, page: Ints) -> tuple[Floats, Floats]:
+            """The total of each chosen request's page, and draws of the error over them all."""
+            if not len(page):
+                return np.zeros(0), np.zeros(DRAWS)
+            some, page = numbered(page)
+            means, errors = units.swept(pages(number, some), np.bincount(page) / self.share)
+            return means.sum(axis=1)[page], errors
+
+        def spread(values: Floats) -> Floats:
+            return np.bincount(chosen, values / self.share, batch.size).astype(np.float64)
+
+        valued = Valued(units.rewards(pages(0))[distinct[0][1]])
+        before, errors = swept(0, distinct[0][1][chosen])
+        looks = (self.attention(describer.requests, places) if known is None else known)[chosen]
+        looks /= looks.sum(axis=1, keepdims=True)
+        for number, name in enumerate(slates, 1):
+            after, draws = swept(number, page := distinct[number][1])
+            valued.lifts[name], valued.errors[name] = spread(after - before), draws - errors
+            valued.never[name] = spread(
+                np.einsum("ij,ij->i", units.never[shown[number]][page], looks)
             )
         return valued
 
