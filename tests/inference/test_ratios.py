@@ -99,7 +99,7 @@ def test_tallies_add_up_to_the_ratio_and_merge_may_choose_it(tmp_path):
             evaluate(log.filter(pl.col("request") % 2 == day), "snips", save_tally=name, **options)
         found = sc.merge(names, per=anew).estimates[0]
         assert (found.value, found.low) == pytest.approx((whole.value, whole.low))
-    with pytest.raises(sc.InputError, match="'refund' is none of the rewards"):
+    with pytest.raises(sc.InputError, match='"refund" is none of the rewards'):
         sc.merge(names, per="refund")
 
 
@@ -118,7 +118,7 @@ def test_either_reward_may_come_from_a_table_of_events():
 @pytest.mark.parametrize(
     ("per", "said"),
     [
-        ("zero", "'zero': this reward is never positive"),
+        ("zero", 'per="zero": this reward is never positive'),
         ("click - 0.9", "not positive in sum"),
         ("spend", "divide the deciding reward by itself"),
         ("clicks", "no column 'clicks' for `per=`"),

@@ -84,6 +84,19 @@ def test_a_search_logs_decision_fits_one_screen(visit):
     assert overflow(visit(html, 340)) == 0
 
 
+def test_the_curve_and_the_plan_fit_a_phone(visit):
+    world = search(requests=2_000)
+    plan = sc.plan(world.log, "top(ranker_1)", candidates=world.candidates, traffic=1_000)
+    for found in (sc.position_bias(world.log), plan):
+        page = visit(found.to_html(), 340)
+        assert page.locator("h1").inner_text() == found.summary
+        assert page.locator(".first svg").bounding_box()["width"] > 200
+        hidden = page.locator(".scroll").evaluate_all(
+            "all => all.map(t => t.scrollWidth - t.clientWidth)"
+        )
+        assert {overflow(page), *hidden} == {0}
+
+
 def test_hostile_names_stay_text(visit, html, validation, hostile):
     for drawn in (html, validation.to_html()):
         page = visit(drawn)

@@ -61,8 +61,8 @@ def test_an_item_that_is_seldom_shown_counts_for_more():
     ("change", "options", "said"),
     [
         ({"reward": col("reward") - 0.5}, {}, "a click model needs"),
-        ({"debiased_reward": 0}, {}, "--target"),
-        ({}, {"policy": "uniform(3)"}, "leave out --policy"),
+        ({"debiased_reward": 0}, {}, "target="),
+        ({}, {"policy": "uniform(3)"}, "leave out `policy=`"),
     ],
 )
 def test_weights_refuse_what_a_click_model_cannot_do(change, options, said):

@@ -180,7 +180,7 @@ def test_several_logs_are_judged_sequentially():
 @pytest.mark.parametrize("change", [{"level": 0.8}, {"baseline": "old"}], ids=str)
 def test_the_level_and_the_baseline_stay_the_same_from_look_to_look(change):
     running(1)
-    with pytest.raises(sc.InputError, match=f"--{next(iter(change))}: "):
+    with pytest.raises(sc.InputError, match=f"`{next(iter(change))}=`: "):
         evaluate(DAYS[1], add_to="all.npz", **change)
 
 

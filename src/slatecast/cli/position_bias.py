@@ -23,7 +23,7 @@ def position_bias(**given: Any) -> None:
 
 def _show(found: PositionBias) -> None:
     from slatecast.cli.plain import print_table
-    from slatecast.report.phrases import ATTENTION, attention_rows, habit_rows
+    from slatecast.report.phrases import ATTENTION, attention_rows, habit_notes, habit_rows
 
     plain = found.to_dict()
     say(f"{found.requests:,} requests. Intervals are {100 * found.level:g}%.", "")
@@ -33,10 +33,8 @@ def _show(found: PositionBias) -> None:
         say("", f"Where {each['column']} = {each['label']}")
         print_table(attention_rows(each["slots"]))
     say("")
-    habits = habit_rows(plain)
-    measures = [f"{row['Effect']}: {row.pop('What it measures')}." for row in habits]
-    print_table(habits)
-    for text in measures:
+    print_table(habit_rows(plain))
+    for text in habit_notes(plain):
         paragraph(text)
     warnings = [each.message for each in found.warnings if each.message != found.summary]
     for text in (*warnings, found.summary):

@@ -43,7 +43,7 @@ def league(
     seed: Annotated[int, Option(min=0, max=10**9, help="The first world.")] = 1_000,
     jobs: Jobs = None,
 ) -> None:
-    """Which estimator has the least error and the soundest verdicts, across many worlds?"""
+    """Which estimator is most accurate across many worlds?"""
     from slatecast.studies.league import FAMILIES, SETS, SPECS, study
 
     named = _chosen(families, "--families", [*SETS, *FAMILIES])
@@ -91,7 +91,7 @@ def search(
     seed: Annotated[int, Option(min=0, max=10**9, help="The first world.")] = 1_000,
     jobs: Jobs = None,
 ) -> None:
-    """How sharp and how right are verdicts on rankers, with little or no exploration?"""
+    """How accurate are verdicts with little or no exploration?"""
     from slatecast.report.study_charts import search_figures
     from slatecast.simulate.browsing import BEHAVIOURS
     from slatecast.studies.search import LOGS, study
@@ -114,7 +114,7 @@ def training(
     seed: Seed = 0,
     jobs: Jobs = None,
 ) -> None:
-    """Which data trains the best recommender: debiased, shuffled or raw?"""
+    """Which data trains best: debiased, shuffled or raw?"""
     from slatecast.report.study_charts import training_figures
     from slatecast.studies.training import study
 
@@ -166,7 +166,7 @@ def slates(
     seed: Annotated[int, Option(min=0, max=10**9, help="The first of the ten worlds.")] = 0,
     jobs: Jobs = None,
 ) -> None:
-    """Which estimator has the least error on long slates with one reward?"""
+    """Which estimator is best on long slates with one reward?"""
     from slatecast.report.study_charts import slate_figures
     from slatecast.simulate.slate_rewards import REWARDS
     from slatecast.studies import slates

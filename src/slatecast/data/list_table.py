@@ -133,8 +133,8 @@ class ListRows:
             used[table[slates[used], places[used]] != used],
             self.spec.slot,
             "its list has this slot twice",
-            "Tell lists apart by a request or a query column, named as in the log, and a "
-            "sampler's by a draw column.",
+            "If each query or request has its own list, name that column with --query or "
+            "--request, and call it the same in both tables. For a sampler, add a draw column.",
         )
         return table
 

@@ -26,7 +26,7 @@ def _row(approach: Mapping[str, Any], traffic: float | None) -> dict[str, str]:
     row = {
         "Approach": approach["logger"] or approach["name"],
         "Cost": f"{cost}%" if low == high else f"{cost}% ({low} to {high})",
-        "New requests": f"{approach['requests']:,}",
+        "Requests": f"{approach['requests']:,}",
     }
     return row | ({"Days": f"{approach['requests'] / traffic:,.1f}"} if traffic else {})
 

@@ -6,6 +6,7 @@ from functools import partial
 from slatecast.report import charts
 from slatecast.report.blocks import (
     Block,
+    Bullets,
     ChartPanel,
     Note,
     Page,
@@ -14,7 +15,7 @@ from slatecast.report.blocks import (
     Section,
     TableBlock,
 )
-from slatecast.report.phrases import ATTENTION, attention_rows, habit_rows, slot_name
+from slatecast.report.phrases import ATTENTION, attention_rows, habit_notes, habit_rows, slot_name
 from slatecast.report.provenance import provenance
 
 ALL = "All requests"
@@ -24,7 +25,7 @@ def page(found: Plain) -> Page:
     curves = {f"{each['column']} = {each['label']}": each["slots"] for each in found["contexts"]}
     contexts: list[Block] = [Panels([panel(title, slots) for title, slots in curves.items()])]
     contexts += [TableBlock(attention_rows(slots), title) for title, slots in curves.items()]
-    habits = TableBlock(habit_rows(found), words=["What it measures", "Detected"])
+    habits: list[Block] = [TableBlock(habit_rows(found)), Bullets(habit_notes(found))]
     last = found["slots"][-1]
     return Page(
         kind="Position bias",
@@ -47,7 +48,7 @@ def page(found: Plain) -> Page:
             Section(
                 "curve", "Attention by slot", ATTENTION, [Panels([panel(ALL, found["slots"])])]
             ),
-            Section("behaviour", "How users read the list", "", [habits]),
+            Section("behaviour", "How users read the list", "", habits),
         ],
         aside=[
             Section(

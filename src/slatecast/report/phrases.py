@@ -141,9 +141,13 @@ def slot_name(slot: Mapping[str, Any]) -> str:
 def habit_rows(found: Mapping[str, Any]) -> list[dict[str, str]]:
     return [
         {"Effect": each["name"], "Estimate": _ranged(each["value"], each)}
-        | {"Detected": "yes" if each["found"] else "no", "What it measures": each["measure"]}
+        | {"Detected": "yes" if each["found"] else "no"}
         for each in found["behaviour"]
     ]
+
+
+def habit_notes(found: Mapping[str, Any]) -> list[str]:
+    return [f"{each['name']}: {each['measure']}." for each in found["behaviour"]]
 
 
 def _ranged(value: float, ends: Mapping[str, float]) -> str:

@@ -35,7 +35,13 @@ CONFIG: dict[str, Any] = {
         "titleFontWeight": "normal",
     },
     "header": {"labelFontSize": 12, "labelFontWeight": "bold", "labelColor": INK, "title": None},
-    "legend": {"labelFontSize": 12, "title": None, "symbolSize": 140, "symbolStrokeWidth": 0},
+    "legend": {
+        "labelFontSize": 12,
+        "labelColor": INK,
+        "title": None,
+        "symbolSize": 140,
+        "symbolStrokeWidth": 0,
+    },
     "title": {
         "anchor": "start",
         "fontSize": 16,

@@ -92,7 +92,7 @@ def test_an_apprentice_showed_the_baseline(run, default):
         return action(number, cost if shown == 1 else default, shown, _original_label_cost=cost)
 
     result = run([*map(event, range(240))], ["baseline", "uniform"])
-    assert "Only the baseline can be valued" in result.warnings[0].message
+    assert "Only the baseline can be evaluated" in result.warnings[0].message
     assert result.estimates[0].value == result.logged.value == pytest.approx((2 - default) / 4)
     assert result.decision.verdicts["uniform"] == "unsupported"
 

@@ -183,6 +183,6 @@ def _notes(name: str, survey: _Survey) -> dict[str, str]:
         notes["altered-rewards"] = (
             f"{name} is in apprentice mode: _label_cost differs from _original_label_cost, first "
             f"on line {line}. Users were always shown the baseline, so it is read as the logger, "
-            "with what users did as its reward. Only the baseline can be valued."
+            "with what users did as its reward. Only the baseline can be evaluated."
         )
     return notes

@@ -92,7 +92,7 @@ def _decode_leniently(name: str, number: int, line: bytes) -> _Event:
         return _Event(_skipLearn=True) if is_skipped else _decode(line)
     except msgspec.ValidationError as error:
         raise InputError(
-            f"{name}, line {number} is not a dsjson event: {error}.\nMend or remove that line."
+            f"{name}, line {number} is not a dsjson event: {error}.\nFix or remove that line."
         ) from None
     except msgspec.DecodeError as error:
         raise bad_line(name, number, line, error) from None

@@ -24,17 +24,17 @@ def _assumed(result: Plain) -> Iterator[tuple[str, str]]:
         if (user := inputs["clustered_by"])
         else (
             "Requests are independent",
-            "No user column was used. If users return, intervals may be too narrow: add --user.",
+            "No user column was used. If users return, intervals may be too narrow: name one.",
         )
     )
     if result["items"] == result["requests"] and not result["options"].get("request"):
-        yield "Each row is a request", "If rows form slates, name --request and --slot."
+        yield "Each row is a request", "If rows form slates, name their request and slot columns."
     if metric["range_source"] == "observed":
         low, high = metric["reward_range"]
         yield (
             "Rewards stay in range",
             f"Unseen values of {metric['name']} lie from {low:g} to {high:g}, as those in the "
-            "log do. If they may not, give --reward-range.",
+            "log do. If they may not, give the reward range.",
         )
     methods: dict[str, list[str]] = {}
     for each in result["estimates"]:
@@ -51,13 +51,13 @@ def _assumed(result: Plain) -> Iterator[tuple[str, str]]:
 def _of_production(result: Plain) -> Iterator[tuple[str, str]]:
     if result["options"].get("logger") == "unknown":
         yield (
-            "Production's order varied by chance",
+            "Order changes were unrelated to users",
             "Where one query's items came in different orders, as under two releases, the users "
             "who saw each were alike. Items that were never shown are judged by their features.",
         )
         return
     yield (
-        "The probabilities are right",
+        "The propensities are right",
         "Production's chances of showing each item were estimated from the log, and any error "
         "in them passes into every estimate."
         if result["inputs"].get("estimated_logger")

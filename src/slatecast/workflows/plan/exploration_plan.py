@@ -81,12 +81,12 @@ def recommended(approaches: list[Approach], ab_test: Approach, budget: float) ->
 
 def summary(chosen: Approach, ab_test: Approach, lift: float, budget: float) -> str:
     goal = f"a lift of {100 * lift:g}%"
-    needs = f"about {chosen.requests:,} new requests to settle {goal}"
+    needs = f"about {chosen.requests:,} new requests to detect {goal}"
     if chosen is ab_test:
         within = f"within the budget of {100 * budget:g}%"
         return f"Run an A/B test, which takes {needs}. No way of exploring {within} is faster."
     if not chosen.requests:
-        return f"Today's log is enough: it has a verdict on every candidate, or can settle {goal}."
+        return f"Today's log is enough: it has a verdict on every candidate, or can detect {goal}."
     needs += f", where an A/B test takes {ab_test.requests:,}"
     if chosen.logger is None:
         return f"Keep logging as today. That takes {needs}."

@@ -165,7 +165,7 @@ def _summary(
         )
     if share < _LOW_ESS:
         said.append(
-            f"The weights leave {share * rows:,.0f} effective rows of {rows:,}. "
+            f"The effective sample size is only {share * rows:,.0f} of {rows:,} rows. "
             "A lower --cap trades some of that noise for bias."
         )
     return WeightSummary(spec, weight.name, cap, mean, rows, share, said)
