@@ -46,6 +46,11 @@ def test_slate_prefix_and_slot_chances_are_exact(spec, slots):
             [logs.marginal(exact, k, item) for k in range(slots)] for item in range(len(scores))
         ]
         assert policy.slot_marginals()[first:][: len(scores)] == pytest.approx(np.array(table))
+        items, curve = first + np.arange(len(scores)), np.array([0.9, 0.2, 0.5])[:slots]
+        assert policy.chance(items[:, None], np.arange(slots)) == pytest.approx(np.array(table))
+        assert policy.exposure(items, curve) == pytest.approx(table @ curve)
+        curves = np.array([curve, curve[::-1]])
+        assert policy.exposure(np.tile(items, (2, 1)), curves).T == pytest.approx(table @ curves.T)
 
 
 @pytest.mark.parametrize("spec", SPECS)
