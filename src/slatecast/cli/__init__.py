@@ -8,6 +8,7 @@ import gc
 import io
 import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -66,10 +67,11 @@ def slatecast(
 
 
 def _keep_compiled_code() -> None:
-    """Half of a small `lips` job is JAX's compiling. It reads these when it is imported."""
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    if os.access(cache, os.W_OK) and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{cache}/slatecast/jax"
+    """Compiling is a quarter of a small `lips` job. JAX reads these when it is imported."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    nearest = cache if os.path.exists(cache) else cache.parent
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ and os.access(nearest, os.W_OK):
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache / "slatecast/jax")
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", "100000000")
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 

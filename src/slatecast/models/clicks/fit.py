@@ -225,7 +225,7 @@ class _Reduced:
 
     def within_slope(self, scores: Floats) -> Floats:
         """In the shared parameters, had each unit an effect of its own without a prior."""
-        return self._rows.T @ scores[-len(self._rows) :]
+        return np.asarray(self._rows.T @ scores[-len(self._rows) :])
 
     def within_step(self, slope: Floats, is_held: Mask | bool = False) -> Floats:
         penalties = np.ones(len(self._rows)) + 1e12 * is_held
