@@ -58,7 +58,7 @@ def conclude(
         logged=metrics[0].logged,
         estimates=estimates,
         decision=replace(decision, summary=worded(decision.summary)),
-        ab_test=winner and rows.ab_test(winner, metrics[0].logged, jackknife, level),
+        ab_test=rows.ab_test(winner, metrics[0].logged, jackknife, level) if winner else None,
         baseline=[
             rows.baseline_comparison(each, quantile, for_verdicts)
             for each in ranking
