@@ -79,7 +79,7 @@ def test_the_draws_of_error_match_the_posterior_of_an_items_effect(count):
     shown = rng.permutation(np.arange(count).repeat(10))[:, None]
     effects = rng.choice([-1.0, 1.0], count)
     y, users = effects[shown[:, 0]] + rng.normal(size=len(shown)), np.arange(len(shown), dtype="u8")
-    regression, *_ = Regression.of(slates(shown), y, users, 5, seed=0)
+    regression = Regression.of(slates(shown), y, users, 5, seed=0)
     found = []
     for item in range(1, 30):
         asked = slates(np.array([[item], [count - 1]]))

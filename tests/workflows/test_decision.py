@@ -61,7 +61,7 @@ def test_a_worst_case_bound_does_not_make_a_poor_policy_likely_best():
     """Some of `poor` is unseen, and could earn the largest reward, which is a rare one."""
     log = draw(0, requests=20_000, good=1, poor=-3).with_columns(pl.col("poor") * 0.96)
     log[0, "reward"] = 100.0
-    result = sc.evaluate(log, ["good", "poor"])
+    result = sc.evaluate(log, ["good", "poor"], reward_range=(0, 100))
     good, poor = result.estimates
     assert poor.lift_high > 10 * good.lift
     assert result.decision.chances["poor"][0] < 0.25

@@ -38,10 +38,12 @@ def auto(on: Setting) -> Choice:
     """Every estimate that the input allows, for `inference.combination` to weigh."""
     if on.logger.spec == UNKNOWN_LOGGER:
         return by_clicks(on)
-    model = Corrected(on) if Gives.FULL in on.policy.gives else None
+    clicks = ByClicks(Exposure(on)).options if on.is_ranking and on.has_item_rewards else ()
+    # Under a plain sort, only the click model can tell a slot's attention from its items' appeal.
+    is_sorted = clicks and on.logger.top_epsilon == 0
+    model = Corrected(on) if Gives.FULL in on.policy.gives and not is_sorted else None
     whole, lighter = snips(on).named("snips"), [*_lighter(on)]
-    options = [whole, *lighter, *(model.options(lighter) if model else ())]
-    options += ByClicks(Exposure(on)).options if on.is_ranking and on.has_item_rewards else ()
+    options = [whole, *lighter, *(model.options(lighter) if model else ()), *clicks]
 
     def usable(
         allowed: Sequence[Estimator], fitted: Mapping[Any, Any], longest: int

@@ -1,7 +1,7 @@
 """Everything that one pass over a log is to estimate."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 from slatecast.data.batch import Batch
@@ -173,6 +173,20 @@ class Plan:
     def evaluated(self) -> dict[str, Policy]:
         """The candidates, and then the other baselines."""
         return {**self.policies, **{q.policy: q.setting.policy for q in self.baseline_questions}}
+
+    def narrow(self, profile: Profile) -> set[Learner[Any]]:
+        """Single items make no list, so `auto` reads no click model. Returns what needs no fit."""
+
+        def narrowed(question: Question) -> Question:
+            if profile.longest > 1 or not (choice := question.choice).usable:
+                return question
+            options = tuple(option for option in choice.options if not option.reach)
+            return replace(question, choice=replace(choice, options=options))
+
+        before = set(self.learners)
+        self.questions = [*map(narrowed, self.questions)]
+        self.baseline_questions = [*map(narrowed, self.baseline_questions)]
+        return before.difference(self.learners)
 
     def check(self, profile: Profile) -> dict[str, list[Term]]:
         """Each policy's terms on a log of this profile. Raises if a question has no answer."""

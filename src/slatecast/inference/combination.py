@@ -16,6 +16,7 @@ from slatecast.estimators.assumptions import Assumption
 from slatecast.estimators.forms import Allowance, Estimator
 from slatecast.estimators.plan import Question
 from slatecast.estimators.rewards import logged
+from slatecast.estimators.weights import PAIRWISE
 from slatecast.inference.health import COLLAPSED, Health
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
@@ -64,7 +65,7 @@ def combine(
     policy, rewards = question.policy, jackknife.mean(logged(question.setting.metric).slate)
     members, healths = _sound(options, policy, jackknife)
     if not members:
-        return max(options, key=lambda option: len(option.assumptions))
+        return max(options, key=_assumed)
     lifts = np.array([jackknife.value(member, policy) - rewards for member in members])
     influences = np.array([jackknife.influences(lift) for lift in lifts])
     spread = jackknife.error(rewards) * math.sqrt(jackknife.requests)
@@ -80,8 +81,8 @@ def combine(
     squares = lifts[:, 0] ** 2 + np.diag(noise)
     far = 1 - np.array([health.pooled_ess for health in healths]) / jackknife.requests
     stakes = squares + (_SPREAD * spread * far) ** 2
-    ends = np.array(scale.bounds) * scale.divisor[0]
-    if is_slate and not question.setting.has_item_rewards and (room := min(abs(ends - rewards[0]))):
+    room = min(abs(np.array(scale.bounds) * scale.divisor[0] - rewards[0]))
+    if is_slate and not question.setting.has_item_rewards and scale.bounded and room:
         stakes += (_CURVE * lifts[:, 0] ** 2 / room) ** 2
     stakes = np.sqrt(stakes[[_steadiest(member, members) for member in members]])
     of_items, of_models = (_bias(members, stakes, sizes) for sizes in (_OF_ITEMS, _OF_MODELS))
@@ -102,9 +103,12 @@ def _sound(
 ) -> tuple[list[Estimator], list[Health]]:
     """Collapsed weights look precise and are not, so they neither add nor refute anything."""
     members, healths, fewest = [], [], min(COLLAPSED, jackknife.requests / 2)
+    steadiest = Health.of(max(options, key=_assumed), policy, jackknife)
     for option in options:
         health = Health.of(option, policy, jackknife)
         assert health is not None
+        if option.weight is PAIRWISE and steadiest and steadiest.missing:
+            continue  # what two slots lack cancels in their product, so its mean would hide that
         has_error = jackknife.error(jackknife.value(option, policy)) < math.inf
         if has_error and (option.errors or (health.pooled_ess >= fewest and health.missing < 1)):
             members.append(option)
@@ -119,12 +123,12 @@ def _own_noise(
 
     So each gap from the estimate with the mildest weights gets the noise that its weights imply.
     """
-    implied = np.array(
-        [
-            0.0 if member.errors else 1 / h.pooled_ess - 1 / n + (h.missing / (1 - h.missing)) ** 2
-            for member, h in zip(members, healths, strict=True)
-        ]
-    )
+    implied = np.zeros(len(members))
+    for j, (member, health) in enumerate(zip(members, healths, strict=True)):
+        # A model stands in for the slates that the log lacks, but not for the items.
+        lacking = health.absent if member.errors else health.missing
+        implied[j] = (lacking / max(1 - lacking, _JITTER)) ** 2
+        implied[j] += 0.0 if member.errors else 1 / health.pooled_ess - 1 / n
     base = int(implied.argmin())
     seen = np.maximum(np.diag(sampling) - 2 * sampling[base] + sampling[base, base], 0)
     return np.asarray(np.maximum(spread**2 * (implied - implied[base]) - seen, 0) + _RIDGE * seen)
@@ -143,16 +147,20 @@ def _model_errors(
     names = [member.errors.name if member.errors else "" for member in members]
     total = noise + [variances.get(name, 0.0) for name in names]
     found = []
-    for place, name in enumerate(sorted(variances, key=variances.__getitem__)):
+    for place, name in enumerate(sorted(variances, key=lambda name: total[names.index(name)])):
         shared = total / (total + variances[name]) * (place == 0)
         found.append((np.where(np.array(names) == name, 1.0, shared), draws[name]))
     return found
 
 
+def _assumed(member: Estimator) -> int:
+    return len(member.assumptions)
+
+
 def _steadiest(member: Estimator, members: Sequence[Estimator]) -> int:
     """The one that assumes most, of those by the same model if it has one."""
     kin = (j for j, other in enumerate(members) if member.errors in (None, other.errors))
-    return max(kin, key=lambda j: len(members[j].assumptions))
+    return max(kin, key=lambda j: _assumed(members[j]))
 
 
 def _bias(members: Sequence[Estimator], stakes: Floats, sizes: dict[Assumption, float]) -> Floats:

@@ -23,6 +23,8 @@ from slatecast.models.clicks.placements import HARDLY_EVER
 
 #: With so many effective requests, or this share of them, weights say what a model has not seen.
 _AMPLE, _AMPLE_SHARE = 1_000, 0.1
+#: A policy cannot lose more than production earns, which is within so many errors of its estimate.
+_BEYOND_DOUBT = 4.0
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Figure:
     accounts: tuple[Uncertain, ...]
     #: What it cannot exceed, as far as is known.
     bounds: tuple[float, float]
+    #: The most by which two such numbers can differ.
+    span: float = math.inf
 
     @property
     def value(self) -> float:
@@ -49,7 +53,7 @@ class Figure:
             (ours or self.accounts[-1]).less(theirs or other.accounts[-1], quantile)
             for ours, theirs in pairs
         )
-        return _hull(intervals, self.value - other.value, self.bounds)
+        return _hull(intervals, self.value - other.value, (-self.span, self.span))
 
 
 @dataclass(frozen=True)
@@ -101,7 +105,8 @@ def answer(question: Question, estimator: Estimator, jackknife: Jackknife, scale
     accounts.append(_allowing(question, reference, jackknife, scale, weights, beyond or 0.0))
     values, lifts = zip(*accounts, strict=True)
     low, high = scale.bounds
-    value, lift = Figure(values, (low, high)), Figure(lifts, (low - high, high - low))
+    least, most = production(question.setting.metric, jackknife, scale).interval(_BEYOND_DOUBT)
+    value, lift = Figure(values, (low, high)), Figure(lifts, (low - most, high - least), high - low)
     assumes = len(references) > 1 and jackknife.tally.profile.longest > 1 and not reach
     assumes = assumes and bool(reference.assumptions)
     refuted = any(each.allowance and each.allowance.interact for each in (estimator, combined))

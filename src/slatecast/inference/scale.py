@@ -62,7 +62,10 @@ class Scale:
 
     @property
     def bounds(self) -> tuple[float, float]:
-        return (self.low, self.high) if self.bounded else (-math.inf, math.inf)
+        """A reward that was never negative is taken to have no negative mean."""
+        if self.bounded:
+            return self.low, self.high
+        return 0.0 if self.low >= 0 else -math.inf, math.inf
 
     def holds(self, value: float) -> bool:
         slack = 1e-9 * max(abs(self.low), abs(self.high))

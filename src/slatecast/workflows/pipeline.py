@@ -72,7 +72,7 @@ class Evaluation:
             logger = (estimated := EstimatedLogger(inputs)).policy
         else:
             logger = resolve_logger(inputs, options.logger, meaning, options.propensity)
-        if logger.spec == UNKNOWN_LOGGER and inputs.roles.request is options.request is None:
+        if logger.spec == UNKNOWN_LOGGER and not (inputs.roles.request or options.request):
             # Read row by row, a log of rankings would credit items with their slots' attention.
             inputs.table.missing(
                 "no request or slot column, which a log without propensities needs to correct "
@@ -132,9 +132,9 @@ class Evaluation:
         plan, learners = self.plan, [*filter(None, [self.estimated]), *self.plan.learners]
         if not learners:
             return None
-        fitted = fit(log, learners, self.options.seed, plan.check, self.kept)
+        fitted = fit(log, learners, self.options.seed, plan.check, self.kept, plan.narrow)
         plan.fitted |= {learner: fitted[learner] for learner in plan.learners}
-        return min(learner.batch_rows(model) for learner, model in fitted.items())
+        return min((each.batch_rows(model) for each, model in fitted.items()), default=None)
 
     def conclude(self, tally: Tally) -> Result:
         reads, seed = [Read.of(self.plan.inputs)], self.options.seed

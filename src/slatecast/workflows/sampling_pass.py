@@ -1,6 +1,6 @@
 """The sampling pass: each learner takes a bounded sample of the log, and is fitted to it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -37,10 +37,12 @@ def fit(
     seed: int,
     check: Callable[[Profile], object],
     kept: dict[str, KeptModel] | None = None,
+    idle: Callable[[Profile], Collection[Learner[Any]]] = lambda _: (),
 ) -> dict[Learner[Any], Any]:
     """Fit them all from one pass. `check` raises if a batch, or the whole log, is of no use.
 
     `kept` has a tally's models. Those that can be read are reused, and new fits are added to it.
+    `idle` names the learners that a log turns out not to need, which are left out.
     """
     earlier = {
         each: (each.form.read(old.model), old.profile)
@@ -51,13 +53,16 @@ def fit(
     new = [each for each in dict.fromkeys(wanted) if each not in earlier]
     drawn = _draw(log, new, seed, check)
     fitted = {each: each.reused(*old, drawn.profile) for each, old in earlier.items()}
+    skipped = idle(drawn.profile)
     for learner, frames in zip(new, drawn.frames, strict=True):
+        if learner in skipped:
+            continue
         import_module("scipy.linalg")  # it has a BLAS of its own
         with one_blas_thread():
             fitted[learner] = learner.fit(Sample(frames, drawn.profile, seed, log.progress, fitted))
         if kept is not None and learner.form:
             kept[str(learner)] = KeptModel(learner.form.store(fitted[learner]), drawn.profile)
-    return {learner: fitted[learner] for learner in learners}
+    return {learner: fitted[learner] for learner in learners if learner not in skipped}
 
 
 def _draw(

@@ -100,9 +100,7 @@ class RegressionLearner(_SlateLearner["SlateModel | None"]):
         self, fitted: ModelSummary | None, first: Profile, total: Profile
     ) -> ModelSummary | None:
         # A model of a slate's reward knows nothing of more slots, nor of its error there.
-        if fitted is None or (fitted.whole and total.longest > first.longest):
-            return None
-        return replace(fitted, trained=fitted.trained * min(first.requests / total.requests, 1))
+        return None if fitted and fitted.whole and total.longest > first.longest else fitted
 
     def batch_rows(self, fitted: "SlateModel | None") -> int:
         return 2 * self.rows // (fitted.draws if fitted else 1) + 1

@@ -72,14 +72,13 @@ class SlateModel(ModelSummary):
         slates, profile = encoder.logged(shown), sample.profile
         rows = first_rows(shown) if whole else shown
         y, clusters, count = rows[REWARD].to_numpy(), rows[CLUSTER].to_numpy(), fold_count(profile)
-        regression, shares, signal = None, np.ones(1), 0.0
+        regression = None
         if regressor in (REGRESSION, DEFAULT) and np.ptp(y):
-            regression, shares, signal = Regression.of(slates, y, clusters, count, sample.seed)
+            regression = Regression.of(slates, y, clusters, count, sample.seed)
         regressors: list[Constant | Trees | Perceptron | UserFit] = [Constant(0.0)] * count
         if regressor != REGRESSION:
             regressors = _regressors(regressor, regression, slates, y, clusters, sample)
-        summary = whole, shares, signal, shown.height / profile.items
-        model = cls(*summary, encoder, regression, regressors, alike, sample.seed)
+        model = cls(whole, encoder, regression, regressors, alike, sample.seed)
         return model.for_log(profile, profile.requests)
 
     def for_log(self, profile: Profile, requests: int) -> "SlateModel":

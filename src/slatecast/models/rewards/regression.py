@@ -67,8 +67,8 @@ class Regression:
     @classmethod
     def of(
         cls, slates: EncodedSlates, y: Floats, clusters: Keys, count: int, seed: int
-    ) -> tuple["Regression", Floats, float]:
-        """With `count` folds. The slots' shares and the signal are as in `ModelSummary`."""
+    ) -> "Regression":
+        """With `count` folds."""
         family, origin, unit = Family.BINOMIAL, y.min(), np.ptp(y)
         if not np.isin(y, (origin, y.max())).all():
             family, origin, unit = Family.NORMAL, y.mean(), unit * ((y - origin) / unit).std()
@@ -91,8 +91,7 @@ class Regression:
             for each, own, deviations in zip(*parts, strict=True)
         ]
         bend = Bend.of(index, fit.glm.y, family, rng.normal(size=ERRORS))
-        shares, signal = _shares(slates, fit)
-        return cls(family, float(origin), float(unit), effects, bend), shares, signal * unit
+        return cls(family, float(origin), float(unit), effects, bend)
 
     @property
     def looks_above(self) -> bool:
@@ -151,19 +150,3 @@ def _together(slates: EncodedSlates, effect: Effect) -> float:
         return 1.0
     codes = slates.items.codes[:, effect.left.column or 0]
     return max(1 - float(np.sum(np.bincount(codes) == 1)) / len(codes), _TOGETHER)
-
-
-def _shares(slates: EncodedSlates, fit: Selected) -> tuple[Floats, float]:
-    """Each slot's share of the variance that the items explain, and the root of their total."""
-    variances, total = np.zeros(slates.slots), np.zeros(len(fit.fitted))
-    for each in fit.chosen:
-        parts = each.effect.parts
-        if {p.kind for p in parts} & {FactorKind.CODE, FactorKind.NUMBERS, FactorKind.LEADS}:
-            total += (effect := np.asarray(each.block @ each.coefficients))
-            gains = np.sum([np.square(part.gains) for part in parts if part.gains], axis=0)
-            variances += effect.var() * gains / gains.sum()
-    total = (total - total.mean()) * fit.glm.family.slope(fit.fitted)
-    if not slates.whole:
-        variances = np.bincount(slates.places, total**2).astype(np.float64)
-    signal = float(np.sqrt(total @ total / len(slates.requests)))
-    return variances / (variances.sum() or 1.0), signal
