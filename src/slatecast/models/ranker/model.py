@@ -128,9 +128,8 @@ class Model:
     @property
     def flat_folds(self) -> int:
         """How many score all items alike."""
-        known = self.memory.effects.any(axis=1) if self.memory else np.zeros(FOLDS, bool)
-        is_linear = self.coefficients.any(axis=(1, 2))
-        return sum(not (is_linear[n] or known[n] or self._added(n)) for n in range(FOLDS))
+        parts = [self.coefficients, *([self.memory.effects] if self.memory else [])]
+        return sum(not (any(p[n].any() for p in parts) or self._added(n)) for n in range(FOLDS))
 
     def save(self, path: str | os.PathLike[str], inputs: Iterable[str] = ()) -> None:
         if own := [each for each in self.estimators if each is not None]:

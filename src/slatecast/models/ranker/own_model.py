@@ -39,8 +39,8 @@ def fit_own(given: object, on: ListedRows, seed: int) -> Any:
         more["group"] = np.unique(on.lists, return_counts=True)[1]
     elif hasattr(last, "predict_proba") or (hasattr(last, "score") and is_classifier(last)):
         # A share is a click and a skip, each with its part of the weight.
-        y, rows = np.nonzero(parts := np.stack([1 - share, share]) * weight)
-        x, weight = x[rows], parts[y, rows]
+        clicked, rows = np.nonzero(parts := np.stack([1 - share, share]) * weight)
+        x, y, weight = x[rows], np.asarray(clicked, y.dtype), parts[clicked, rows]
     if "sample_weight" in takes:
         more["sample_weight"] = weight
     elif "group" not in takes and np.ptp(weight):

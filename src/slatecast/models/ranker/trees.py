@@ -47,7 +47,7 @@ class TreeText:
         return lightgbm.Booster(model_str=self.text)
 
     def __call__(self, x: Floats) -> Floats:
-        return self.scale * np.asarray(self._booster.predict(x, raw_score=True, num_threads=1))
+        return np.asarray(self.scale * self._booster.predict(x, raw_score=True, num_threads=1))
 
     def times(self, factor: float) -> "TreeText":
         return replace(self, scale=self.scale * factor)
