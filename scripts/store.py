@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 import slatecast as sc
-from slatecast.simulate import shop
+from slatecast.simulate import search, shop
 
 STORED = Path(__file__).resolve().parent.parent / "tests" / "stored"
 #: Relative, as a result records the names of its inputs.
@@ -43,6 +43,16 @@ def model(world):
     asked = pl.concat([known, known.with_columns(request=-pl.col("request"))])
     asked = asked.select("request", "slot", "item", *world.features, *world.context)
     asked.with_columns(score=trained(asked)).write_parquet("scores.parquet")
+
+
+def click_model(world):
+    """A ranker with trees, and with an effect for each query and item."""
+    trained = sc.train(
+        world.log, world.candidates, logger="unknown", features=world.features, model="trees"
+    )
+    trained.save("clicks.npz")
+    asked = world.candidates.select("query", "item", *world.features).gather_every(17)
+    asked.with_columns(score=trained(asked)).write_parquet("clicks.parquet")
 
 
 def abstraction(world):
@@ -78,6 +88,13 @@ TALLIES = {
         "candidates": "rankings.parquet",
         "item": "placed",
         "logger": "uniform",
+        "propensity": "none",
+    },
+    "exposure": {
+        "estimators": ["auto", "pbm"],
+        "candidates": "rankings.parquet",
+        "item": "placed",
+        "logger": "unknown",
         "propensity": "none",
     },
     "parts": {
@@ -128,10 +145,13 @@ def write():
     tally(world)
     tallies(world)
     model(shop(requests=3_000))
+    click_model(search(requests=5_000))
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         write()
-        shutil.copytree(scratch, folder := STORED / sc.__version__)
+        shutil.copytree(
+            scratch, folder := STORED / sc.__version__, ignore=shutil.ignore_patterns(".*")
+        )
         shutil.copymode(STORED, folder)

@@ -18,7 +18,7 @@ from slatecast.workflows.tallies import tally_file
 
 STORED = Path(__file__).parent / "stored"
 #: Read only to check the others.
-INPUTS = {"log.parquet", "candidates.parquet", "rankings.parquet", "scores.parquet"}
+INPUTS = {f"{name}.parquet" for name in ("log", "candidates", "rankings", "scores", "clicks")}
 
 
 def lost(saved, loaded, place=""):
@@ -37,8 +37,8 @@ def result(name):
     assert loaded.decision.ranking[0] in loaded.to_html()
 
 
-def model(name):
-    asked = pl.read_parquet("scores.parquet")
+def model(name, scores="scores.parquet"):
+    asked = pl.read_parquet(scores)
     scores = sc.Model.load(name)(asked.drop("score"))
     assert scores == pytest.approx(asked["score"].to_numpy(), abs=1e-5)
 
@@ -55,7 +55,7 @@ def abstraction(name):
 
 
 #: These estimates rest on a model that a later release may fit anew, for the day that is added.
-REFITTED = r"auto|dm|dr|pi-dr|cascade-dr|dr\(model=mlp\)"
+REFITTED = r"auto|pbm|dm|dr|pi-dr|cascade-dr|dr\(model=mlp\)"
 #: Terms that 0.2.0 tallied and no conclusion reads: for --by-slot where slot weights are known,
 #: and for `auto`'s former prior.
 UNREAD = (
@@ -117,6 +117,7 @@ def tally(name):
 
 
 OPENERS = {"model.npz": model, "abstraction.npz": abstraction}
+OPENERS["clicks.npz"] = partial(model, scores="clicks.parquet")
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,3 @@
 """The release. It stands alone, as the package's root imports the workflows that record it."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -69,7 +69,7 @@ class _Information:
         precision, slopes = np.eye(size) + growth * self.information, self.slopes
         rows, variances = self.units, np.zeros(slopes.shape[1])
         for effect in self.effects:
-            rows, prior = effect.members @ rows, effect.precision(growth)
+            rows, prior = np.asarray(effect.members @ rows), effect.precision(growth)
             own, shared, moves = growth * rows[:, :1], rows[:, 1 : size + 1], rows[:, size + 1 :]
             inverse = 1 / (own + prior[:, None])
             scaled = shared * (growth * inverse)
@@ -88,9 +88,10 @@ class Forecast:
         """`is_known` says that the user gives the curve."""
         self._model, self._rehearsal, self._is_known = model, rehearsal, is_known
         firsts, members = _grouped(rehearsal.units["unit"].to_numpy())
-        self._frame, self._requests = rehearsal.units.drop("unit")[firsts], members.sum(axis=1)
+        self._frame = rehearsal.units.drop("unit")[firsts]
+        self._requests: Floats = members.sum(axis=1)
         self._placed, self._by_index = (
-            (members @ each.reshape(len(each), -1)).reshape(-1, *each.shape[1:])
+            np.asarray(members @ each.reshape(len(each), -1)).reshape(-1, *each.shape[1:])
             for each in (rehearsal.placed, rehearsal.by_index)
         )
         self._encoded = model.encoder.encode(self._frame, model.placements)
@@ -134,7 +135,7 @@ class Forecast:
         prior = priors.of_clicks(shape, model.encoder.levels, self._is_known, is_within=repeats)
         basis = np.hstack([*prior.bases, prior.within])
         attention, _, blind, _ = shape.split(basis)
-        used = attention.any(axis=(0, 1)) | blind.any(axis=0)
+        used = np.asarray(attention.any(axis=(0, 1)) | blind.any(axis=0))
         by_trust = trust * (1 - trust) * (1 - appeal) / taken
         clicks = self._regression(
             model.clicks,
@@ -198,7 +199,7 @@ class Forecast:
         kinds = self._model.encoder.effect_keys(self._frame)[-2:]
         for (_, keys), variance in zip(kinds, variances, strict=True):
             firsts, members = _grouped(keys[rows])
-            rows, requests = rows[firsts], members @ requests
+            rows, requests = rows[firsts], np.asarray(members @ requests)
             effects.append(_GroupEffect(members, requests, float(variance)))
         return effects if effects[-1].variance > _NONE else effects[:-1]
 

@@ -37,7 +37,8 @@ _VALUING = 0xC11C  # keeps the choice of requests apart from other uses of the s
 
 def table(sample: Sample, name: str) -> pl.DataFrame:
     """One of those that each frame holds in its only row."""
-    return pl.concat([frame[name][0].struct.unnest() for frame in sample.frames])
+    parts: list[pl.DataFrame] = [frame[name][0].struct.unnest() for frame in sample.frames]
+    return pl.concat(parts)
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ def rehearse(
     def pages(slates: Ints) -> Pages:
         draws = slates.shape[1]
         offsets = np.arange(batch.size * draws + 1) * batch.length
-        place, logs = (each.repeat(draws, axis=0).ravel() for each in (places, known))
+        place, logs = places.repeat(draws, axis=0).ravel(), known.repeat(draws, axis=0).ravel()
         return Pages(offsets, np.searchsorted(entries, slates.ravel()), place, logs)
 
     def total(slates: Ints) -> Floats:

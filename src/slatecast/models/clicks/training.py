@@ -144,7 +144,7 @@ class _ClickLikelihood:
         index = FeatureMatrix([block.columns for block in blocks]).forward(fitted.coefficients)
         browsing = self._browsing(index, fitted.parameters)
         slopes = browsing.by_parameters(self._items, self._state, browsing.by_trust)
-        means = self._slot_means(slopes) @ fitted.parameter_errors
+        means = np.asarray(self._slot_means(slopes) @ fitted.parameter_errors)
         fitted.parameter_errors[: len(means)] -= means
         return fitted, whole.parameters[size:]
 
