@@ -6,11 +6,14 @@ import math
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
 
-from processes import HERE, SLATECAST, header, in_a_process, row, run
+from processes import HERE, SLATECAST, header, row, run
 from speed_inputs import RANKERS, SLOTS, probabilities, rankings, slates
 
 SMALL = 2_000
@@ -61,7 +64,7 @@ def ranked(name, requests, *estimators, **options):
 
 
 def inputs(share):
-    million, quarter, wide = (round(size * share) for size in (1_000_000, 250_000, 100_000))
+    million, tenth = round(1_000_000 * share), round(100_000 * share)
     shared, own = {"queries": 2_000}, {"by_request": True}
     by_query = ranked("14 for each query", million, "auto", "pbm", **shared)
     by_query.jobs["`position-bias`"] = [*SLATECAST, "position-bias", "log.parquet"]
@@ -71,10 +74,10 @@ def inputs(share):
     return [
         by_query,
         ranked("14 for each query", million, "auto", "slot-ips", softmax=True, **shared),
-        ranked("14 for each query, text ids", quarter, "auto", text=True, **shared),
+        ranked("14 for each query, text ids", tenth, "auto", text=True, **shared),
         ranked("14 for each request", million, "auto", **own),
-        ranked("14 for each request", quarter, "auto", "slot-ips", softmax=True, **own),
-        ranked("200 for each request", wide, "auto", candidates=200, **own),
+        ranked("14 for each request", tenth, "auto", "slot-ips", softmax=True, **own),
+        ranked("200 for each request", tenth, "auto", candidates=200, **own),
         Input("Probabilities of 12 policies", million, probabilities, stated),
         Input("Probabilities of 2, shuffled", 10 * million, two, shuffled),
         Input("Probabilities of 12", SMALL, probabilities, named(STATED, "ips, rips, slot-ips")),
@@ -85,10 +88,15 @@ def inputs(share):
     ]
 
 
+def write(given, folder):
+    folder.mkdir()
+    with chdir(folder):
+        if given.write:
+            given.write(given.requests)
+
+
 def measured(given, pythons):
     """The table's rows for one input. `pythons` has the interpreter of each peer."""
-    if given.write:
-        in_a_process(given.write, given.requests)
     is_small = given.requests <= SMALL
     floor, command = ("Importing", IMPORTING) if is_small else ("Reading", [*PYTHON, READING])
     least = min((run(command) for _ in range(1 + 2 * is_small)), key=lambda each: each.seconds)
@@ -119,12 +127,18 @@ def main():
     asked = parser.parse_args()
     pythons = {"vw-estimators": sys.executable, "obp": asked.obp}
     header("Input", "Requests", "Job", "Time", "Beside", "Ratio", "Of CPU", "Memory")
-    every = inputs(0.1 if asked.quick else 1.0)
+    every = [each for each in inputs(0.1 if asked.quick else 1.0) if asked.only in each.name]
     # The small ones go first, so that no large job waits for a compiler.
-    for given in sorted(every, key=lambda each: each.requests > SMALL):
-        with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            for each in measured(given, pythons) if asked.only in given.name else ():
-                row(*each)
+    every.sort(key=lambda each: each.requests > SMALL)
+    with tempfile.TemporaryDirectory() as root:
+        folders = [Path(root, str(number)) for number in range(len(every))]
+        # Elsewhere, as Linux counts a parent's peak memory toward its children's.
+        with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+            list(pool.map(write, every[::-1], folders[::-1]))
+        for given, folder in zip(every, folders, strict=True):
+            with chdir(folder):
+                for each in measured(given, pythons):
+                    row(*each)
 
 
 if __name__ == "__main__":

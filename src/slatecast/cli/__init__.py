@@ -68,8 +68,9 @@ def slatecast(
 
 def _keep_compiled_code() -> None:
     """Compiling is a quarter of a small `lips` job. JAX reads these when it is imported."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    nearest = cache if os.path.exists(cache) else cache.parent
+    # `Path.home` would raise for a user who has none.
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
+    nearest = cache if os.access(cache, os.F_OK) else cache.parent
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ and os.access(nearest, os.W_OK):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache / "slatecast/jax")
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", "100000000")
