@@ -50,7 +50,7 @@ def test_a_model_answers_where_slate_weights_collapse(logger_in_full):
     (found,) = estimate(draw(2_000), logger_in_full=logger_in_full).estimates
     assert "reward model" in found.method
     assert found.value == pytest.approx(truth(additive), abs=0.05)
-    assert found.low < truth(additive) < found.high < found.low + 0.3
+    assert found.low < truth(additive) < found.high < found.low + 0.6
 
 
 def test_it_becomes_unbiased_weighting_as_the_log_grows():

@@ -165,7 +165,7 @@ def test_slate_weights_check_a_sum_over_slots(spec, world):
 
 
 def test_an_unchecked_assumption_is_named():
-    result, _ = pairs("dm(predictions=guess)", 300, 0.95, same=0.4)
+    result, _ = pairs("dm(predictions=guess)", 45, 0.95, same=0.4)
     (warning,) = (w for w in result.warnings if w.code == "unchecked-slates")
     assert "a sum over its slots" in warning.message
 
