@@ -14,7 +14,7 @@ from slatecast.data.grouping.join import gathered
 from slatecast.data.grouping.spill import Spill
 
 #: How many rows are read back at once.
-WINDOW_ROWS = 1 << 20
+WINDOW_ROWS = 1 << 19
 _PUTTING = threading.Lock()
 
 
