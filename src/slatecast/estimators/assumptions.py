@@ -27,6 +27,8 @@ class Assumption(Enum):
     SLATE_FORM = auto()
     #: A model neither overstates nor understates how much slates differ.
     SLOPE = auto()
+    #: A slot shifts the odds of all items alike, where users who skip it would scale their chances.
+    ODDS = auto()
     #: The reward model, or the click model, is right about each item.
     REWARD_MODEL = auto()
     CLICK_MODEL = auto()

@@ -43,8 +43,10 @@ class Corrected:
         drs *= self.on.both_give(Gives.MARGINAL)
         drs += [self._by(PREFIX).assuming("cascade-dr", BY_PREFIXES)] * items
         drs += [self._by(SLATE).named("dr")]
+        assumed = {Assumption.SLOPE, Assumption.REWARD_MODEL}
+        assumed |= {Assumption.ODDS} if items and self.on.is_ranking else set()
         direct = replace(self._direct, errors=self._errors).assuming(
-            REWARD_MODEL, by_slots | {Assumption.SLOPE, Assumption.REWARD_MODEL}
+            REWARD_MODEL, by_slots | assumed
         )
         models = [replace(direct, weight=dr.weight) for dr in drs]
         if Gives.FULL in self.on.logger.gives:

@@ -33,6 +33,7 @@ _OF_ITEMS = {
 }
 _OF_MODELS = {
     Assumption.SLOPE: 0.05,
+    Assumption.ODDS: 0.1,
     Assumption.REFILL: 0.05,
     Assumption.REWARD_MODEL: 0.02,
     Assumption.CLICK_MODEL: 0.02,
