@@ -29,6 +29,7 @@ _MOST_ITEMS = 10_000
 _FEWEST_USERS = 100
 _DRAWING = 0x10C7  # keeps these draws apart from other uses of a request's key
 _OPTIONS, _SHOWN = "options", "shown"
+FORM = Form("estimated logger", 1, FittedLogger)
 
 
 class EstimatedLogger(Learner[FittedLogger]):
@@ -38,7 +39,7 @@ class EstimatedLogger(Learner[FittedLogger]):
 
     @property
     def form(self) -> Form[FittedLogger]:
-        return Form("estimated logger", 1, FittedLogger)
+        return FORM
 
     def __init__(self, inputs: Inputs) -> None:
         self._features, self._name = Features.of(inputs), inputs.table.name

@@ -94,6 +94,10 @@ def merged(records: Iterable[tuple[str, Record]]) -> Record:
     first, whole = next(records := iter(records))
     parts, models = [(first, part) for part in whole.parts], dict(whole.models)
     forms = {str(each): each.form for each in whole.settings.plan(whole.models).learners}
+    if "estimated logger" in models:
+        from slatecast.models.estimated_logger import FORM
+
+        forms["estimated logger"] = FORM
     for name, other in records:
         whole.settings.check_same(other.settings, first, name)
         _check_alike(whole, other, first, name)
