@@ -8,7 +8,7 @@ from logs import WEIGHTING, evaluate, figures, random_log
 from polars.testing import assert_frame_equal
 
 import slatecast as sc
-from slatecast.simulate import playlists, shop
+from slatecast.simulate import playlists, search, shop
 
 pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.filterwarnings("ignore::FutureWarning")]
 
@@ -265,6 +265,15 @@ def test_weights_stay_on_spark(frame, tmp_path):
     assert_frame_equal(written, sc.weights(LOG, "new", cap=2, **options), rel_tol=1e-9)
     with pytest.raises(sc.InputError, match="already exists"):
         sc.write_weights(given, tmp_path / "out", "new", **options)
+
+
+def test_a_log_without_propensities_gives_the_local_lifts_and_weights(frame):
+    made, keys = search(600), ["request", "slot"]
+    options = {"candidates": made.candidates, "logger": "unknown"}
+    logs = frame(shuffled(made.log), 3), made.log
+    agree(*(sc.evaluate(log, made.policies, **options) for log in logs), tolerance=1e-4)
+    found, expected = (sc.weights(log, **options) for log in logs)
+    assert_frame_equal(pl.DataFrame(found.toArrow()).sort(keys), expected.sort(keys), rel_tol=1e-4)
 
 
 def test_spark_writes_weights_neither_into_their_log_nor_as_csv(spark, tmp_path):
