@@ -20,7 +20,7 @@ def single_slots(n=4_000):
 
 
 def test_it_is_never_the_default_and_the_error_offers_it():
-    with pytest.raises(sc.InputError, match="logger.{1,2}estimated"):
+    with pytest.raises(sc.InputError, match=r"logger.{1,2}estimated"):
         sc.evaluate(single_slots(10), "uniform(2)")
 
 

@@ -50,7 +50,8 @@ def test_slate_prefix_and_slot_chances_are_exact(spec, slots):
         assert policy.chance(items[:, None], np.arange(slots)) == pytest.approx(np.array(table))
         assert policy.exposure(items, curve) == pytest.approx(table @ curve)
         curves = np.array([curve, curve[::-1]])
-        assert policy.exposure(np.tile(items, (2, 1)), curves).T == pytest.approx(table @ curves.T)
+        both = policy.exposure(np.tile(items, (2, 1)), curves)
+        assert both == pytest.approx(curves @ table.T)
 
 
 @pytest.mark.parametrize("spec", SPECS)
