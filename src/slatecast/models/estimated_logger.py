@@ -29,7 +29,7 @@ _MOST_ITEMS = 10_000
 _FEWEST_USERS = 100
 _DRAWING = 0x10C7  # keeps these draws apart from other uses of a request's key
 _OPTIONS, _SHOWN = "options", "shown"
-FORM = Form("estimated logger", 1, FittedLogger)
+FORM: Form[FittedLogger] = Form("estimated logger", 1, FittedLogger)
 
 
 class EstimatedLogger(Learner[FittedLogger]):
