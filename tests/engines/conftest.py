@@ -9,6 +9,8 @@ from slatecast.errors import InputError
 @pytest.fixture(scope="session")
 def spark():
     """The local session that Slatecast starts. With CI set, it must start."""
+    # These JVMs end before the optimising compiler would pay for itself.
+    os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
     try:
         started = session()
     except InputError as error:

@@ -51,7 +51,7 @@ def test_slate_prefix_and_slot_chances_are_exact(spec, slots):
         assert policy.exposure(items, curve) == pytest.approx(table @ curve)
         curves = np.array([curve, curve[::-1]])
         both = policy.exposure(np.tile(items, (2, 1)), curves)
-        assert both == pytest.approx(curves @ table.T)
+        assert both == pytest.approx(curves @ np.transpose(table))
 
 
 @pytest.mark.parametrize("spec", SPECS)

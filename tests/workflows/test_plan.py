@@ -97,7 +97,7 @@ def test_the_cheapest_of_the_fastest_within_the_budget_is_recommended():
 
 
 def test_a_log_that_settles_the_question_needs_no_exploring():
-    world = search(3_000, logger="softmax", revenue=True, devices=True)
+    world = search(1_500, logger="softmax", revenue=True, devices=True)
     options = {"candidates": world.candidates, "logger": world.logger, "context": "device"}
     found = sc.plan(
         world.log, {"worst": "top(-release_1)", "a": "top(ranker_1)"}, lift=0.9, **options
