@@ -11,8 +11,8 @@ from pathlib import Path
 
 from processes import HERE, SLATECAST, arguments, header, in_a_process, row, run
 
-#: CLAX's model, batch size and learning rate. The first is its manual's, and the others are faster.
-SETTINGS = ("ubm", 512, 0.003), ("ubm", 4_096, 0.03), ("ubm", 16_384, 0.1)
+#: CLAX's model, batch size and learning rate. Its manual's batches of 512 take far longer.
+SETTINGS = ("ubm", 16_384, 0.1), ("ubm", 4_096, 0.03)
 
 
 def write(folder, requests):
