@@ -11,7 +11,7 @@ from pathlib import Path
 
 from processes import HERE, SLATECAST, arguments, header, in_a_process, row, run
 
-#: CLAX's model, batch size and learning rate. Its manual's batches of 512 take far longer.
+#: CLAX's model, batch size and learning rate. Its manual has batches of 512.
 SETTINGS = ("ubm", 16_384, 0.1), ("ubm", 4_096, 0.03)
 
 
@@ -38,6 +38,7 @@ def likelihood(folder):
 
     inputs = open_inputs(LogOptions(folder / "log.parquet"))
     inputs.places = True
+    inputs.read_query()
     learner = ClickLearner.of(inputs, inputs.roles.metrics[0], None, unknown_logger(), {})
     with closing(inputs.open()) as log:
         model = fit(log, [learner], 0, lambda profile: None)[learner]
