@@ -235,3 +235,9 @@ def test_no_curve_is_read_from_rewards_that_are_never_0():
     log = world(2_000).log.with_columns(reward=pl.col("reward") - 0.01)
     with pytest.raises(sc.InputError, match="hardly any reward is 0"):
         sc.position_bias(log)
+
+
+def test_intervals_allow_for_blind_clicks_where_no_query_repeats():
+    made = search(users="trust", personalised=True, world_seed=100_001)
+    missed, widths = errors(made, evaluate(made))
+    assert (missed < widths).sum() >= 7

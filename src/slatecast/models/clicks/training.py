@@ -17,7 +17,7 @@ from slatecast.models.clicks.model import ClickModel, Curves
 from slatecast.models.clicks.periods import DRIFT
 from slatecast.models.clicks.placements import HARDLY_EVER, Placements
 from slatecast.models.clicks.sample import ClickSample
-from slatecast.models.clicks.units import UnitEncoder
+from slatecast.models.clicks.units import QUERY, UnitEncoder
 from slatecast.models.encoding import Sparse, indicators
 from slatecast.models.matrix import FeatureMatrix
 
@@ -26,6 +26,9 @@ _EXPLAINED, _NEARLY_ALL = 0.15, 0.98
 #: Where a click changes the next one much, the model's states are rough, and may leave the log of
 #: the last slot's attention off by this much however long the log is.
 _ROUGH = 0.1
+#: Where no query repeats and nothing was random, only the model's form tells a slot from its items.
+#: Its errors then count so many times.
+_UNCHECKED = 1.7
 
 
 def train(
@@ -52,6 +55,10 @@ def train(
     is_within = moved < HARDLY_EVER or sample.moved > min(moved, 0.2) / 2
     prior = priors.of_clicks(clicks.shape, encoder.levels, is_known, is_within)
     fitted, levels = clicks.fit(units.blocks, prior, report)
+    is_once = 2 * sample.slates[QUERY].is_unique().sum() > sample.slates.height
+    if is_once and placements and not (is_within or is_known):
+        errors = _UNCHECKED * fitted.errors, _UNCHECKED * fitted.parameter_errors
+        fitted = replace(fitted, errors=errors[0], parameter_errors=errors[1])
     earned = sample.reward[sample.reward != 0]
     is_mixed = (earned > 0).any() and (earned < 0).any()
     floor = float(earned.min() - np.ptp(earned)) if is_mixed else 0.0
