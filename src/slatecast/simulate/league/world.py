@@ -16,7 +16,7 @@ from slatecast.simulate.chance import returning_users, sigmoid, softmax, stream
 from slatecast.simulate.simulation import PRODUCTION
 from slatecast.simulate.tables import long_table
 
-_TRAITS, _GENRES = 6, 6
+_TRAITS, GENRES = 6, 6
 #: The truth averages expected rewards over this many slates, or four times the log's if more.
 _SLATES = 50_000
 #: The `level` candidate's value over production's: below 1 by about the truth's own error.
@@ -79,9 +79,9 @@ class World:
         self.width = int(rng.integers(*family.items, endpoint=True))
         size = self.width * (1 if family.ranking else self.slots)
         self.traits = rng.normal(size=(family.queries or 1_000, _TRAITS))
-        self.genres = rng.integers(_GENRES, size=size)
+        self.genres = rng.integers(GENRES, size=size)
         self.prices = rng.lognormal(0, 0.5, size) if family.spend else np.ones(size)
-        loadings = rng.normal(size=(_GENRES, _TRAITS))[self.genres]
+        loadings = rng.normal(size=(GENRES, _TRAITS))[self.genres]
         taste = self.traits @ (loadings + rng.normal(size=loadings.shape)).T / np.sqrt(2 * _TRAITS)
         personal = rng.uniform(0.3, 0.8)
         liking = np.sqrt(1 - personal) * rng.normal(size=size) + np.sqrt(personal) * taste
@@ -95,7 +95,7 @@ class World:
         def scorer() -> Callable[[float], Floats]:
             """From a correlation with the liking to scores. Its errors favour some genres."""
             size = len(self.genres)
-            error = rng.normal(size=_GENRES)[self.genres] + rng.normal(size=size)
+            error = rng.normal(size=GENRES)[self.genres] + rng.normal(size=size)
             error = error + self.traits @ rng.normal(size=(_TRAITS, size)) / np.sqrt(_TRAITS)
             return lambda quality: quality * liking + np.sqrt((1 - quality**2) / 3) * error
 
