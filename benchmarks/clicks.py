@@ -4,12 +4,13 @@ Each is a whole process, from a Parquet file. The likelihood is an item's, given
 it, on searches that neither saw.
 """
 
+import argparse
 import json
 import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from processes import HERE, SLATECAST, arguments, header, in_a_process, row, run
+from processes import HERE, SLATECAST, header, in_a_process, row, run
 
 #: CLAX's model, batch size and learning rate. Its manual has batches of 512.
 SETTINGS = ("ubm", 16_384, 0.1), ("ubm", 4_096, 0.03)
@@ -60,7 +61,7 @@ def likelihood(folder):
 
 
 def main():
-    parser = arguments(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clax", help="a Python that has clax-models")
     parser.add_argument("--requests", type=int, default=1_000_000)
     given = parser.parse_args()

@@ -1,6 +1,6 @@
 """How often the intervals hold the truth, how wide they are, and how good the decisions are.
 
-    python benchmarks/intervals.py [standard|stress|estimators|decisions|caps|playlist-caps]
+    python benchmarks/intervals.py [standard|decisions]
 
 There are 20 items with z evenly spaced in [0, 1]. In each slot the logger is softmax(−a·z) and the
 target softmax(b·z). Every truth is exact.
@@ -15,11 +15,8 @@ from estimators.bandits import cressieread
 from scipy.optimize import brentq
 
 import slatecast as sc
-from slatecast.simulate import playlists
 
 Z = np.linspace(0, 1, 20)
-RATES = {"rising": 0.1 + 0.3 * Z, "falling": 0.4 - 0.3 * Z, "top": 0.05 + 0.35 * (Z > 0.85)}
-RATES |= {"low": 0.02 - 0.01 * Z, "steep": 0.01 + 0.39 * (Z > 0.85)}
 
 
 def softmax(logits):
@@ -35,64 +32,33 @@ class World:
     slots: int = 1
     #: "items", or "slate": one click, with the mean chance of its items.
     level: str = "items"
-    rates: str = "rising"
     #: Production's click rate, if it is to be rescaled.
     clicks: float | None = None
-    #: "click", "normal" (the chance plus noise, plus 3) or "lognormal" (a click times a price).
-    reward: str = "click"
-    #: Whether the users' numbers of requests follow Zipf's law.
-    zipf: bool = False
-    #: The target's share of a 21st item, which the logger shows once in 100,000 and half click.
-    hidden: float = 0
-    #: In how many slots the target differs from the logger, if not in all.
-    changed: int | None = None
 
     @property
     def logger(self):
-        return self._with_hidden(softmax(-self.a * Z), 1e-5)
+        return softmax(-self.a * Z)
 
     @property
     def target(self):
-        return self._with_hidden(softmax(self.b * Z), self.hidden)
-
-    def _with_hidden(self, policy, share):
-        return np.append(policy * (1 - share), share) if self.hidden else policy
+        return softmax(self.b * Z)
 
     @property
     def rate(self):
-        rate = np.append(RATES[self.rates], [0.5] * bool(self.hidden))
+        rate = 0.1 + 0.3 * Z
         return rate * self.clicks / (self.logger @ rate) if self.clicks else rate
 
     def truth(self, policy):
-        share = (self.changed or self.slots) / self.slots
-        mean = (share * policy + (1 - share) * self.logger) @ self.rate + 3 * (
-            self.reward == "normal"
-        )
-        return mean * (self.slots if self.level == "items" else 1)
+        return policy @ self.rate * (self.slots if self.level == "items" else 1)
 
     def draw(self, rng):
         """Items and rewards by [request, slot], and each request's user."""
         user = np.arange(self.requests) % self.users
-        if self.zipf:
-            user = rng.choice(
-                self.users, self.requests, p=softmax(-np.log1p(np.arange(self.users)))
-            )
         items = rng.choice(len(self.rate), (self.requests, self.slots), p=self.logger)
         chance = self.rate[items] * 2.5 * rng.beta(0.4, 0.6, self.users)[user, None]
-        if self.hidden:  # users do not differ, as its chance would pass 1
-            chance = self.rate[items]
         if self.level == "slate":
             chance = chance.mean(axis=1, keepdims=True)
-        rewards = 1.0 * (rng.random(chance.shape) < chance)
-        if self.reward == "normal":
-            rewards = 3 + rng.normal(chance, 0.3)
-        if self.reward == "lognormal":
-            rewards *= rng.lognormal(-(1.5**2) / 2, 1.5, chance.shape)
-        return items, rewards, user
-
-    def chances(self, policy, items):
-        changed = np.arange(self.slots) < (self.changed or self.slots)
-        return np.where(changed, policy[items], self.logger[items])
+        return items, 1.0 * (rng.random(chance.shape) < chance), user
 
     def evaluate(self, drawn, policies, estimators="auto"):
         items, rewards, user = drawn
@@ -100,7 +66,7 @@ class World:
         columns = {"request": request, "slot": slot, "user": user[request]}
         columns["reward" if self.level == "items" else "slate_reward"] = rewards + 0 * items
         columns["propensity"] = self.logger[items]
-        columns |= {name: self.chances(policy, items) for name, policy in policies.items()}
+        columns |= {name: policy[items] for name, policy in policies.items()}
         log = pl.DataFrame({name: column.ravel() for name, column in columns.items()})
         return sc.evaluate(log, list(policies), propensities="independent", estimators=estimators)
 
@@ -119,33 +85,13 @@ STANDARD = {
     for shape, changes in SHAPES.items()
     for name, world in SETTINGS.items()
 }
-STRESS = {
-    "heavy, reward falls": replace(HEAVY, rates="falling"),
-    "heavy, reward on the top items": replace(HEAVY, rates="top"),
-    "heavier (12, 5)": World(a=12, b=5),
-    "moderate (4, 2)": World(a=4, b=2),
-    "moderate, 8 items (2, 1)": World(a=2, b=1, slots=8),
-    "8 items, at auto's switch": World(a=1.2, b=0.7, slots=8),
-    "mild, normal": replace(MILD, reward="normal"),
-    "heavy, normal": replace(HEAVY, reward="normal"),
-    "mild, lognormal": replace(MILD, reward="lognormal"),
-    "heavy, lognormal": replace(HEAVY, reward="lognormal"),
-    "10 users": replace(MILD, users=10),
-    "200 users, Zipf": replace(MILD, users=200, zipf=True),
-    "100 requests": replace(MILD, requests=100, users=100),
-    "0.1% clicks": replace(MILD, clicks=0.001),
-    "deterministic": World(b=1e4),
-    "deterministic, heavy": World(a=6, b=1e4),
-    "a hidden item": World(a=4, b=2, requests=20_000, users=20_000, rates="low", hidden=0.03),
-    "one heavy slot of 8": replace(HEAVY, slots=8, changed=1, rates="steep"),
-}
 
 
 @np.errstate(invalid="ignore")  # a log may have no weight at all
 def normal_width(world, drawn, method):
     """Of the clustered normal interval around the same estimator, by its linearisation."""
     items, rewards, user = drawn
-    w, r = world.chances(world.target, items) / world.logger[items], rewards.sum(axis=1)
+    w, r = world.target[items] / world.logger[items], rewards.sum(axis=1)
     slate, pi = w.prod(axis=1), (1 + (w - 1).sum(axis=1)) * r
     terms = {
         "snips": lambda: slate * (r - slate @ r / slate.sum()) / slate.mean(),
@@ -166,7 +112,7 @@ def cressie_read_width(world, drawn):
     """vw-estimators' interval on the slate's weight and reward, with its default options."""
     items, rewards, _ = drawn
     interval = cressieread.Interval(rmax=rewards.shape[1])
-    chances = (world.chances(p, items).prod(axis=1).tolist() for p in (world.logger, world.target))
+    chances = (p[items].prod(axis=1).tolist() for p in (world.logger, world.target))
     for logged, target, reward in zip(*chances, rewards.sum(axis=1).tolist(), strict=True):
         interval.add_example(logged, reward, target)
     low, high = interval.get()
@@ -185,7 +131,7 @@ def cover(worlds, estimators, repeats, seed):
             drawn = world.draw(np.random.default_rng([seed, number, repeat]))
             result = world.evaluate(drawn, {"new": world.target}, estimators)
             # The peer is slow, and its mean width needs fewer repeats than a coverage does.
-            compared = (world.a > 5 or world.hidden) and world.reward == "click" and repeat % 5 == 0
+            compared = world.a > 5 and repeat % 5 == 0
             peer = cressie_read_width(world, drawn) if compared else np.nan
             for e in result.estimates:
                 low, high, lift_low, lift_high = np.array(
@@ -265,73 +211,9 @@ def decisions(repeats, seed):
         print(f"| {name} | {np.mean([w is not None for w in winners]):.1%} | {power} |", flush=True)
 
 
-def compare_caps(name, results, truth):
-    """The chosen cap's squared error, against that of the cap that was best over all repeats."""
-    errors = {}
-    for result in results:
-        for estimate, path in zip(result.estimates, result.paths, strict=True):
-            fixed = [point.estimate.value for point in path.points]
-            fixed += fixed[-1:] * (21 - len(fixed))  # higher caps cut nothing
-            misses = np.array([estimate.value, *fixed], dtype=float) - truth[path.policy]
-            errors.setdefault(path.estimator, {}).setdefault(path.policy, []).append(misses**2)
-    for estimator, policies in errors.items():
-        mse = np.array([np.mean(each, axis=0) for each in policies.values()])
-        common, own = mse[:, 1:].sum(axis=0), mse[:, 1:].min(axis=1)
-        print(
-            f"| {name} | {estimator} | {2 ** common.argmin()} "
-            f"| {mse[:, 0].sum() / common.min():.2f} | {(mse[:, 0] / own).max():.2f} |",
-            flush=True,
-        )
-
-
-CAPS_HEADING = (
-    "| Setting | Estimator | Best cap | MSE ratio | Worst policy's |\n" + "|---" * 5 + "|"
-)
-
-
-def caps(repeats, seed):
-    print(CAPS_HEADING)
-    names = ["heavy, reward falls", "heavy, reward on the top items", "moderate (4, 2)"]
-    worlds = SETTINGS | {name: STRESS[name] for name in names}
-    worlds["heavy, 0.5%"] = STANDARD["1 item, heavy, 0.5%"]
-    for number, (name, world) in enumerate(worlds.items()):
-        rng, policies = np.random.default_rng([seed, number]), {"new": world.target}
-        results = (
-            world.evaluate(world.draw(rng), policies, ["ncis", "cis"]) for _ in range(repeats)
-        )
-        compare_caps(name, results, {"new": world.truth(world.target)})
-
-
-def playlist_caps(repeats, seed):
-    print(CAPS_HEADING)
-
-    def draw(repeat):
-        return playlists(requests=2_000, shuffled_requests=0, seed=seed * repeats + repeat)
-
-    estimators = ["ncis(level=item)", "cis(level=item)"]
-    results = (
-        sc.evaluate(
-            s.log, s.policies, candidates=s.candidates, logger=s.logger, estimators=estimators
-        )
-        for s in map(draw, range(repeats))
-    )
-    compare_caps("playlists", results, draw(0).truth)
-
-
-def other_estimators(repeats, seed):
-    singles = {name: STANDARD[f"1 item, {name}"] for name in ("repeat", "both", "heavy, 0.5%")}
-    cover(singles, ["ips", "beta-ips", "cis(cap=10)", "ncis"], repeats, seed)
-    slates = {f"8 items, {name}": STANDARD[f"8 items, {name}"] for name in ("repeat", "both")}
-    cover(slates, ["ips", "snips", "rips", "pi", "pi-cv", "slot-ips"], repeats, seed)
-
-
 PARTS = {
     "standard": lambda repeats, seed: cover(STANDARD, ["auto"], repeats, seed),
-    "stress": lambda repeats, seed: cover(STRESS, ["auto"], repeats, seed),
-    "estimators": other_estimators,
     "decisions": decisions,
-    "caps": caps,
-    "playlist-caps": playlist_caps,
 }
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
 """Timing whole processes, for the benchmarks beside this file."""
 
-import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -22,13 +20,6 @@ class Timing:
     cpu_seconds: float
 
 
-def arguments(description):
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--peers", help="a Python that has obp and vw-estimators")
-    parser.add_argument("--repeats", type=int, default=5)
-    return parser
-
-
 def run(command):
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
     with tempfile.TemporaryFile("w+") as output:
@@ -43,26 +34,6 @@ def run(command):
         return Timing(
             seconds, usage.ru_maxrss // 1024, output.read(), usage.ru_utime + usage.ru_stime
         )
-
-
-def side_by_side(commands, repeats):
-    """The median times and the peak memory of each, in turns, after a round that warms caches."""
-    rounds = [[run(command) for command in commands] for _ in range(repeats + 1)][1:]
-    return [
-        Timing(
-            statistics.median(each.seconds for each in runs),
-            max(each.mebibytes for each in runs),
-            runs[0].output,
-            statistics.median(each.cpu_seconds for each in runs),
-        )
-        for runs in zip(*rounds, strict=True)
-    ]
-
-
-def reading(path):
-    """The floor: a process that only reads the file."""
-    reader = "read_csv" if path.suffix == ".csv" else "read_parquet"
-    return [sys.executable, "-c", f"import polars, sys; polars.{reader}(sys.argv[1])", path]
 
 
 def in_a_process(function, *args):

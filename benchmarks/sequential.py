@@ -20,7 +20,7 @@ from slatecast.estimators.weights import SLATE
 from slatecast.inference.decision import decide, verdict_quantile
 from slatecast.inference.diagnostics import obstacle
 from slatecast.inference.estimates import answer
-from slatecast.inference.evidence import Evidence
+from slatecast.inference.evidence import CandidateEvidence
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import scales_of
 from slatecast.inference.tally import BUCKETS
@@ -66,7 +66,7 @@ def has_winner(plan, tally, counts, sequential):
     jackknife = Jackknife(replace(tally, sums=sums))
     (scale,) = scales_of(plan, jackknife, per_item=False).values()
     found = answer(question, question.choice.options[0], jackknife, scale)
-    candidates = [Evidence(found, obstacle(found, jackknife.requests))]
+    candidates = [CandidateEvidence(found, obstacle(found, jackknife.requests))]
     quantiles = (verdict_quantile(jackknife, 0.95, 1, each) for each in sequential)
     return [decide(candidates, jackknife, each, 0).winner is not None for each in quantiles]
 

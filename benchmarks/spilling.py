@@ -7,9 +7,9 @@ import time
 from pathlib import Path
 
 from processes import header, in_a_process, row, run
-from scale import GROUP_ROWS, SLOTS, slot_log, write
+from speed_inputs import SLOTS, probabilities
 
-REQUESTS, BUDGET_MB = 1_000_000, 300
+REQUESTS, GROUP_ROWS, BUDGET_MB = 1_000_000, 262_144, 300
 WAYS = ("reading alone", "Polars' sort", "Polars' partitioned sink", "Slatecast's parts")
 
 
@@ -43,7 +43,7 @@ if __name__ == "__main__" and sys.argv[1:]:
     gather(*sys.argv[1:])
 elif __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        in_a_process(write, Path(folder), slot_log, REQUESTS, "shuffled", 1)
+        in_a_process(probabilities, REQUESTS, 1, True, f"{folder}/log.parquet")
         header("Way", "CPU time", "Memory")
         for way in WAYS:
             job = run([sys.executable, __file__, way, folder])

@@ -115,6 +115,15 @@ def test_the_code_names_only_pages_that_exist():
     assert named <= {page.name for page in PAGES}
 
 
+@pytest.mark.parametrize("script", sorted(ROOT.glob("benchmarks/*.py")), ids=lambda path: path.name)
+def test_a_benchmark_is_cited_and_what_it_imports_exists(script, monkeypatch):
+    monkeypatch.syspath_prepend(script.parent)
+    runpy.run_path(str(script))
+    files = [*PAGES, *ROOT.glob("src/**/*.py"), *ROOT.glob("benchmarks/*.py")]
+    cited = rf"benchmarks/{script.name}|from {script.stem} import"
+    assert any(re.search(cited, path.read_text("utf-8")) for path in files)
+
+
 @pytest.mark.parametrize(
     ("page", "names"),
     [("commands.md", get_command(app).commands), ("api.md", sc.__all__)],
