@@ -6,7 +6,8 @@ from pathlib import Path
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from slatecast.workflows.result import SCHEMA, Result
+from slatecast.workflows.document import SCHEMA
+from slatecast.workflows.result import Result
 
 PATH = Path(__file__).resolve().parent.parent / "src" / "slatecast" / "result.schema.json"
 

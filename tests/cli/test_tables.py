@@ -5,8 +5,12 @@ import pytest
 from inference.worlds import draw
 
 import slatecast as sc
-from slatecast.cli.tables import show
+from slatecast.report.terminal import Terminal
 from slatecast.workflows.result import Caveat
+
+
+def show(result):
+    Terminal().page(result._page())
 
 
 def shown(capsys, log, **options):

@@ -141,8 +141,8 @@ def test_the_terminal_and_the_report_name_the_unit(cli, tmp_path):
     shop_log().write_csv(log := tmp_path / "log.csv")
     flags = "--policy new --propensities independent --reward spend --reward click --per click"
     run = cli("evaluate", log, *flags.split(), "--by-slot", "--report", tmp_path / "r.html")
-    assert "Against production, on spend per click" in run.out
-    assert "Lift in spend alone by slot" in run.out
+    assert "Lift in spend per click" in run.out.partition("Lift over production")[2]
+    assert "Lift in spend in the slot" in run.out
     page = (tmp_path / "r.html").read_text()
     assert "Lift in spend per click" in page
     assert "Lift in click per request" in page

@@ -142,7 +142,7 @@ def test_the_terminal_and_the_page_show_the_baseline(log, cli, tmp_path):
     job = "--candidates", tmp_path / "items.parquet", "--logger", LOGGER, "--estimator", "snips"
     job += "--policy", "new=top(best)", "--json", tmp_path / "result.json"
     run = cli("evaluate", tmp_path / "log.parquet", *job, "--baseline", "old=top(today)")
-    assert "Against the baseline, on reward" in run.out
+    assert "Lead in reward per request" in run.out.partition("Against the baseline")[2]
     assert max(map(len, run.out.splitlines())) <= 80
     page = sc.Result.load(tmp_path / "result.json").to_html()
     assert "Against old, which gains 0.1" in page

@@ -14,21 +14,14 @@ from typing import Annotated
 import typer
 
 from slatecast import __version__
-from slatecast.cli.command import PanelledCommand
+from slatecast.cli import commands
 from slatecast.cli.console import say
 from slatecast.cli.demo import demo
-from slatecast.cli.evaluate import evaluate
+from slatecast.cli.flags import PanelledCommand
 from slatecast.cli.learn import learn
-from slatecast.cli.merge import merge
-from slatecast.cli.plan import plan
-from slatecast.cli.position_bias import position_bias
-from slatecast.cli.report import report
-from slatecast.cli.score import score
 from slatecast.cli.simulate import simulate
 from slatecast.cli.study import study
 from slatecast.cli.usage import Commands
-from slatecast.cli.validate import validate
-from slatecast.cli.weights import weights
 from slatecast.errors import InputError
 
 app = typer.Typer(
@@ -36,15 +29,15 @@ app = typer.Typer(
 )
 for command in (
     demo,
-    evaluate,
-    position_bias,
-    plan,
-    merge,
-    report,
-    validate,
-    weights,
+    commands.evaluate,
+    commands.position_bias,
+    commands.plan,
+    commands.merge,
+    commands.report,
+    commands.validate,
+    commands.weights,
     learn,
-    score,
+    commands.score,
     simulate,
 ):
     app.command(cls=PanelledCommand)(command)

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import sys
-import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import slatecast
 from slatecast.errors import printable
-from slatecast.options import Progress
+from slatecast.options import Options, Progress
 from slatecast.output import silence
 
 if TYPE_CHECKING:
-    from slatecast.workflows.document import Document
+    from slatecast.report.blocks import Page
 
 
 def say(*lines: str, aside: bool = False) -> None:
@@ -26,24 +25,23 @@ def say(*lines: str, aside: bool = False) -> None:
         silence(stream)
 
 
-def paragraph(text: str, gap: bool = False) -> None:
-    """In 80 columns. A flag or a path is never broken."""
-    say(*[""] * gap, *textwrap.wrap(text, 80, break_long_words=False, break_on_hyphens=False))
+def announce(page: Callable[[], Page], given: Mapping[str, Any]) -> None:
+    """Print a result for people, unless its JSON has standard output."""
+    is_piped = given.get("json") == "-"
+    if not is_piped:
+        from slatecast.report.terminal import Terminal
 
-
-def announce(
-    result: Document, given: Mapping[str, Any], show: Callable[[], None] | None = None
-) -> None:
-    """`show` prints the result for people. An evaluation's tables are the default."""
-    is_piped, report = given.get("json") == "-", given.get("report")
-    if show and not is_piped:
-        show()
-    elif isinstance(result, slatecast.Result) and not is_piped:
-        from slatecast.cli import tables
-
-        tables.show(result)
-    if report:
+        Terminal().page(page())
+    if report := given.get("report"):
         say(f"The report is in {report}", aside=is_piped)
+
+
+def called(function: str, record: type[Options], given: Mapping[str, Any]) -> Any:
+    """What a function of the library returns, with a progress bar if its record takes one."""
+    if not hasattr(record, "progress"):
+        return getattr(slatecast, function)(**given)
+    with progress_bar() as progress:
+        return getattr(slatecast, function)(progress=progress, **given)
 
 
 @contextmanager

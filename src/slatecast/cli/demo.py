@@ -9,8 +9,8 @@ from typing import Annotated
 from typer import Option
 
 import slatecast
-from slatecast.cli.command import Seed
 from slatecast.cli.console import announce, progress_bar, say
+from slatecast.cli.flags import Seed
 
 
 def demo(
@@ -24,7 +24,7 @@ def demo(
     ] = None,
 ) -> None:
     """Evaluate a simulated search log, beside its true values."""
-    from slatecast.cli.tables import show
+    from slatecast.report import evaluation
     from slatecast.simulate import search
 
     page = report or _unused_name()
@@ -43,7 +43,7 @@ def demo(
             json=json,
             report=page,
         )
-    announce(result, {"json": json, "report": page}, lambda: show(result, world.truth))
+    announce(lambda: evaluation.page(result.to_dict(), world.truth), {"json": json, "report": page})
 
 
 def _unused_name() -> Path:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import slatecast
-from slatecast.cli.command import command
-from slatecast.cli.console import announce, progress_bar, say
+from slatecast.cli.console import announce, called, say
+from slatecast.cli.flags import command
 from slatecast.options import EvaluateOptions, LearnOptions, pairs, several
 from slatecast.output import FileKind, check_outputs, local, writing
 from slatecast.urls import redacted
@@ -22,11 +22,10 @@ def learn(**given: Any) -> None:
     config = local(given["output"]) / "evaluate.toml"
     if config.exists():
         check_outputs([(config, _CONFIG)])
-    with progress_bar() as progress:
-        learned = slatecast.learn(progress=progress, **given)
+    learned = called("learn", LearnOptions, given)
     with writing(config, kind=_CONFIG) as draft:
         _write_options(draft, given | _as_valued(learned.result))
-    announce(learned.result, given)
+    announce(learned.result._page, given)
     if given.get("json") != "-":
         boosted = sum(map(bool, learned.model.trees))
         kind = f"has trees in {boosted} of its {len(learned.model.trees)} folds"

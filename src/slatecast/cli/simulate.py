@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
-from slatecast.cli.command import Seed
 from slatecast.cli.console import say
+from slatecast.cli.flags import Seed
 from slatecast.errors import InputError
 from slatecast.options import Panel
 from slatecast.specs import one_of
@@ -20,6 +20,7 @@ _search = partial(Option, rich_help_panel="The search world")
 
 
 def simulate(
+    context: Context,
     world: Annotated[
         str,
         Argument(
@@ -55,21 +56,12 @@ def simulate(
     from slatecast.simulate import WORLDS, files
 
     build = one_of(world, "WORLD", WORLDS)
-    asked: dict[str, object] = {
-        "requests": requests,
-        "slots": slots,
-        "reward": reward,
-        "spread": spread,
-    }
-    asked |= {"users": users, "logger": logger, "data": data, "personalised": personalised}
-    asked |= {"unlogged": unlogged, "devices": devices, "revenue": revenue}
-    options = {
-        name: value for name, value in asked.items() if value is not None and value is not False
-    }
+    given = {k: v for k, v in context.params.items() if v is not None and v is not False}
+    options = {name: value for name, value in given.items() if name not in ("world", "output")}
     for name in options.keys() - inspect.signature(build).parameters.keys():
         raise InputError(f"The world {world!r} takes no --{name}.")
     files.check_replaceable(output)
-    made = build(seed=seed, world_seed=world_seed, **options)
+    made = build(**options)
     files.write(made, world, output)
     log, candidates, truth = (output / name for name in (files.LOG, files.CANDIDATES, files.TRUTH))
     parts = [

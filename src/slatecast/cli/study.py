@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option, Typer
 
-from slatecast.cli.command import Seed
 from slatecast.cli.console import progress_bar, say
+from slatecast.cli.flags import Seed
 from slatecast.errors import InputError
 from slatecast.specs import number, one_of
 
@@ -212,9 +212,10 @@ def conduct(
 
     The tables in `shown`, or all, are also printed, and written as Markdown.
     """
-    from slatecast.cli.plain import print_table
     from slatecast.output import FileKind, writing
     from slatecast.report import theme
+    from slatecast.report.terminal import Terminal
+    from slatecast.report.wording import brief
     from slatecast.studies.running import Runner
 
     with progress_bar() as progress:
@@ -230,7 +231,10 @@ def conduct(
         say(f"{folder / name}.csv")
         if shown is None or name in shown:
             runner.write_markdown(name, table)
-            print_table(table.iter_rows(named=True))
+            rows = [{name: brief(cell) for name, cell in row.items()} for row in table.to_dicts()]
+            Terminal().table(
+                rows, [name for name in table.columns if not table[name].dtype.is_numeric()]
+            )
             say("")
     for name in charts:
         say(f"{folder / name}.svg")

@@ -1,18 +1,15 @@
-"""What a page is made of. All text here is plain, and is escaped when it is drawn."""
+"""What a page is made of, for a browser or a terminal. Its text is escaped when it is drawn."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median_low
 from typing import Any
 
-import altair as alt
-
-from slatecast.report.numbers import Number
+from slatecast.report.wording import Number
 
 #: Part of a result file, as `json` reads it.
 Plain = Mapping[str, Any]
-Drawing = Callable[[], alt.TopLevelMixin]
 #: An axis reaches at most so many times a middling interval, or the largest estimate.
 _FAR = 4
 
@@ -22,6 +19,8 @@ class Note:
     text: str
     #: A warning's code. Without one, the note is advice.
     code: str = ""
+    #: Whom it concerns, where its place does not show that.
+    about: str = ""
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,8 @@ class Row:
     group: str = ""
     notes: Sequence[Note] = ()
     is_winner: bool = False
+    #: The row in a terminal, by heading.
+    cells: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Forest:
     title: str = ""
     #: What holds for several rows.
     notes: Sequence[Note] = ()
+    #: What the headings of the rows' cells mean.
+    legend: str = ""
 
     @property
     def domain(self) -> tuple[float, float]:
@@ -87,6 +90,15 @@ class BarCell:
 
 
 @dataclass(frozen=True)
+class ChartPanel:
+    #: Up to any slash, it names the function of `charts` that draws `data`.
+    name: str
+    data: Any
+    title: str = ""
+    caption: str = ""
+
+
+@dataclass(frozen=True)
 class TableBlock:
     #: Each maps headings to cells. The first cell names the row.
     rows: Sequence[Mapping[str, str | BarCell]]
@@ -95,15 +107,7 @@ class TableBlock:
     words: Sequence[str] = ()
     note: str = ""
     #: The same as a chart, for the library.
-    charts: Mapping[str, Drawing] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class ChartPanel:
-    name: str
-    title: str
-    caption: str
-    draw: Drawing
+    chart: ChartPanel | None = None
 
 
 @dataclass(frozen=True)
@@ -148,6 +152,8 @@ class Page:
     #: A label, a figure and its detail.
     tiles: Sequence[tuple[str, str, str]]
     notes: Sequence[Note]
+    #: What a terminal shows, in order.
+    printed: Sequence[Section | Note]
     #: The first screen: these, with the next beside them.
     sections: Sequence[Section]
     aside: Sequence[Section] = ()

@@ -10,14 +10,13 @@ import altair as alt
 
 from slatecast.errors import printable
 from slatecast.report.blocks import Forest, Plain
-from slatecast.report.numbers import Number
-from slatecast.report.theme import ACCENT, FAINT, INK, LEAST_WEIGHT, MUTED, WARM
+from slatecast.report.theme import ACCENT, FAINT, INK, LEAST_WEIGHT, MUTED, WARM, series
+from slatecast.report.wording import PLACES
 
 #: In pixels. With its axes, each chart fits a phone.
 _WIDTH, _HEIGHT, _LARGE, _LINE = 236, 150, 280, 20
 #: More labels than this would overlap, or run for pages.
 _MOST_LABELS = 100
-PLACES = "Best", "Second", "Third"
 
 
 def intervals(forest: Forest) -> alt.TopLevelMixin:
@@ -69,28 +68,21 @@ def chances(by_policy: Mapping[str, Sequence[float]]) -> alt.TopLevelMixin:
     return alt.layer(bars, labels).properties(width=400, height=alt.Step(_LINE))
 
 
-def path(knob_path: Plain, knob: str, logged: Number) -> alt.TopLevelMixin:
+def path(knob_path: Plain) -> alt.TopLevelMixin:
+    """It also has what `production` earned."""
+    knob, logged = knob_path["knob"], knob_path["production"]
     rows = [
-        {"at": point["at"], "chosen": point["at"] == knob_path["chosen"], "production": logged}
-        | {key: point["estimate"][key] for key in ("value", "low", "high")}
+        {"at": point["at"]} | {key: point["estimate"][key] for key in ("value", "low", "high")}
         for point in knob_path["points"]
     ]
     kind: Any = "log" if all(row["at"] > 0 for row in rows) else "symlog"
     x = alt.X("at:Q", title=knob, scale={"type": kind, "nice": False, "padding": 14})
     ticks = [row["at"] for row in rows][:: 1 + len(rows) // 7]
-    base = _chart(rows).encode(x.axis(values=ticks, format=".3~g", grid=False))
+    base = _chart(rows).encode(x := x.axis(values=ticks, format=".3~g", grid=False))
     y = alt.Y("value:Q", title="Estimate", scale={"zero": False}, axis={"tickCount": 4})
-    chosen = _chart([row for row in rows if row["chosen"]]).encode(
-        x=alt.X("at:Q"), y=alt.Y("value:Q")
-    )
-    return _small(
-        base.mark_rule(color=ACCENT, opacity=0.3, strokeWidth=6).encode(
-            y=alt.Y("low:Q"), y2=alt.Y2("high:Q")
-        ),
-        _chart(rows[:1]).mark_rule(color=MUTED, strokeDash=[4, 3]).encode(y=alt.Y("production:Q")),
-        base.mark_line(color=ACCENT, strokeWidth=1.5, point={"color": ACCENT}).encode(y),
-        chosen.mark_point(color=INK, size=190, strokeWidth=1.5, opacity=1),
-    )
+    chosen = _chart([row for row in rows if row["at"] == knob_path["chosen"]]).encode(x, y)
+    ring = chosen.mark_point(color=INK, size=190, strokeWidth=1.5, opacity=1)
+    return _small(*_curve(base, y), _level("value", logged), ring)
 
 
 def attention(slots: Sequence[Plain]) -> alt.TopLevelMixin:
@@ -103,12 +95,7 @@ def attention(slots: Sequence[Plain]) -> alt.TopLevelMixin:
     if along == "card":
         base = base.encode(color=alt.Color("shelf:N", title="Shelf"))
     y = alt.Y("attention:Q", title="Attention", axis={"format": "%", "tickCount": 4})
-    return _small(
-        base.mark_rule(color=ACCENT, opacity=0.3, strokeWidth=6).encode(
-            y=alt.Y("low:Q"), y2=alt.Y2("high:Q")
-        ),
-        base.mark_line(color=ACCENT, strokeWidth=1.5, point={"color": ACCENT}).encode(y),
-    )
+    return _small(*_curve(base, y))
 
 
 def weights(histogram: Plain) -> alt.TopLevelMixin:
@@ -147,12 +134,7 @@ def classes(rows: Sequence[Plain]) -> alt.TopLevelMixin:
             tooltip=_tips("class:N", "typical_items:N"),
         )
     )
-    even = (
-        _chart([{"weight": 1}])
-        .mark_rule(color=MUTED, strokeDash=[4, 3])
-        .encode(y=alt.Y("weight:Q"))
-    )
-    return _small(even, dots)
+    return _small(_level("weight", 1), dots)
 
 
 def scatter(rows: Sequence[Plain]) -> alt.TopLevelMixin:
@@ -192,6 +174,50 @@ def ranks(rows: Sequence[Plain]) -> alt.TopLevelMixin:
     height = min(max(_LARGE, 14 * len(rows)), 14 * _MOST_LABELS)
     chart = alt.layer(*layers[: 4 if len(rows) <= _MOST_LABELS else 2])
     return chart.properties(width=gap, height=height, view={"stroke": None})
+
+
+def cost(plan: Plain) -> alt.TopLevelMixin:
+    """An approach that needs no requests, or too many, has no place on the axis."""
+    rows = [
+        {
+            "name": printable(each["name"]),
+            "time": each["requests"] / (plan["traffic"] or 1),
+            "cost": each["cost"],
+            "chosen": each == plan["recommended"],
+        }
+        for each in (*plan["approaches"], plan["ab_test"])
+        if each["requests"]
+    ]
+    colour, shape, _ = series("name", [*dict.fromkeys(row["name"] for row in rows)])
+    colour = colour.legend(orient="bottom", direction="vertical", labelLimit=240)
+    x = alt.X("time:Q", title="Days" if plan["traffic"] else "New requests")
+    base = _chart(rows).encode(
+        x.scale(type="log", nice=False, padding=16).axis(
+            format="~g" if plan["traffic"] else "~s", tickCount=3
+        ),
+        alt.Y("cost:Q", title="Reward given up", scale={"padding": 12}).axis(
+            format="~%", tickCount=5
+        ),
+    )
+    chart = alt.layer(
+        base.mark_line(strokeWidth=1.5).encode(colour),
+        base.mark_point(filled=True, size=60, opacity=1).encode(colour, shape),
+        base.transform_filter("datum.chosen").mark_point(color=INK, size=260, opacity=1),
+    )
+    return chart.properties(width=230, height=180)
+
+
+def _curve(base: alt.Chart, y: alt.Y) -> tuple[alt.Chart, alt.Chart]:
+    """Intervals, and a line through their estimates."""
+    bars = base.mark_rule(color=ACCENT, opacity=0.3, strokeWidth=6)
+    line = base.mark_line(color=ACCENT, strokeWidth=1.5, point={"color": ACCENT})
+    return bars.encode(y=alt.Y("low:Q"), y2=alt.Y2("high:Q")), line.encode(y)
+
+
+def _level(field: str, at: float | None) -> alt.Chart:
+    rule = _chart([{field: at}]).mark_rule(color=MUTED, strokeDash=[4, 3])
+    level: alt.Chart = rule.encode(y=alt.Y(f"{field}:Q"))
+    return level
 
 
 def _chart(rows: Sequence[Plain]) -> alt.Chart:

@@ -10,9 +10,13 @@ _MOST_LISTED, _MOST_FILES = 100, 4
 _FILES = ("log", "candidates", "other_files", "inputs")
 
 
-def provenance(settings: Plain) -> Section:
-    settings = {k: list(_files(v)) if k in _FILES and v else v for k, v in settings.items()}
-    given = [(name, text) for name, value in settings.items() if (text := _written(value))]
+def provenance(document: Plain, *more: str) -> Section:
+    return settings({key: document[key] for key in ("version", "inputs", *more, "level")})
+
+
+def settings(made: Plain) -> Section:
+    made = {k: list(_files(v)) if k in _FILES and v else v for k, v in made.items()}
+    given = [(name, text) for name, value in made.items() if (text := _written(value))]
     lead = "Options that were left empty are not shown. The page holds no row of the log."
     return Section("repeat", "To repeat it", lead, [Facts(given, is_code=True)])
 

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import html
 import json
-from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from slatecast.errors import InputError
 from slatecast.options import File
 from slatecast.output import FileKind, Output, pipe, writing, writing_all
+from slatecast.report.blocks import Page, Plain
 
 if TYPE_CHECKING:
     import altair as alt
 
-    from slatecast.report.blocks import Page
-
-
+SCHEMA = 1
 _REPORT = FileKind.beginning("a Slatecast report", rb"\s*<!doctype html>.*Slatecast</title>")
 
 
@@ -29,33 +28,37 @@ def json_kind(name: str, key: str) -> FileKind:
     )
 
 
-class Document(ABC):
+class Document:
+    """A dataclass."""
+
     #: What its JSON may replace.
-    KIND = json_kind("a Slatecast document", "version")
+    KIND: ClassVar[FileKind]
+    #: From its JSON to its page.
+    _LAYOUT: ClassVar[Callable[[Plain], Page]]
 
-    @abstractmethod
-    def to_dict(self) -> dict[str, Any]: ...
+    def to_dict(self) -> dict[str, Any]:
+        return {"schema": SCHEMA, **asdict(cast(Any, self))}
 
-    @abstractmethod
-    def _page(self) -> Page: ...
+    def _page(self) -> Page:
+        return type(self)._LAYOUT(self.to_dict())
 
-    @abstractmethod
-    def _files_read(self) -> list[str]: ...
+    def _files_read(self) -> list[str]:
+        return list(vars(self)["inputs"])
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2, allow_nan=False)
 
     def to_html(self) -> str:
         """The report: one page that needs no script and no other file."""
-        from slatecast.report import renderer
+        from slatecast.report import web_page
 
-        return renderer.html(self._page())
+        return web_page.html(self._page())
 
     def charts(self) -> dict[str, alt.TopLevelMixin]:
         """The report's charts by name, as Altair objects to restyle or save."""
-        from slatecast.report import renderer
+        from slatecast.report import web_page
 
-        return renderer.altair(self._page())
+        return web_page.altair(self._page())
 
     def save(self, path: File) -> None:
         """Write the JSON. It appears whole or not at all, and replaces only an earlier one."""

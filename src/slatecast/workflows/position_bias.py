@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,19 +19,19 @@ from slatecast.options import PositionBiasOptions, keywords
 from slatecast.output import check_outputs
 from slatecast.policies.policy import unknown_logger
 from slatecast.policies.resolve import resolve_logger
-from slatecast.report.phrases import slot_name
+from slatecast.report import position_bias_page
+from slatecast.report.wording import slot_name
 from slatecast.urls import redacted
 from slatecast.version import __version__
 from slatecast.workflows.document import Document, json_kind
 from slatecast.workflows.log_inputs import check_whole, open_inputs
 from slatecast.workflows.logging_policy import is_estimated, meaning_in
-from slatecast.workflows.result import SCHEMA, Caveat
+from slatecast.workflows.result import Caveat
 from slatecast.workflows.sampling_pass import fit
 
 if TYPE_CHECKING:
     from slatecast.data.profile import Profile
     from slatecast.models.clicks.model import ClickModel
-    from slatecast.report.blocks import Page
 
 #: A blind click counts as found once it is surely this share of the first slot's clicks.
 _NOTABLE_TRUST = 0.1
@@ -72,6 +72,7 @@ class Habit:
 @dataclass(frozen=True)
 class PositionBias(Document):
     KIND = json_kind("a Slatecast position-bias result", "behaviour")
+    _LAYOUT = position_bias_page.page
 
     requests: int
     #: Whether the log can tell attention from appeal. If not, the intervals span what is plausible.
@@ -90,17 +91,6 @@ class PositionBias(Document):
         """As `position_bias=` takes it. A slot that the log never filled has 1."""
         known = {each.slot: each.attention for each in self.slots}
         return [known.get(slot, 1.0) for slot in range(min(*known, 1), max(known) + 1)]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"schema": SCHEMA, **asdict(self)}
-
-    def _page(self) -> "Page":
-        from slatecast.report import attention
-
-        return attention.page(self.to_dict())
-
-    def _files_read(self) -> list[str]:
-        return self.inputs
 
 
 @keywords(PositionBiasOptions)

@@ -4,7 +4,7 @@ import json
 import os
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
@@ -12,12 +12,9 @@ from slatecast.codec import convert
 from slatecast.errors import InputError, worded
 from slatecast.inference.decision import Decision
 from slatecast.inference.evidence import Verdict
-from slatecast.workflows.document import Document, json_kind
+from slatecast.report import evaluation
+from slatecast.workflows.document import SCHEMA, Document, json_kind
 
-if TYPE_CHECKING:
-    from slatecast.report.blocks import Page
-
-SCHEMA = 1
 _REMEDY = "Write one with `slatecast evaluate --json FILE`."
 
 
@@ -196,6 +193,7 @@ class ABTest:
 @dataclass(frozen=True, repr=False)
 class Result(Document):
     KIND = json_kind("a Slatecast result", "estimates")
+    _LAYOUT = evaluation.page
 
     requests: int
     items: int
@@ -256,9 +254,6 @@ class Result(Document):
         schema = {f.name: pl.String if f.type is str else pl.Float64 for f in fields(Estimate)}
         return pl.DataFrame([asdict(estimate) for estimate in self.estimates], schema=schema)
 
-    def to_dict(self) -> dict[str, Any]:
-        return {"schema": SCHEMA, **asdict(self)}
-
     def resting_on(self, *files: str | os.PathLike[str]) -> "Result":
         """The same, with more files that saving it must never replace."""
         more = [name for file in files if (name := os.fspath(file)) not in self._files_read()]
@@ -267,11 +262,6 @@ class Result(Document):
     @property
     def _other_files(self) -> list[str]:
         return list(self.inputs.get("other_files", ()))
-
-    def _page(self) -> "Page":
-        from slatecast.report import evaluation
-
-        return evaluation.page(self.to_dict())
 
     def _files_read(self) -> list[str]:
         return [*self.inputs["log"], *self.inputs["candidates"], *self._other_files]

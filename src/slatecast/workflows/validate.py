@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
@@ -15,12 +15,10 @@ from slatecast.errors import InputError, listed
 from slatecast.inference.agreement import Agreement, agreement
 from slatecast.options import Data, ValidateOptions, keywords
 from slatecast.policies.resolve import MOST_POLICIES
+from slatecast.report import validation_page
 from slatecast.version import __version__
-from slatecast.workflows.document import Document, json_kind
-from slatecast.workflows.result import SCHEMA, Result
-
-if TYPE_CHECKING:
-    from slatecast.report.blocks import Page
+from slatecast.workflows.document import SCHEMA, Document, json_kind
+from slatecast.workflows.result import Result
 
 #: The name under which an online table may list the logger.
 PRODUCTION = "production"
@@ -31,6 +29,7 @@ _Values = dict[str, float | None]
 @dataclass(frozen=True)
 class Validation(Document):
     KIND = json_kind("a Slatecast validation", "online")
+    _LAYOUT = validation_page.page
 
     #: One for each estimator. The first is the one that decided.
     estimators: list[Agreement]
@@ -57,14 +56,6 @@ class Validation(Document):
     def to_dict(self) -> dict[str, Any]:
         first = asdict(self.estimators[0])
         return {"schema": SCHEMA, **first, "best_estimator": self.best.estimator, **asdict(self)}
-
-    def _page(self) -> "Page":
-        from slatecast.report import validation
-
-        return validation.page(self.to_dict())
-
-    def _files_read(self) -> list[str]:
-        return self.inputs
 
 
 @keywords(ValidateOptions)

@@ -1,12 +1,13 @@
 """The sections on how far to trust the estimators."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from statistics import NormalDist
 
-from slatecast.report import attention, charts
+from slatecast.estimators.clicks import CLICK_MODEL
 from slatecast.report.blocks import (
     BarCell,
     Block,
@@ -17,9 +18,58 @@ from slatecast.report.blocks import (
     Section,
     TableBlock,
 )
-from slatecast.report.evaluation.view import IndexedResult
-from slatecast.report.numbers import Number, brief
-from slatecast.report.phrases import ESS, LEADERS
+from slatecast.report.evaluation.assumptions import assumed_in
+from slatecast.report.evaluation.indexed_result import ESS, LEADERS, IndexedResult
+from slatecast.report.wording import Number, brief, named
+
+#: By heading: an estimate's key, and its format.
+_DIAGNOSTICS = {
+    "ESS": ("ess", ",.0f"),
+    "Mean weight": ("mean_weight", ".3g"),
+    "On the top 1%": ("tail_weight", ".0%"),
+    "Unseen": ("missing_weight", ".0%"),
+    "No overlap": ("no_overlap", ".1%"),
+    "Never shown": ("never_shown", ".0%"),
+}
+_NEVER = "Never shown is the share of exposure on items that production never showed for the query."
+
+
+def values(view: IndexedResult, estimator: str, truth: Mapping[str, float]) -> Section:
+    """Each candidate's value by one estimator, and then production's."""
+    estimates, digits = view.ranked(view.metric, estimator), view.digits[view.metric]
+    methods = defaultdict(list)
+    for each in estimates:
+        methods[each["method"]].append(each["policy"])
+    by_clicks = [*methods] == [CLICK_MODEL]
+
+    def row(label: str, policy: str, of: Plain) -> dict[str, str]:
+        value = {f"Value ({view.interval})": digits.ranged(of["value"], of["low"], of["high"])}
+        return (
+            {"Policy": label} | ({"Truth": digits.number(truth[policy])} if truth else {}) | value
+        )
+
+    cells = _diagnostics(estimates, ["ESS", "Mean weight"] * (not by_clicks) + ["Never shown"])
+    rows = [row(e["policy"], e["policy"], e) | c for e, c in zip(estimates, cells, strict=True)]
+    rows.append(row("(production)", "production", view.logged[view.metric]))
+    title = f"{view.metric} per {view.units[view.metric]}, by {estimator}"
+    notes = [_NEVER if by_clicks else ESS] * (estimator == view.estimator)
+    if len(methods) > 1:
+        said = "; ".join(f"{method} for {named(policies)}" for method, policies in methods.items())
+        notes.append(f"The method is {said}.")
+    elif estimator not in methods:
+        title += f" ({estimates[0]['method']})"
+    notes += assumed_in(method for method in methods if method != estimator)
+    return Section("values", title, " ".join(notes), [TableBlock(rows)])
+
+
+def _diagnostics(estimates: Sequence[Plain], headings: Iterable[str]) -> list[dict[str, str]]:
+    """A row for each estimate, of the columns that any of them has."""
+    columns = [(heading, *_DIAGNOSTICS[heading]) for heading in headings]
+    columns = [each for each in columns if any(e.get(each[1]) is not None for e in estimates)]
+    return [
+        {name: "?" if e.get(key) is None else format(e[key], style) for name, key, style in columns}
+        for e in estimates
+    ]
 
 
 def curve(view: IndexedResult) -> Section:
@@ -31,21 +81,20 @@ def curve(view: IndexedResult) -> Section:
         for row in each["rows"]
         for reach in [math.exp(min(quantile * row["error"], 50))]
     ]
-    panels = Panels([replace(attention.panel(attention.ALL, slots), title="")])
+    panels = Panels([ChartPanel("attention/All requests", slots)])
     lead = "How often an item is clicked in each slot, relative to the first."
     return Section("curve", "Attention by slot", lead, [panels] * bool(slots))
 
 
 def agreement(view: IndexedResult) -> Section:
+    logged = view.logged[view.metric]
     rows = [
-        view.lift(
-            each := view.estimates[view.metric, estimator, policy],
-            view.logged[view.metric],
+        replace(
+            view.lift(each := view.estimates[view.metric, estimator, policy], logged),
             label=estimator,
             group=policy,
             detail=each["method"] * (each["method"] != estimator),
-            state=view.doubt(policy),
-            notes=view.warnings[policy, estimator] * (estimator != view.estimator),
+            notes=view.notes(policy, estimator) * (estimator != view.estimator),
         )
         for policy in view.ranking
         for estimator in view.estimators
@@ -73,8 +122,8 @@ def paths(view: IndexedResult) -> Section:
         if ranks and len(view.ranking) > 1:
             span = f"{ranks[0]} to {ranks[-1]}" if ranks[1:] else f"always {ranks[0]}"
             caption += f" Rank: {span}."
-        draw = partial(charts.path, each, knob, view.logged[view.metric]["value"])
-        panels.append(ChartPanel(_name("path", each), each["policy"], caption, draw))
+        data = {**each, "knob": knob, "production": view.logged[view.metric]["value"]}
+        panels.append(_panel("path", each, data, caption))
     lead = (
         "A cap on weights, or LIPS's β, trades bias against noise. Each chart has the estimate "
         "and its interval at every setting. The ring marks the one chosen, and the dashed line "
@@ -84,37 +133,16 @@ def paths(view: IndexedResult) -> Section:
 
 
 def weights(view: IndexedResult) -> Section:
+    histograms = view.leading(view.result["weights"])
     panels = [
-        ChartPanel(
-            _name("weights", each),
-            each["policy"],
-            f"Weights of {each['estimator']}.",
-            partial(charts.weights, each),
-        )
-        for each in sorted(
-            view.leading(view.result["weights"]),
-            key=lambda w: w["estimator"] != view.estimator,
-        )
+        _panel("weights", each, each, f"Weights of {each['estimator']}.")
+        for each in sorted(histograms, key=lambda each: each["estimator"] != view.estimator)
     ]
-    columns = {
-        "ESS": ("ess", ",.0f"),
-        "Mean weight": ("mean_weight", ".3g"),
-        "On the top 1%": ("tail_weight", ".0%"),
-        "Unseen": ("missing_weight", ".0%"),
-        "No overlap": ("no_overlap", ".1%"),
-        "Never shown": ("never_shown", ".1%"),
-    }
     estimates = view.ranked(view.metric)
     is_chosen = any(each["method"] != view.estimator for each in estimates)
     rows = [
-        {"Candidate": each["policy"]}
-        | ({"Method": each["method"]} if is_chosen else {})
-        | {
-            heading: "?" if each.get(key) is None else format(each[key], style)
-            for heading, (key, style) in columns.items()
-            if any(other.get(key) is not None for other in estimates)
-        }
-        for each in estimates
+        {"Candidate": each["policy"]} | ({"Method": each["method"]} if is_chosen else {}) | cells
+        for each, cells in zip(estimates, _diagnostics(estimates, _DIAGNOSTICS), strict=True)
     ]
     lead = (
         "A request weighs more where the candidate would show its slate more often than "
@@ -135,13 +163,9 @@ def exhibits(view: IndexedResult) -> Section:
     shown = [each for each in view.leading(view.result["exhibits"]) if each["rows"]]
     shown = [each for each in shown if each["kind"] != "attention"]
     classes = [each for each in shown if each["kind"] == "classes"]
+    several = len(classes) > len(view.ranking)
     panels = [
-        ChartPanel(
-            _name("classes", each),
-            each["policy"],
-            f"Classes of {each['estimator']}." * (len(classes) > len(view.ranking)),
-            partial(charts.classes, each["rows"]),
-        )
+        _panel("classes", each, each["rows"], f"Classes of {each['estimator']}." * several)
         for each in classes
     ]
     tables = [_exhibit(each) for each in shown if each["policy"] == shown[0]["policy"]]
@@ -177,8 +201,10 @@ def _exhibit(exhibit: Plain) -> TableBlock:
     return TableBlock(cells, title, words)
 
 
-def _name(kind: str, part: Plain) -> str:
-    return f"{kind}/{part['estimator']}/{part['policy']}"
+def _panel(chart: str, part: Plain, data: object, caption: str) -> ChartPanel:
+    return ChartPanel(
+        f"{chart}/{part['estimator']}/{part['policy']}", data, part["policy"], caption
+    )
 
 
 def _or_least(value: Number) -> float:

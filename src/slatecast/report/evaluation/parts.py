@@ -4,45 +4,48 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from slatecast.report.blocks import Forest, Plain, Section
-from slatecast.report.evaluation.view import IndexedResult
-from slatecast.report.phrases import ESS, LEADERS
+from slatecast.report.blocks import Forest, Plain, Row, Section
+from slatecast.report.evaluation.indexed_result import ESS, LEADERS, IndexedResult
 
 
 def segments(view: IndexedResult) -> Section:
     columns = defaultdict(list)
     for each in view.result["segments"]:
-        logged = each["logged"][view.metric]
-        columns[each["column"]].append((each["label"] or "(blank)", each, logged))
+        label = f"{each['column']} = {each['label'] or '(blank)'}"
+        columns[each["column"]].append((label, each, each["logged"][view.metric]))
     forests = [
-        _parts(view, f"segments/{column}", parts, f"By {column}")
+        _parts(view, f"segments/{column}", parts, "Segment", f"By {column}")
         for column, parts in columns.items()
     ]
-    lead = f"Among 20 bars, expect one to mislead. {ESS}"
-    return Section("segments", "Segments", lead + _only_leaders(view), forests)
+    lead = f"Among 20 intervals, expect one to mislead. {ESS}"
+    return Section("segments", "Lift by segment", lead + _only_leaders(view), forests)
 
 
 def slots(view: IndexedResult) -> Section:
     one, key = ("shelf", "shelves") if view.result.get("shelves") else ("slot", "slots")
     parts = [(f"{one.title()} {each['slot']}", each, each["logged"]) for each in view.result[key]]
-    forest = replace(_parts(view, key, parts), measure=f"Lift in {view.metric} in the {one}")
+    forest = replace(
+        _parts(view, key, parts, one.title()), measure=f"Lift in {view.metric} in the {one}"
+    )
     lead = f"Each {one} has weights of its own, so the {key} need not add up to the whole lift."
-    return Section(key, key.title(), lead + _only_leaders(view), [forest] * bool(parts))
+    return Section(key, f"Lift by {one}", lead + _only_leaders(view), [forest] * bool(parts))
 
 
 def _parts(
-    view: IndexedResult, name: str, parts: Sequence[tuple[str, Plain, Plain]], title: str = ""
+    view: IndexedResult,
+    name: str,
+    parts: Sequence[tuple[str, Plain, Plain]],
+    heading: str,
+    title: str = "",
 ) -> Forest:
+    def row(label: str, part: Plain, logged: Plain, estimate: Plain) -> Row:
+        lift, ess = view.lift(estimate, logged), estimate["ess"]
+        detail = f"{part['requests']:,} requests" + f" · ESS {ess or 0:,.0f}" * (ess is not None)
+        cells = {heading: label, **lift.cells, "ESS": f"{ess or 0:,.0f}"}
+        return replace(lift, label=label, group=lift.label, detail=detail, cells=cells)
+
     rows = [
-        view.lift(
-            each,
-            logged,
-            label=label,
-            group=policy,
-            detail=f"{part['requests']:,} requests"
-            + ("" if each["ess"] is None else f" · ESS {each['ess']:,.0f}"),
-            state=view.doubt(policy),
-        )
+        row(label, part, logged, each)
         for policy in view.leaders
         for label, part, logged in parts
         for each in part["estimates"]

@@ -1,14 +1,11 @@
 """What `plan` returns, and how it chooses."""
 
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
 
+from slatecast.report import plan_page
 from slatecast.version import __version__
 from slatecast.workflows.document import Document, json_kind
-from slatecast.workflows.result import SCHEMA, Caveat
-
-if TYPE_CHECKING:
-    from slatecast.report.blocks import Page
+from slatecast.workflows.result import Caveat
 
 AS_TODAY, AB_TEST = "as today", "A/B test"
 #: Forecasts within this factor of each other are a tie.
@@ -34,6 +31,7 @@ class ExplorationPlan(Document):
     """What each way of exploring would cost and need, and which to take."""
 
     KIND = json_kind("a Slatecast plan", "recommended")
+    _LAYOUT = plan_page.page
 
     summary: str
     recommended: Approach
@@ -53,17 +51,6 @@ class ExplorationPlan(Document):
     warnings: list[Caveat]
     inputs: list[str]
     version: str = __version__
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"schema": SCHEMA, **asdict(self)}
-
-    def _page(self) -> "Page":
-        from slatecast.report import exploration
-
-        return exploration.page(self.to_dict())
-
-    def _files_read(self) -> list[str]:
-        return self.inputs
 
 
 def recommended(approaches: list[Approach], ab_test: Approach, budget: float) -> Approach:

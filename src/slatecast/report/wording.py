@@ -1,10 +1,13 @@
-"""Numbers as people read them, on a page or in a terminal."""
+"""Numbers and names as people read them."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 Number = float | None
+PLACES = "Best", "Second", "Third"
+_MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -40,3 +43,17 @@ def brief(value: object) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.3g}"
     return "" if value is None else str(value)
+
+
+def named(names: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    *first, last = names
+    if len(names) > _MOST_NAMED:
+        first, last = first[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1} more"
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def slot_name(slot: Mapping[str, Any]) -> str:
+    if slot.get("card") is None:
+        return f"slot {slot['slot']}"
+    return f"card {slot['card']} of shelf {slot['shelf']}"

@@ -1,7 +1,7 @@
 """A page as HTML with no script, or as Altair charts."""
 
-from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Sequence
+from functools import cache
 from typing import TypeVar
 
 import altair as alt
@@ -10,8 +10,8 @@ from markupsafe import Markup
 
 from slatecast.errors import printable
 from slatecast.report import charts, theme
-from slatecast.report.blocks import Drawing, Forest, Page, Panels, TableBlock
-from slatecast.report.numbers import Number
+from slatecast.report.blocks import ChartPanel, Forest, Page, Panels, TableBlock
+from slatecast.report.wording import Number
 
 T = TypeVar("T")
 
@@ -26,18 +26,21 @@ def html(page: Page) -> str:
 
 
 def altair(page: Page) -> dict[str, alt.TopLevelMixin]:
-    return {name: theme.themed(draw()) for name, draw in _drawings(page)}
-
-
-def _drawings(page: Page) -> Iterator[tuple[str, Drawing]]:
+    drawn = {}
     sections = (*page.sections, *page.aside, *page.audit)
     for block in (block for section in sections for block in section.blocks):
         if isinstance(block, Forest):
-            yield block.name, partial(charts.intervals, block)
+            drawn[block.name] = charts.intervals(block)
         elif isinstance(block, Panels):
-            yield from ((panel.name, panel.draw) for panel in block.panels)
-        elif isinstance(block, TableBlock):
-            yield from block.charts.items()
+            drawn |= {panel.name: _drawn(panel) for panel in block.panels}
+        elif isinstance(block, TableBlock) and block.chart:
+            drawn[block.chart.name] = _drawn(block.chart)
+    return {name: theme.themed(chart) for name, chart in drawn.items()}
+
+
+def _drawn(panel: ChartPanel) -> alt.TopLevelMixin:
+    chart: alt.TopLevelMixin = getattr(charts, panel.name.partition("/")[0])(panel.data)
+    return chart
 
 
 @cache
@@ -53,7 +56,7 @@ def _template() -> Template:
     )
     environment.globals.update(most_rows=_MOST_ROWS)
     environment.filters.update(
-        svg=lambda chart: Markup(theme.svg(chart)),
+        svg=lambda panel: Markup(theme.svg(_drawn(panel))),
         kind=lambda block: type(block).__name__,
         name=lambda text: text if len(text) <= _LONGEST_NAME else f"{text[:_LONGEST_NAME]}…",
         folded=_folded,
