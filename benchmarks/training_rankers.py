@@ -18,7 +18,7 @@ import slatecast as sc
 from slatecast.models.ranker.appeal import ID, Appeal, AppealSample
 from slatecast.simulate import search
 from slatecast.simulate.browsing import BEHAVIOURS
-from slatecast.studies.running import Runner
+from slatecast.studies.runner import Runner
 
 LOGS = {
     "releases": {},

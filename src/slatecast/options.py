@@ -715,10 +715,7 @@ _Returned = TypeVar("_Returned")
 def keywords(
     record: Callable[_Keywords, _Record],
 ) -> Callable[[Callable[[_Record], _Returned]], Callable[_Keywords, _Returned]]:
-    """Turn a function of a record into a function of its fields, for editors and `help` too.
-
-    The function of the record stays at hand as `__wrapped__`.
-    """
+    """Turn a function of a record into a function of its fields, for editors and `help` too."""
     fields = inspect.signature(record).parameters
     flags = EvaluateOptions.flags() | cast(type[Options], record).flags()
     spelt = {each: name for name, flag in flags.items() for each in flag.spellings(name)}

@@ -11,7 +11,7 @@ import pytest
 
 import slatecast as sc
 from slatecast.simulate import shop
-from slatecast.studies.running import Runner
+from slatecast.studies.runner import Runner
 
 READ = ["--propensities", "independent"]
 EVALUATE = ["evaluate", "log.parquet", *READ, "--policy", "p_*", "--estimator", "ips"]

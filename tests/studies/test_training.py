@@ -3,7 +3,7 @@ from functools import partial
 import polars as pl
 import pytest
 
-from slatecast.simulate.training_worlds import home_page
+from slatecast.simulate.training_world import home_page
 from slatecast.studies import training
 
 

@@ -2,11 +2,12 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from shelves import shelves
 
 import slatecast as sc
 from slatecast.data.grouping import join, row_values, spill
 from slatecast.simulate import shop
-from slatecast.simulate.training_worlds import home_page, shelves
+from slatecast.simulate.training_world import home_page
 
 OPTIONS = {"propensities": "independent", "context": "x_*", "estimators": "slot-ips"}
 FEATURES = ["category", "price"]
@@ -98,7 +99,7 @@ def test_a_log_without_requests_is_written_with_ids(cli, tmp_path):
 @pytest.mark.parametrize("slate_reward", [False, True])
 def test_weights_undo_a_bias_that_the_model_cannot_see(slate_reward):
     world = shelves(requests=6_000, slate_reward=slate_reward, world_seed=3)
-    truths = shelves(requests=6_000, slate_reward=slate_reward, world_seed=3, logging="revealed")
+    truths = shelves(requests=6_000, slate_reward=slate_reward, world_seed=3, revealed=True)
     raw, debiased, best = (
         world.value(sc.train(each.log, method=method, **each.options))
         for each, method in ((world, "unweighted"), (world, "regression"), (truths, "unweighted"))

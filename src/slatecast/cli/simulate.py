@@ -53,17 +53,19 @@ def simulate(
     world_seed: Annotated[int, Option(min=0, help="Seeds the world, and so the truth.")] = 0,
 ) -> None:
     """Write a simulated log, with each policy's true value."""
-    from slatecast.simulate import WORLDS, files
+    from slatecast.simulate import WORLDS, folder
 
     build = one_of(world, "WORLD", WORLDS)
     given = {k: v for k, v in context.params.items() if v is not None and v is not False}
     options = {name: value for name, value in given.items() if name not in ("world", "output")}
     for name in options.keys() - inspect.signature(build).parameters.keys():
         raise InputError(f"The world {world!r} takes no --{name}.")
-    files.check_replaceable(output)
+    folder.check_replaceable(output)
     made = build(**options)
-    files.write(made, world, output)
-    log, candidates, truth = (output / name for name in (files.LOG, files.CANDIDATES, files.TRUTH))
+    folder.write(made, world, output)
+    log, candidates, truth = (
+        output / name for name in (folder.LOG, folder.CANDIDATES, folder.TRUTH)
+    )
     parts = [
         ["slatecast", "evaluate", str(log), "--candidates", str(candidates)],
         [

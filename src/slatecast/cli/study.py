@@ -10,14 +10,13 @@ from typer import Option, Typer
 
 from slatecast.cli.console import progress_bar, say
 from slatecast.cli.flags import Seed
-from slatecast.errors import InputError
 from slatecast.specs import number, one_of
 
 if TYPE_CHECKING:
     import altair as alt
     import polars as pl
 
-    from slatecast.studies.running import Runner
+    from slatecast.studies.runner import Runner
 
 study = Typer(no_args_is_help=True, rich_markup_mode=None, help="Run a published experiment.")
 
@@ -48,8 +47,6 @@ def league(
 
     named = _chosen(families, "--families", [*SETS, *FAMILIES])
     members = [*dict.fromkeys(each for name in named for each in SETS.get(name, [name]))]
-    if not members:
-        raise InputError("--families needs at least one name.")
     names = _chosen(estimators or ",".join(SPECS), "--estimators", SPECS)
     design = members, names, range(seed, seed + worlds), slow_worlds or worlds
     shown = "summary", "auto", "errors"
@@ -100,8 +97,6 @@ def search(
         _chosen(logs, "--logs", LOGS),
         _chosen(users or ",".join(BEHAVIOURS), "--users", BEHAVIOURS),
     )
-    if not all(kinds):
-        raise InputError("--logs and --users each need at least one name.")
     design = *kinds, range(seed, seed + worlds), requests, str(data) if data else None
     conduct(lambda runner: study(runner, *design), search_figures, output, jobs, ["summary"])
 
@@ -170,13 +165,15 @@ def slates(
     from slatecast.report.study_charts import slate_figures
     from slatecast.simulate.slate_rewards import REWARDS
     from slatecast.studies import slates
+    from slatecast.studies.documents import MODEL
+    from slatecast.studies.slates_trial import GROUPS
 
-    logs = logs or (4 if quick else slates.SlateStudy.logs)
+    logs = logs or (4 if quick else 50)
     sweeps = sweeps or ("none" if quick else ",".join(slates.SWEEPS))
     design = slates.SlateStudy(
         data=data or (),
-        model=model or slates.SlateStudy.model,
-        methods=_chosen(methods, "--methods", slates.SlateStudy.methods),
+        model=model or MODEL,
+        methods=_chosen(methods, "--methods", GROUPS),
         rewards=_chosen(rewards, "--rewards", REWARDS),
         spreads=[
             number(word, "--spreads", "from 0.001 to 100", lambda spread: 1e-3 <= spread <= 100)
@@ -185,20 +182,17 @@ def slates(
         slots=slots,
         requests=requests,
         logs=logs,
-        sweeps=_chosen(sweeps, "--sweeps", slates.SWEEPS),
+        sweeps=[] if sweeps == "none" else _chosen(sweeps, "--sweeps", slates.SWEEPS),
         sweep_logs=sweep_logs or logs,
         seed=seed,
     )
-    if not (design.methods and design.rewards):
-        raise InputError("--methods and --rewards each need at least one name.")
-    again = _chosen(redo, "--redo", design.methods)
+    again = [] if redo == "none" else _chosen(redo, "--redo", design.methods)
     shown = "summary", "auto", "errors"
     conduct(lambda runner: slates.study(runner, design, again), slate_figures, output, jobs, shown)
 
 
 def _chosen(text: str, flag: str, known: Iterable[Any]) -> list[Any]:
-    names = {str(each): each for each in known}
-    return [one_of(word.strip(), flag, names) for word in text.split(",") if text != "none"]
+    return [one_of(word, flag, {str(each): each for each in known}) for word in text.split(",")]
 
 
 def conduct(
@@ -216,7 +210,7 @@ def conduct(
     from slatecast.report import theme
     from slatecast.report.terminal import Terminal
     from slatecast.report.wording import brief
-    from slatecast.studies.running import Runner
+    from slatecast.studies.runner import Runner
 
     with progress_bar() as progress:
         runner = Runner(folder, jobs, progress)

@@ -11,7 +11,7 @@ from slatecast.data.roles import find, is_none, require
 from slatecast.errors import InputError, nearest
 from slatecast.options import Policies
 from slatecast.policies import listed, mixture, rules, scored, stated
-from slatecast.policies.logger import verified
+from slatecast.policies.logger_checks import verified
 from slatecast.policies.policy import UNKNOWN_LOGGER, Policy, unknown_logger
 from slatecast.policies.stated import Meaning
 from slatecast.specs import Spec, count, labelled, number, one_of, parse

@@ -27,33 +27,32 @@ def slate_figures(tables: Mapping[str, pl.DataFrame]) -> dict[str, alt.TopLevelM
 
 
 def playlist_figures(tables: Mapping[str, pl.DataFrame]) -> dict[str, alt.TopLevelMixin]:
-    columns = tables["methods"].select("method", "wrong_pairs", "wrong_pairs_error")
-    rows = [Row(method, mean, mean - error, mean + error) for method, mean, error in columns.rows()]
-    forest = Forest("methods", "Pairs of recommenders in the wrong order", rows)
-    title = alt.Title("Ranking by method", subtitle=_PAIRS_NOTE)
-    return {
-        "methods": charts.intervals(forest).properties(title=title),
-        "caps": caps(tables["caps"]),
-    }
+    rows = tables["methods"].select(pl.lit(""), "method", "wrong_pairs", "wrong_pairs_error")
+    measure = "Pairs of recommenders in the wrong order"
+    methods = _forest(rows, measure, "Ranking by method", _PAIRS_NOTE)
+    return {"methods": methods, "caps": caps(tables["caps"])}
 
 
 def search_figures(tables: Mapping[str, pl.DataFrame]) -> dict[str, alt.TopLevelMixin]:
-    ratios = tables["summary"].select("log", "estimator", col("rmse") / col("ab_error"))
-    rows = [Row(name, ratio, ratio, ratio, group=log) for log, name, ratio in ratios.rows()]
-    forest = Forest("errors", "Error of the lift, beside an A/B test's", rows, at=1.0)
-    title = alt.Title("Error by log and estimator", subtitle="Lower is better.")
-    return {"errors": charts.intervals(forest).properties(title=title)}
+    rows = tables["summary"].select("log", "estimator", col("rmse") / col("ab_error"), pl.lit(0))
+    measure = "Error of the lift, beside an A/B test's"
+    return {"errors": _forest(rows, measure, "Error by log and estimator", "Lower is better.", 1)}
 
 
 def training_figures(tables: Mapping[str, pl.DataFrame]) -> dict[str, alt.TopLevelMixin]:
-    columns = tables["training"].select("context", "data", "gain_over_raw", "gain_error")
-    rows = [
-        Row(data, gain, gain - error, gain + error, group=f"context: {context}")
-        for context, data, gain, error in columns.rows()
-    ]
-    forest = Forest("training", "True value, less that of training on the raw log", rows)
-    title = alt.Title("Gain by training data", subtitle=f"Higher is better. {_BARS}")
-    return {"training": charts.intervals(forest).properties(title=title)}
+    context = pl.format("context: {}", "context")
+    rows = tables["training"].select(context, "data", "gain_over_raw", "gain_error")
+    measure, note = "True value, less that of training on the raw log", f"Higher is better. {_BARS}"
+    return {"training": _forest(rows, measure, "Gain by training data", note)}
+
+
+def _forest(
+    table: pl.DataFrame, measure: str, title: str, note: str, at: float = 0
+) -> alt.TopLevelMixin:
+    """The columns are a group, a label, a value and its error."""
+    rows = [Row(label, x, x - e, x + e, group=group) for group, label, x, e in table.rows()]
+    chart = charts.intervals(Forest("", measure, rows, at=at))
+    return chart.properties(title=alt.Title(title, subtitle=note))
 
 
 def caps(table: pl.DataFrame) -> alt.TopLevelMixin:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from slatecast.arrays import Floats, Mask
 from slatecast.errors import InputError
-from slatecast.simulate.chance import softmax, stream
+from slatecast.simulate.draws import softmax, stream
 
 DIMENSIONS = 20
 

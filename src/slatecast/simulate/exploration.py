@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from slatecast.arrays import Floats, Ints, Mask
 from slatecast.errors import InputError, listed
-from slatecast.simulate.rankings import shown
+from slatecast.simulate.draws import shown
 from slatecast.specs import Spec, count, number, parse
 
 #: From random numbers, scores and the number of slots, to keys that are lowest for the first slot.

@@ -9,8 +9,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from slatecast.arrays import Floats, Ints
-from slatecast.simulate.chance import sigmoid, softmax, stream
-from slatecast.simulate.rankings import conditional_means
+from slatecast.simulate.draws import conditional_means, sigmoid, softmax, stream
 from slatecast.simulate.simulation import PRODUCTION
 from slatecast.simulate.tables import batches
 
@@ -72,6 +71,11 @@ class HomePage:
         fit = signals(self.taste[profile], daypart) @ self.fit
         play = sigmoid(-3.4 + self.eagerness[profile, None] + 0.7 * fit + 0.4 * self.popularity)
         return play, 0.3 + 0.5 * fit
+
+    def streams(self, profile: Ints, daypart: Ints) -> Floats:
+        """For each card, the chance of a stream once seen."""
+        play, staying = self.response(profile, daypart)
+        return play * sigmoid(staying)
 
 
 def signals(taste: Floats, daypart: Ints) -> Floats:
@@ -143,8 +147,7 @@ def true_values(cards: int, slots: int, world_seed: int) -> dict[str, tuple[floa
     profile, daypart = situations(len(page.taste))
     draws = {name: np.empty((2, len(profile))) for name in page.recommenders}
     for part in batches(len(profile), cards):
-        play, staying = page.response(profile[part], daypart[part])
-        streams = play * sigmoid(staying)
+        streams = page.streams(profile[part], daypart[part])
         for name, visits in draws.items():
             chances = softmax(page.scores(name, profile[part], daypart[part]).astype(np.float64))
             for visit in visits:

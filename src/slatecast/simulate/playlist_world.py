@@ -8,8 +8,14 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from slatecast.arrays import Ints
-from slatecast.simulate.chance import returning_users, softmax, stream
-from slatecast.simulate.checks import check_draw, check_whole
+from slatecast.simulate.draws import (
+    conditional_chances,
+    draw_rankings,
+    returning_users,
+    shown,
+    softmax,
+    stream,
+)
 from slatecast.simulate.home_page import (
     DAYPARTS,
     GENRES,
@@ -22,8 +28,7 @@ from slatecast.simulate.home_page import (
     build_home_page,
     true_values,
 )
-from slatecast.simulate.rankings import conditional_chances, draw_rankings, shown
-from slatecast.simulate.simulation import PRODUCTION, Simulation
+from slatecast.simulate.simulation import PRODUCTION, Simulation, check_count, check_draw
 from slatecast.simulate.tables import batches, ids, long_table, named
 
 LONGEST_SECONDS = 7_200
@@ -52,25 +57,22 @@ def playlists(
     The shuffled log has a twentieth of the requests, unless `shuffled_requests` says otherwise.
     """
     check_draw(requests, seed, world_seed)
-    check_whole("cards", cards, 2)
-    check_whole("slots", slots, 1, cards)
+    check_count("cards", cards, 2)
+    check_count("slots", slots, 1, cards)
     if shuffled_requests is None:
         shuffled_requests = max(1, requests // 20)
-    check_whole("shuffled_requests", shuffled_requests, 0)
+    check_count("shuffled_requests", shuffled_requests, 0)
     page, values = build_home_page(cards, world_seed), true_values(cards, slots, world_seed)
 
     rng = stream("playlists log", world_seed, seed)
     traffic = traffic_of(rng, requests, first=1)
-    candidates = candidates_of(page, traffic)
-    scores = candidates[f"score_{PRODUCTION}"].to_numpy().reshape(requests, cards)
-    log, shuffled = log_of(rng, page, traffic, scores, slots), None
+    candidates, shuffled = candidates_of(page, traffic), None
+    log = log_of(rng, page, traffic, candidates, slots)
     if shuffled_requests:
-        traffic = traffic_of(
-            rng, shuffled_requests, first=max(requests, int(traffic.user.max())) + 1
-        )
-        candidates = pl.concat([candidates, candidates_of(page, traffic)], rechunk=False)
-        level = np.broadcast_to(np.float32(0), (shuffled_requests, cards))
-        shuffled = log_of(rng, page, traffic, level, slots)
+        first = max(requests, int(traffic.user.max())) + 1
+        offered = candidates_of(page, traffic := traffic_of(rng, shuffled_requests, first))
+        shuffled = log_of(rng, page, traffic, offered, slots, is_shuffled=True)
+        candidates = pl.concat([candidates, offered], rechunk=False)
 
     return Simulation(
         log=log,
@@ -112,14 +114,20 @@ def candidates_of(page: HomePage, traffic: Traffic) -> pl.DataFrame:
 
 
 def log_of(
-    rng: Generator, page: HomePage, traffic: Traffic, scores: NDArray[np.float32], slots: int
+    rng: Generator,
+    page: HomePage,
+    traffic: Traffic,
+    candidates: pl.DataFrame,
+    slots: int,
+    is_shuffled: bool = False,
 ) -> pl.DataFrame:
     request, user, profile, daypart = traffic
+    scores = candidates[f"score_{PRODUCTION}"].to_numpy().reshape(len(request), -1)
     shape = (len(request), slots)
     rankings = np.empty(shape, dtype=np.int64)
     propensity, play, staying = np.empty((3, *shape))
     for part in batches(*scores.shape):
-        chances = softmax(scores[part].astype(np.float64))
+        chances = softmax(scores[part].astype(np.float64) * (not is_shuffled))
         rankings[part] = drawn = draw_rankings(rng, chances, slots)
         propensity[part] = conditional_chances(chances, drawn)
         play[part], staying[part] = (
@@ -138,8 +146,14 @@ def log_of(
             "seconds": seconds,
             "reward": (seconds >= STREAM_SECONDS).astype(np.int32),
             "propensity": propensity,
-            "x_activity": profile[:, None] // PROFILES_PER_TIER,
-            "x_daypart": daypart[:, None],
-            **{f"x_{name}": page.history[profile, i, None] for i, name in enumerate(GENRES)},
         }
-    ).with_columns(named("x_activity", list(VISITS)), named("x_daypart", DAYPARTS))
+    ).hstack(contexts_of(page, traffic, slots))
+
+
+def contexts_of(page: HomePage, traffic: Traffic, rows: int) -> pl.DataFrame:
+    """With so many rows for each request."""
+    profile, daypart = traffic.profile.repeat(rows), traffic.daypart.repeat(rows)
+    columns = {"x_activity": profile // PROFILES_PER_TIER, "x_daypart": daypart}
+    history = {f"x_{name}": page.history[profile, i] for i, name in enumerate(GENRES)}
+    labels = named("x_activity", list(VISITS)), named("x_daypart", DAYPARTS)
+    return pl.DataFrame({**columns, **history}).with_columns(labels)

@@ -11,10 +11,15 @@ from numpy.random import Generator
 
 from slatecast.arrays import Floats, Ints
 from slatecast.simulate import browsing, judgements
-from slatecast.simulate.checks import check_draw, check_whole
+from slatecast.simulate.draws import conditional_chances, draw_rankings, shown
 from slatecast.simulate.exploration import explorer
-from slatecast.simulate.rankings import conditional_chances, draw_rankings, shown
-from slatecast.simulate.simulation import PRODUCTION, Population, Simulation
+from slatecast.simulate.simulation import (
+    PRODUCTION,
+    Population,
+    Simulation,
+    check_count,
+    check_draw,
+)
 from slatecast.simulate.tables import ids, long_table, named
 from slatecast.specs import one_of
 
@@ -69,7 +74,7 @@ def search(
     `unseen` more queries, or at most a third of a file's, stay out of the log, to judge training.
     """
     check_draw(requests, seed, world_seed)
-    check_whole("slots", slots, 2, _DOCUMENTS)
+    check_count("slots", slots, 2, _DOCUMENTS)
     releases = one_of(logger, "logger", LOGGERS)
     world, rng = (
         np.random.default_rng([world_seed, 1]),

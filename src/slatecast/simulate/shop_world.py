@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from slatecast.arrays import Floats
-from slatecast.simulate.chance import (
+from slatecast.simulate.draws import (
     choose,
     chosen,
     explore,
@@ -15,8 +15,7 @@ from slatecast.simulate.chance import (
     softmax,
     stream,
 )
-from slatecast.simulate.checks import check_draw
-from slatecast.simulate.simulation import PRODUCTION, Simulation
+from slatecast.simulate.simulation import PRODUCTION, Simulation, check_draw
 from slatecast.simulate.tables import ids, long_table, named
 
 CATALOGUE = {

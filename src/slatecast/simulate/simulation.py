@@ -1,4 +1,4 @@
-"""What every world returns."""
+"""What every world takes and returns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from slatecast.arrays import Floats
+from slatecast.errors import InputError
 
 PRODUCTION = "production"
 
@@ -49,3 +50,16 @@ class Simulation:
     """The queries that the log draws from, each as often as it does."""
     unseen: Population | None = None
     """Other queries of the same kind, equally often."""
+
+
+def check_count(name: str, value: int, least: int, most: int | None = None) -> None:
+    whole = hasattr(value, "__index__") and not isinstance(value, bool)
+    if not whole or value < least or (most is not None and value > most):
+        allowed = f"of at least {least}" if most is None else f"from {least} to {most}"
+        raise InputError(f"{name} must be a whole number {allowed}, not {value!r}.")
+
+
+def check_draw(requests: int, seed: int, world_seed: int) -> None:
+    check_count("requests", requests, 1)
+    check_count("seed", seed, 0)
+    check_count("world_seed", world_seed, 0)

@@ -6,14 +6,13 @@ from functools import cached_property, lru_cache
 from numbers import Real
 
 import numpy as np
+from numpy.random import Generator
 
-from slatecast.arrays import Floats, Ints
+from slatecast.arrays import Floats, Ints, Mask
 from slatecast.errors import InputError
-from slatecast.simulate.chance import choose, chosen, explore, softmax, stream
-from slatecast.simulate.checks import check_draw, check_whole
 from slatecast.simulate.documents import Documents, generated_documents
-from slatecast.simulate.scorer import reinforce, score
-from slatecast.simulate.simulation import PRODUCTION, Simulation
+from slatecast.simulate.draws import choose, chosen, explore, softmax, stream
+from slatecast.simulate.simulation import PRODUCTION, Simulation, check_count, check_draw
 from slatecast.simulate.slate_rewards import REWARDS
 from slatecast.simulate.tables import batches, ids, long_table
 
@@ -22,6 +21,7 @@ FREQUENT_LABELS = 1_000
 TRAINING_SHARE = 0.3
 LOGGER_EPSILON, TARGET_EPSILON = 0.1, 0.3
 NOISE = 0.1
+_STEPS, _BATCH = 300, 256
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,34 @@ def build_slate_world(
 
     order = rng.permutation(len(contexts))
     training, rest = np.split(order, [math.ceil(TRAINING_SHARE * len(order))])
-    scores = score(reinforce(rng, contexts[training], relevant[training]), contexts[rest])
+    scores = _score(_reinforce(rng, contexts[training], relevant[training]), contexts[rest])
     scores -= scores.mean(axis=-1, keepdims=True)
     scores *= spread / scores.std(axis=-1, keepdims=True)
     quality = np.where(relevant[rest, :counted], 1 - eta, eta)
     return SlateWorld(items, contexts[rest], scores, quality, pairs, reward)
+
+
+def _reinforce(rng: Generator, contexts: Floats, relevant: Mask) -> Floats:
+    """Trains a linear softmax policy for each slot, paid 1 for picking one of a document's labels.
+
+    `relevant` is document × slot × choice. The weights are (intercept, context) × slot × choice.
+    """
+    # A random start keeps the scores apart even in a slot whose labels never turn up.
+    weights = rng.normal(0, 0.01, (1 + contexts.shape[1], *relevant.shape[1:]))
+    for _ in range(_STEPS):
+        batch = rng.integers(len(contexts), size=_BATCH)
+        chances = softmax(_score(weights, contexts[batch]))
+        picked = choose(rng, chances)[..., None] == np.arange(chances.shape[-1])
+        paid = (picked & relevant[batch]).any(axis=-1, keepdims=True)
+        gradient = (paid - paid.mean(axis=0)) * (picked - chances) * (1 / _BATCH)
+        weights[0] += gradient.sum(axis=0)
+        weights[1:] += np.tensordot(contexts[batch].T, gradient, axes=1)
+    return weights
+
+
+def _score(weights: Floats, contexts: Floats) -> Floats:
+    scores: Floats = weights[0] + np.tensordot(contexts, weights[1:], axes=1)
+    return scores
 
 
 def slates(
@@ -93,9 +116,9 @@ def slates(
     `reward` picks the formula. A larger `spread` makes the logger and the target overlap less.
     """
     check_draw(requests, seed, world_seed)
-    check_whole("reward", reward, 1, len(REWARDS))
+    check_count("reward", reward, 1, len(REWARDS))
     # Half of the slots count, and a pair effect needs two.
-    check_whole("slots", slots, 4, FREQUENT_LABELS // CHOICES)
+    check_count("slots", slots, 4, FREQUENT_LABELS // CHOICES)
     if not (isinstance(spread, Real) and 0 < float(spread) < math.inf):
         raise InputError(f"spread must be a positive number, not {spread!r}.")
     documents = generated_documents() if documents is None else documents

@@ -14,7 +14,7 @@ from slatecast.simulate.league.world import LeagueLog, World
 from slatecast.simulate.simulation import PRODUCTION
 from slatecast.studies import league_tables
 from slatecast.studies.league_tables import LOGGED
-from slatecast.studies.running import Row, Runner
+from slatecast.studies.runner import Row, Runner
 
 SETS = {"tuning": TUNING, "set-aside": SET_ASIDE}
 FAMILIES = TUNING | SET_ASIDE

@@ -7,7 +7,7 @@ import polars as pl
 
 import slatecast as sc
 from slatecast.simulate import Simulation, playlists
-from slatecast.studies.running import Row, Runner
+from slatecast.studies.runner import Row, Runner
 
 _PUBLISHED = {
     "CIS, cap 100": "cis(cap=100, level=item)",

@@ -10,7 +10,7 @@ import slatecast as sc
 from slatecast.simulate import search
 from slatecast.simulate.browsing import BEHAVIOURS
 from slatecast.simulate.simulation import PRODUCTION
-from slatecast.studies.running import Row, Runner
+from slatecast.studies.runner import Row, Runner
 
 #: Each is the simulator's keywords.
 LOGS: dict[str, dict[str, Any]] = {

@@ -11,12 +11,11 @@ import polars as pl
 
 from slatecast.errors import InputError
 from slatecast.output import writing
-from slatecast.simulate.slate_rewards import REWARDS
 from slatecast.simulate.slate_world import CHOICES
 from slatecast.studies import slates_tables
-from slatecast.studies.documents import MODEL, data_files, load_documents
-from slatecast.studies.documents.files import digest, kind
-from slatecast.studies.running import Runner
+from slatecast.studies.documents import data_files, load_documents
+from slatecast.studies.documents.lines import digest, kind
+from slatecast.studies.runner import Runner
 from slatecast.studies.slates_trial import GENERATED, GROUPS, stored_documents, trial
 
 SWEEPS = {"slots": (4, 6, 8, 10, 12), "requests": (1_000, 2_000, 4_000, 8_000, 16_000)}
@@ -28,17 +27,17 @@ class SlateStudy:
     """A cell is a data set, a spread, a reward and a size. Every method sees the same logs."""
 
     #: Each a data set's folder or file. Without any, the simulator's generated documents.
-    data: Sequence[Path] = ()
-    model: str = MODEL
-    methods: Sequence[str] = tuple(GROUPS)
-    rewards: Sequence[int] = tuple(REWARDS)
-    spreads: Sequence[float] = (1.0, 3.0)
-    slots: int = 8
-    requests: int = 4_000
-    logs: int = 50
-    sweeps: Sequence[str] = tuple(SWEEPS)
-    sweep_logs: int = 50
-    seed: int = 0
+    data: Sequence[Path]
+    model: str
+    methods: Sequence[str]
+    rewards: Sequence[int]
+    spreads: Sequence[float]
+    slots: int
+    requests: int
+    logs: int
+    sweeps: Sequence[str]
+    sweep_logs: int
+    seed: int
 
 
 def study(runner: Runner, design: SlateStudy, redo: Sequence[str] = ()) -> dict[str, pl.DataFrame]:

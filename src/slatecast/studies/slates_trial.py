@@ -13,7 +13,7 @@ import slatecast as sc
 from slatecast.errors import InputError
 from slatecast.simulate import Documents, slates
 from slatecast.simulate.documents import generated_documents
-from slatecast.studies.running import Row
+from slatecast.studies.runner import Row
 from slatecast.workflows.result import Estimate, Interval
 
 GENERATED = "generated"

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 import slatecast as sc
-from slatecast.simulate.training_worlds import TrainingWorld, home_page
-from slatecast.studies.running import Row, Runner
+from slatecast.simulate.training_world import TrainingWorld, home_page
+from slatecast.studies.runner import Row, Runner
 
 _RAW = "raw production"
 #: The production log has this many times the requests of the shuffled one.
@@ -35,7 +35,7 @@ def study(runner: Runner, repeats: int, requests: int, seed: int) -> dict[str, p
 
 
 def trial(context: str, requests: int, seed: int) -> list[Row]:
-    draw = partial(home_page, tastes=_CONTEXTS[context], seed=seed, world_seed=seed)
+    draw = partial(home_page, tastes=_CONTEXTS[context], seed=seed)
     world, small = draw(requests=requests), requests // _SHUFFLED_RATIO
     logs = {
         "debiased production": (world, "regression"),

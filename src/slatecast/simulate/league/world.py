@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 
 from slatecast.arrays import Floats, Ints
 from slatecast.simulate.browsing import Results
-from slatecast.simulate.chance import returning_users, sigmoid, softmax, stream
+from slatecast.simulate.draws import returning_users, sigmoid, softmax, stream
 from slatecast.simulate.simulation import PRODUCTION
 from slatecast.simulate.tables import long_table
 

@@ -13,8 +13,8 @@ from slatecast.options import Progress
 from slatecast.simulate.documents import DIMENSIONS, Documents
 from slatecast.simulate.slate_world import FREQUENT_LABELS
 from slatecast.studies.documents.embedding import MODEL, embed
-from slatecast.studies.documents.files import kind
 from slatecast.studies.documents.formats import read_arff, read_extreme, read_texts
+from slatecast.studies.documents.lines import kind
 
 __all__ = ["MODEL", "data_files", "load_documents"]
 

@@ -16,7 +16,7 @@ from slatecast.arrays import Floats
 from slatecast.errors import InputError
 from slatecast.options import Progress
 from slatecast.output import writing
-from slatecast.studies.documents.files import digest
+from slatecast.studies.documents.lines import digest
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 #: The same weights, for mirrors of the hub that leave out the model's own ONNX folder.

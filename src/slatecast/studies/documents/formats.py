@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from slatecast.errors import InputError, listed
-from slatecast.studies.documents.files import damaged, lines
+from slatecast.studies.documents.lines import damaged, lines
 
 _ATTRIBUTE = re.compile(r"""@attribute\s+('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\S+)\s+(.+)""", re.I)
 #: A sparse row leaves out a nominal attribute's first value, so that has to be 0.

@@ -18,7 +18,7 @@ from slatecast.scratch import private_folder, room
 from slatecast.specs import Spec
 from slatecast.workflows.evaluate import evaluated
 from slatecast.workflows.extended_table import check_new, id_columns
-from slatecast.workflows.learn.fold_fits import trained
+from slatecast.workflows.learn.method_choice import trained
 from slatecast.workflows.learn.numbered_log import called, number_rows
 from slatecast.workflows.learn.scores import contexts, write_scores
 from slatecast.workflows.log_inputs import open_inputs

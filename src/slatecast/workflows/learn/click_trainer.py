@@ -28,7 +28,7 @@ from slatecast.models.ranker.regression import Bilinear, Rows, sharpness
 from slatecast.models.ranker.trees import ListedRows, boost
 from slatecast.options import TrainOptions
 from slatecast.workflows.click_log import reads_as_clicks
-from slatecast.workflows.learn.assembly import MOST_CELLS, FoldFit, assembled, check_size
+from slatecast.workflows.learn.fold_fits import MOST_CELLS, FoldFit, assembled, check_size
 from slatecast.workflows.log_inputs import check_whole
 
 #: With fewer queries, trees are checked on held-out lists instead.

@@ -1,54 +1,72 @@
-"""From a log to a model with a fit for each fold of its users."""
+"""What both trainers do: refuse a log that is too small, and join the folds' fits as a model."""
 
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
+import polars as pl
+
+from slatecast.arrays import Floats
+from slatecast.data.inputs import Inputs
 from slatecast.errors import InputError
-from slatecast.models.ranker.model import Model
-from slatecast.options import TrainOptions
-from slatecast.policies.policy import UNKNOWN_LOGGER
-from slatecast.specs import one_of
-from slatecast.workflows.click_log import click_learner, needs_clicks, not_clicks
-from slatecast.workflows.learn.click_trainer import ClickTrainer
-from slatecast.workflows.learn.policy_gradient import CLIMBS
-from slatecast.workflows.learn.weighted_trainer import WeightedTrainer
-from slatecast.workflows.log_inputs import open_inputs
-from slatecast.workflows.logging_policy import is_estimated, training_logger
-from slatecast.workflows.sampling_pass import fit
+from slatecast.models.features import CLUSTER, KEY, SLOT, Features
+from slatecast.models.folds import user_folds
+from slatecast.models.ranker.basis import Basis
+from slatecast.models.ranker.model import QUERY, Model, fingerprint
+from slatecast.models.ranker.trees import TreeText
 
-_METHODS = "auto", "clicks", "regression", "unweighted", *CLIMBS
+#: The most rows times columns of a matrix.
+MOST_CELLS = 30_000_000
+_FEWEST_REWARDS, _FEWEST_USERS = 30, 25
 
 
-def trained(options: TrainOptions) -> Model:
-    method = one_of(options.method, "--method", {name: name for name in _METHODS})
-    if method in CLIMBS and options.model not in ("auto", "linear"):
-        raise InputError(f"--method {method!r} trains only a linear model.\nLeave out --model.")
-    options, estimated = replace(options, method=method), None
-    if is_estimated(options.logger) and method == "clicks":
-        options = replace(options, logger=UNKNOWN_LOGGER)
-    if is_estimated(options.logger):
-        from slatecast.models.estimated_logger import EstimatedLogger
+@dataclass(frozen=True)
+class FoldFit:
+    coefficients: Floats
+    #: Trees, a user's fitted model, or None.
+    added: Any = None
 
-        inputs = open_inputs(replace(options, propensity="none"))
-        inputs.need_candidates("Learning a policy")
-        logger = (estimated := EstimatedLogger(inputs)).policy
-    else:
-        logger, _ = training_logger(inputs := open_inputs(options), options)
-        inputs.need_candidates("Learning a policy")
-        is_forced = method == "clicks" or (method == "auto" and needs_clicks(options, logger))
-        # Without queries there are no effects to share, and propensities do as well for less work.
-        is_wanted = is_forced or (method == "auto" and inputs.roles.query is not None)
-        if is_wanted and (clicks := click_learner(inputs, options, logger, is_forced)):
-            by_clicks = ClickTrainer(inputs, options, clicks)
-            with closing(inputs.open(options.progress)) as log:
-                model: Model | None = fit(log, [by_clicks], options.seed, lambda _: None)[by_clicks]
-            if model:
-                return model
-            if is_forced:
-                raise not_clicks(inputs)
-    trainer = WeightedTrainer.of(inputs, options, logger)
-    with closing(inputs.open(options.progress)) as log:
-        if estimated:  # the trainer's weights need it
-            fit(log, [estimated], options.seed, trainer.check)
-        weighted: Model = fit(log, [trainer], options.seed, trainer.check)[trainer]
-    return weighted
+
+def check_size(inputs: Inputs, rewards: pl.Series, requests: pl.DataFrame) -> None:
+    name, metric = inputs.table.name, inputs.roles.metrics[0].name
+    unusual = len(rewards) - int(rewards.unique_counts().to_numpy().max())
+    if unusual < _FEWEST_REWARDS:
+        raise InputError(
+            f"{name} has too few rewards to learn from: {unusual} of {len(rewards):,} values of "
+            f"{metric!r} differ from the most common one, and it takes {_FEWEST_REWARDS}.\n"
+            "Log for longer, or choose a more frequent reward."
+        )
+    users = requests[CLUSTER].n_unique()
+    if users < _FEWEST_USERS or np.ptp(user_folds(requests[CLUSTER].to_numpy())) == 0:
+        raise InputError(
+            f"{name} has too few users to hold some out: {users}, and it takes {_FEWEST_USERS}.\n"
+            "Use more data, or --user none if the requests are independent."
+        )
+
+
+def assembled(
+    inputs: Inputs,
+    features: Features,
+    basis: Basis,
+    requests: pl.DataFrame,
+    fits: Sequence[FoldFit],
+) -> Model:
+    offered = inputs.need_candidates("Learning a policy")
+    fields = {
+        "request": offered.request or inputs.roles.request,
+        SLOT: offered.slot,
+        **({QUERY: query} if (query := offered.query or inputs.roles.query) else {}),
+        **dict(zip(features.item_columns, features.item, strict=True)),
+        **dict(zip(features.context_columns, features.context, strict=True)),
+    }
+    requests, added = requests.sort(KEY), [each.added for each in fits]
+    return Model(
+        basis,
+        {column: field.text if field else column for column, field in fields.items()},
+        np.array([each.coefficients for each in fits], np.float32),
+        fingerprint(requests[KEY].to_numpy()),
+        user_folds(requests[CLUSTER].to_numpy()).astype(np.uint8),
+        [each if isinstance(each, TreeText) else None for each in added],
+        estimators=[None if isinstance(each, TreeText) else each for each in added],
+    )

@@ -37,7 +37,7 @@ from slatecast.models.ranker.trees import ListedRows, boost
 from slatecast.options import TrainOptions
 from slatecast.policies.policy import Gives, Policy
 from slatecast.policies.resolve import resolve_policies
-from slatecast.workflows.learn.assembly import MOST_CELLS, FoldFit, assembled, check_size
+from slatecast.workflows.learn.fold_fits import MOST_CELLS, FoldFit, assembled, check_size
 from slatecast.workflows.learn.policy_gradient import CLIMBS, MOST_OFFERED, Climb
 from slatecast.workflows.log_inputs import check_whole
 

@@ -81,12 +81,11 @@ def _weighed(inputs: Inputs, options: WeightsOptions, column: WeightColumns) -> 
             "Weights toward a --policy rest on the logger's propensities alone.\n"
             "With --logger unknown or --position-bias, leave out --policy."
         )
-    implied = str(policy) == "uniform" and not (inputs.candidates or "uniform" in inputs.table)
-    if implied:
+    if str(policy) == "uniform" and not (inputs.candidates or "uniform" in inputs.table):
         target = implied_uniform(inputs, meaning)
     else:
         named = {TARGET: policy} if isinstance(policy, Spec) else [policy]
         target, *others = resolve_policies(inputs, named, meaning).values()
         if others:
             raise InputError(f"--policy {policy!r} matches several columns. Name one.")
-    return replace(weigh(Pairing(inputs, logger, target), options, column), implied=implied)
+    return weigh(Pairing(inputs, logger, target), options, column)

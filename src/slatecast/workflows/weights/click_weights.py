@@ -79,11 +79,7 @@ def weigh_clicks(
         if filled:
             engines.run(log, job, "Weighing", _BATCH_ROWS)
     columns.complete(lambda batch: correction.on(batch)[0], lambda batch: correction.on(batch)[1])
-    cap, rows = options.cap or math.inf, profile.items
-    total, squares = columns.sums(cap)
-    said = [*inputs.table.joined.notes().values()] if inputs.table.joined else []
-    said += [ONE_ORDER] * (correction.model.moved < HARDLY_EVER and not clicks.known)
-    mean, share = float(total / rows), float(total**2 / squares / rows)
-    return WeightSummary(
-        "equal attention", "click weight", cap, mean, rows, share, said, False, correction.shares[0]
-    )
+    cap = options.cap or math.inf
+    summary = WeightSummary.of("equal attention", "click weight", cap, profile.items, columns)
+    said = [ONE_ORDER] * (correction.model.moved < HARDLY_EVER and not clicks.known)
+    return replace(summary, warnings=summary.warnings + said, corrected=correction.shares[0])

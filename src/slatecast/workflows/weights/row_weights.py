@@ -47,10 +47,18 @@ class WeightSummary:
     #: The effective sample size after the cap, as a share of the rows.
     effective_share: float
     warnings: list[str]
-    #: Whether uniform's number of items came from the propensities.
-    implied: bool = False
     #: For click weights, the share of the position bias that they take out.
     corrected: float | None = None
+
+    @classmethod
+    def of(
+        cls, policy: str, kind: str, cap: float, rows: int, columns: WeightColumns
+    ) -> "WeightSummary":
+        (total, squares), events = columns.sums(cap), columns.inputs.table.joined
+        mean, share = float(total / rows), float(total**2 / squares / rows)
+        return cls(
+            policy, kind, cap, mean, rows, share, [*events.notes().values()] if events else []
+        )
 
 
 @np.errstate(all="ignore")
@@ -150,14 +158,13 @@ def _summary(
     on: Pairing, weight: Term, cap: float, rows: int, column: WeightColumns
 ) -> WeightSummary:
     table, spec = on.inputs.table, on.policy.spec
-    total, squares = column.sums(cap)
-    mean, share = float(total / rows), float(total**2 / squares / rows)
+    summary = WeightSummary.of(spec, weight.name, cap, rows, column)
+    mean, share, said = summary.mean, summary.effective_share, summary.warnings
     if not 0 < mean < math.inf:
         raise InputError(
             f"{spec} would show none of what {table.name} holds, or its weights "
             "overflow.\nGive a --policy that is closer to the logger, or a finite --cap."
         )
-    said = [*table.joined.notes().values()] if table.joined else []
     if mean < _LOW_MEAN:
         said.append(
             f"The capped weights average {mean:.2g}, not 1: the log holds little of what "
@@ -168,4 +175,4 @@ def _summary(
             f"The effective sample size is only {share * rows:,.0f} of {rows:,} rows. "
             "A lower --cap trades some of that noise for bias."
         )
-    return WeightSummary(spec, weight.name, cap, mean, rows, share, said)
+    return summary

@@ -25,16 +25,16 @@ class OnDisk:
     """For a log that this process reads, though a cluster may compute its weights."""
 
     def __init__(self, name: str, inputs: Inputs) -> None:
-        self._inputs, self._columns = inputs, [Column(name, inputs.table)]
+        self.inputs, self._columns = inputs, [Column(name, inputs.table)]
 
     def add(self, name: str) -> None:
         """A column before the weights."""
-        self._columns.insert(0, Column(name, self._inputs.table))
+        self._columns.insert(0, Column(name, self.inputs.table))
 
     @property
     def while_reading(self) -> Sequence[Column]:
         """They take each batch's values as it is read, unless that happens on a cluster."""
-        return () if self._inputs.table.cluster else self._columns
+        return () if self.inputs.table.cluster else self._columns
 
     def complete(self, *computes: _Compute) -> None:
         """Get each column's values, if reading did not leave them here."""
@@ -42,17 +42,17 @@ class OnDisk:
             from slatecast.engines.spark.columns import Values
 
             for column, compute in zip(self._columns, computes, strict=True):
-                for origins, values in Values(self._inputs.open(), compute):
+                for origins, values in Values(self.inputs.open(), compute):
                     column.put(origins, values)
 
     def sums(self, cap: float) -> Floats:
         return self._columns[-1].sums(cap)
 
     def added(self, cap: float, mean: float) -> pl.DataFrame:
-        return added(self._columns, id_columns(self._inputs), partial(_scaled, cap, mean)).collect()
+        return added(self._columns, id_columns(self.inputs), partial(_scaled, cap, mean)).collect()
 
     def write(self, draft: Path, cap: float, mean: float) -> None:
-        write(self._columns, draft, id_columns(self._inputs), partial(_scaled, cap, mean))
+        write(self._columns, draft, id_columns(self.inputs), partial(_scaled, cap, mean))
 
     def close(self) -> None:
         for column in self._columns:
@@ -65,7 +65,7 @@ class OnSpark:
     while_reading: Sequence[Column] = ()
 
     def __init__(self, name: str, inputs: Inputs, pinned: "Frame") -> None:
-        self._names, self._inputs, self._pinned = [name], inputs, pinned
+        self._names, self.inputs, self._pinned = [name], inputs, pinned
 
     def add(self, name: str) -> None:
         self._names.insert(0, name)
@@ -73,7 +73,7 @@ class OnSpark:
     def complete(self, *computes: _Compute) -> None:
         from slatecast.engines.spark.columns import Values
 
-        self._values = [Values(self._inputs.open(), compute) for compute in computes]
+        self._values = [Values(self.inputs.open(), compute) for compute in computes]
 
     def sums(self, cap: float) -> Floats:
         return self._values[-1].sums(cap)

@@ -1,19 +1,25 @@
+from functools import partial
+
 import numpy as np
 import pytest
+from shelves import shelves
 
-from slatecast.simulate.training_worlds import home_page, shelves
+from slatecast.simulate.training_world import home_page
 
 
-@pytest.mark.parametrize("draw", [shelves, lambda **given: home_page(cards=6, slots=3, **given)])
+@pytest.mark.parametrize(
+    "draw",
+    [partial(shelves, revealed=True), partial(home_page, cards=6, slots=3, logging="revealed")],
+)
 def test_flat_scores_are_worth_what_a_shuffled_log_earns(draw):
-    world = draw(requests=20_000, logging="revealed")
+    world = draw(requests=20_000)
     flat = world.value(lambda frame: np.zeros(len(frame)))
     assert flat == pytest.approx(world.log["reward"].sum() / 20_000, rel=0.02)
 
 
 def test_the_true_rewards_as_scores_are_worth_the_best_of_each_list():
     world = shelves(requests=1)
-    _, rewards = world.population()
+    rewards = world.rewards
     assert world.value(lambda _: rewards) == pytest.approx(rewards.max(axis=2).sum(axis=1).mean())
 
 
