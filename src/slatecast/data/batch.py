@@ -13,7 +13,7 @@ from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.columns.table import ORIGIN, Table
 from slatecast.data.fields import Field
 from slatecast.data.grid import Grid
-from slatecast.data.grouping.runs import Runs
+from slatecast.data.grouping.runs import Runs, taken
 from slatecast.data.grouping.stream import MOST_SLOTS as MOST_SLOTS
 from slatecast.data.grouping.stream import ROW_KEY as ROW_KEY
 from slatecast.data.keys import stable_hash, uniforms
@@ -51,14 +51,18 @@ class Batch:
 
     def take(self, requests: Mask) -> "Batch":
         """Some of the requests."""
+
+        def some(cells: Ints) -> Ints:
+            return cells.T.compress(requests, axis=1).T
+
         offered = self.candidates and replace(
             self.candidates,
-            source=self.candidates.source[requests],
-            shown=self.candidates.shown[requests],
-            places=self.candidates.places[requests],
+            source=some(self.candidates.source),
+            shown=some(self.candidates.shown),
+            places=some(self.candidates.places),
         )
-        index, slates = self.index[requests], tuple(each.take(requests) for each in self.slates)
-        return replace(self, index=np.asfortranarray(index), candidates=offered, slates=slates)
+        slates = tuple(each.take(requests) for each in self.slates)
+        return replace(self, index=some(self.index), candidates=offered, slates=slates)
 
     def relisted(self, change: Callable[[Candidates], Candidates]) -> "Batch":
         """With the same candidates in other lists."""
@@ -109,14 +113,10 @@ class Batch:
     def cells(self, of: Field) -> pl.Series:
         """A field's values, request after request."""
         column = self.rows.get_column(of.key)
-        return column[self._span] if self._span else column.gather(self.index.ravel())
+        return column[self._span] if self._span else taken(column, self.index.ravel())
 
     def per_request(self, of: Field) -> pl.Series:
-        column = self.rows.get_column(of.key)
-        if column.dtype == pl.Int64 and not column.null_count():
-            # A call to Polars would queue behind its threads, which are busy reading.
-            return pl.Series(of.key, column.to_numpy()[self.index[:, 0]])
-        return column.gather(self.index[:, 0])
+        return taken(self.rows.get_column(of.key), self.index[:, 0])
 
     @cached_property
     def slots(self) -> Ints:
@@ -178,8 +178,8 @@ class Batch:
     def origin(self, where: Mask) -> int:
         """The origin of the first marked [request], or [request, slot] among the last slots."""
         cells = self.index if where.ndim == 1 else self.index[:, -where.shape[1] :]
-        marked = cells[where]
-        return int(self.rows.get_column(ORIGIN)[int(marked.min())])
+        row = cells.min(where=where.reshape(self.size, -1), initial=self.rows.height)
+        return int(self.rows.get_column(ORIGIN)[int(row)])
 
     def reject(self, where: Mask, of: Field | None, problem: str, remedy: str) -> None:
         """Raise an error about a marked [request] or [request, slot], if there is one."""

@@ -10,17 +10,18 @@ import polars as pl
 from slatecast.arrays import Ints
 from slatecast.data.batch import Batch
 from slatecast.data.columns.table import Table
-from slatecast.data.fields import Field
-from slatecast.data.grouping.join import Index
-from slatecast.data.grouping.runs import Runs, numbered, sorted_with_order
+from slatecast.data.fields import LAST_SLOT, Field
+from slatecast.data.grouping.join import Index, distinct
+from slatecast.data.grouping.runs import Runs, offsets_of, taken
 from slatecast.data.grouping.stream import MOST_CANDIDATES
-from slatecast.data.keys import factorised, stable_hash
+from slatecast.data.keys import sorted_with_order, stable_hash
 from slatecast.data.lists import Candidates, Lists
 from slatecast.data.roles import Roles, find_beside, require
 from slatecast.errors import InputError
 
 MISSING = "The candidates table needs every item that each logged request could have shown."
 _MOST_HELD = 20_000_000
+_SLOTS = LAST_SLOT + 1
 
 
 @dataclass(frozen=True)
@@ -93,82 +94,68 @@ def _same_type(a: Field, b: Field) -> tuple[Field, Field]:
 class Lookup:
     """The candidates of some requests, sorted by (request, slot, item) for searching."""
 
-    def __init__(self, spec: CandidateTable, runs: Runs, chosen: Ints) -> None:
+    def __init__(
+        self, spec: CandidateTable, runs: Runs, chosen: Ints, shared: bool = False
+    ) -> None:
         self._spec = spec
-        rows, offsets = runs.members(chosen)
-        if np.diff(offsets).max() > MOST_CANDIDATES:
-            raise InputError(
-                f"{spec.table.name} has more than {MOST_CANDIDATES:,} candidates for one "
-                "request, the most allowed.\nIf it covers many requests, give it a request column."
-            )
-        items = runs.rows.get_column(spec.item.key).gather(rows)
-        self._items = canonical(items.unique())
-        pairs = np.repeat(np.arange(len(chosen)), np.diff(offsets))
-        self._slots = np.zeros(1, dtype=np.int64)
+        rows, offsets = rows_of(spec.table, runs, chosen)
+        sizes = np.diff(offsets)
+        items = taken(runs.rows.get_column(spec.item.key), rows)
+        names = canonical(items)
+        self._items, self._count = Index(names), len(names)
+        owners = np.arange(len(chosen)).repeat(sizes)
         if spec.slot:
             slots = runs.rows.get_column(spec.slot.key).to_numpy()[rows].astype(np.int64)
-            self._slots = np.flatnonzero(np.bincount(slots))
-            pairs = pairs * len(self._slots) + np.searchsorted(self._slots, slots)
-        order, self._keys = sorted_with_order(pairs * len(self._items) + _find(items, self._items))
-        starts = (
-            np.flatnonzero(np.diff(pairs[order], prepend=-1, append=-1)) if spec.slot else offsets
-        )
-        self.lists = Lists(starts, spec.is_shared, spec.table, runs.rows, rows[order], spec.item)
-        self.widest = int(self.lists.sizes.max())
+            pairs = pl.Series(owners * _SLOTS + slots)
+            self._pairs = Index(distinct(pairs))
+            owners = self._pairs.find(pairs)
+            offsets = offsets_of(np.bincount(owners))
+        keys = owners * self._count + self._items.find(items)
+        order, self._keys = sorted_with_order(keys, len(sizes) if np.ptp(sizes) == 0 else 1)
+        self.lists = Lists(offsets, shared, spec.table, runs.rows, rows[order], spec.item)
         self.lists.reject(
-            np.diff(self._keys, prepend=-1) == 0,
+            np.r_[False, self._keys[1:] == self._keys[:-1]],
             spec.item,
             f"another row has the same {' and '.join(field.text for field in spec.keys)}",
             "Keep one row for each candidate.",
         )
 
-    def attach(self, batch: Batch, owners: Ints | None = None) -> Batch:
+    def attach(self, batch: Batch, owners: Ints) -> Batch:
         """The batch with its candidates. `owners` has each request's place in `chosen`."""
-        item, shape = batch.roles.item, batch.index.shape
+        spec, item = self._spec, batch.roles.item
         assert item is not None
-        pairs = np.zeros(shape, dtype=np.int64)
-        if owners is not None:
-            pairs += owners[:, None]
-        codes = _find(batch.cells(item), self._items).reshape(shape)
-        known = codes >= 0
-        if self._spec.slot:
-            known &= np.isin(batch.slots, self._slots)
-            pairs = pairs * len(self._slots) + np.searchsorted(self._slots, batch.slots)
-        keys = pairs * len(self._items) + codes
-        if keys.size > len(self._keys):
-            shown = _find(pl.Series(keys.ravel()), pl.Series(self._keys)).reshape(shape)
-        else:
-            shown = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
-        where = " and ".join(field.text for field in self._spec.keys[:-1])
+        # By [slot, request], so that the candidates are slot-major as the batch is.
+        codes = self._items.find(batch.cells(item)).reshape(batch.index.shape).T.copy()
+        source = np.tile(owners, (batch.length, 1))
+        if spec.slot:
+            pairs = pl.Series((source * _SLOTS + batch.slots.T).ravel())
+            source = self._pairs.find(pairs).reshape(source.shape)
+        keys = source * self._count + codes
+        # A binary search from the start of each list takes a third of `searchsorted`'s time.
+        shown = self.lists.offsets.take(source)
+        for power in reversed(range(int(self.lists.sizes.max() - 1).bit_length())):
+            shown += (self._keys[1 << power :].take(shown, mode="clip") <= keys) << power
+        shown.clip(max=len(self._keys) - 1, out=shown)
+        where = " and ".join(field.text for field in spec.keys[:-1])
         batch.reject(
-            ~known | (self._keys[shown] != keys),
+            ((codes < 0) | (self._keys.take(shown) != keys)).T,
             item,
-            f"this item is missing from {self._spec.table.name}"
-            + (f" for its {where}" if where else ""),
+            f"this item is missing from {spec.table.name}" + (f" for its {where}" if where else ""),
             MISSING,
         )
-        source = self.lists.owner[shown] if self._spec.slot else pairs
-        candidates = Candidates(self.lists, source, shown, batch.turns, self._spec.ranking)
-        return replace(batch, candidates=candidates)
+        offered = Candidates(self.lists, source.T, shown.T, batch.turns, spec.ranking)
+        return replace(batch, candidates=offered)
 
 
-def _find(wanted: pl.Series, among: pl.Series) -> Ints:
-    """The place of each among distinct values, or -1."""
-    places = np.arange(len(among))
-    if wanted.dtype.is_integer():
-        known, ids = among.to_numpy(), wanted.to_numpy()
-        low, high = int(min(known.min(), ids.min())), int(max(known.max(), ids.max()))
-        if high - low < 8 * len(ids):  # a table is several times faster than hashing
-            table = np.full(high - low + 1, -1, np.int32)
-            table[known - low] = places
-            return np.asarray(table[ids - low], np.int64)
-    return wanted.replace_strict(among, places, default=-1).to_numpy().astype(np.int64)
+class Held:
+    """A table that is not keyed by request. Without a `query`, all its rows go with every one."""
 
-
-class HeldByQuery:
-    """A table that is held whole. Without a `query`, all its rows go with every request."""
-
-    def __init__(self, table: Table, query: Field | None, fields: Sequence[Field]) -> None:
+    def __init__(
+        self, table: Table, fields: Sequence[Field], query: Field | None, logged: Field | None
+    ) -> None:
+        """`logged` is the log's query."""
+        if not query and table.height > MOST_CANDIDATES:
+            raise _too_many(table)
         if table.height > _MOST_HELD:
             raise InputError(
                 f"{table.name} is not keyed by request, so it is held in memory, and may have at "
@@ -176,9 +163,12 @@ class HeldByQuery:
             )
         rows = pl.concat(table.chunks(fields), rechunk=True)
         self._name, self._index = table.name, None
+        self._whole = bool(query and query.whole and logged and logged.whole)
         self.runs = Runs(rows, np.array([0, rows.height]))
         if query:
-            self.runs = Runs.gathered(rows.with_columns(as_query(rows[query.key])), query.key)
+            self.runs = Runs.gathered(
+                rows.with_columns(as_query(rows[query.key], self._whole)), query.key
+            )
             self._index = Index(self.runs.ids(query.key))
         self.widest = int(self.runs.sizes.max())
 
@@ -188,31 +178,37 @@ class HeldByQuery:
             return np.zeros(batch.size, dtype=np.int64)
         query = batch.roles.query
         assert query is not None
-        firsts, numbers = factorised((asked := batch.per_request(query)).hash().to_numpy())
-        runs = self._index.find(as_query(asked.gather(firsts)))[numbers]
+        runs = self.runs_of(batch.per_request(query))
         batch.reject(runs < 0, query, f"this query is missing from {self._name}", remedy)
         return runs
 
-
-class Catalogues(HeldByQuery):
-    """Candidates that are keyed by query."""
-
-    def __init__(self, spec: CandidateTable, fields: Sequence[Field]) -> None:
-        super().__init__(spec.table, spec.query, fields)
-        self._spec = spec
-
-    def attach(self, batch: Batch) -> Batch:
-        """The batch with a list, or one for each slot, for each of its queries."""
-        distinct, owners = numbered(self.find(batch, MISSING))
-        return Lookup(self._spec, self.runs, distinct).attach(batch, owners)
+    def runs_of(self, queries: pl.Series) -> Ints:
+        """-1 for a query that it lacks."""
+        assert self._index is not None
+        return self._index.find(as_query(queries, self._whole))
 
 
-def as_query(queries: pl.Series) -> pl.Series:
+def rows_of(table: Table, runs: Runs, chosen: Ints) -> tuple[Ints, Ints]:
+    """As `Runs.members`, for the candidates or lists of some requests."""
+    rows, offsets = runs.members(chosen)
+    if np.diff(offsets).max() > MOST_CANDIDATES:
+        raise _too_many(table)
+    return rows, offsets
+
+
+def _too_many(table: Table) -> InputError:
+    return InputError(
+        f"{table.name} has more than {MOST_CANDIDATES:,} candidates for one request, the most "
+        "allowed.\nIf it covers many requests, give it a request or a query column."
+    )
+
+
+def as_query(queries: pl.Series, whole: bool = False) -> pl.Series:
     """A blank query is one like any other: a page that is browsed has it."""
-    return queries.cast(pl.String).fill_null("")
+    return queries.fill_null(-(2**63)) if whole else queries.cast(pl.String).fill_null("")
 
 
 def canonical(items: pl.Series) -> pl.Series:
-    """An order of items that is the same whether their ids are numbers or text."""
-    items = items.sort()
-    return items.gather(np.argsort(stable_hash(items), kind="stable"))
+    """The distinct items, in an order that is the same whether their ids are numbers or text."""
+    items = distinct(items)
+    return taken(items, np.argsort(stable_hash(items), kind="stable"))

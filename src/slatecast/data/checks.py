@@ -7,6 +7,7 @@ import numpy as np
 from slatecast.arrays import Mask
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
+from slatecast.data.grouping.runs import differs
 from slatecast.data.roles import Level, Metric
 
 
@@ -56,11 +57,7 @@ def _check_reward(batch: Batch, metric: Metric) -> None:
 
 
 def _differs(batch: Batch, field: Field) -> Mask:
-    """The cells that differ from the first of their request."""
-    column = batch.rows.get_column(field.key)
-    if column.dtype.is_numeric() and not column.null_count():
-        values = batch.arranged(column.to_numpy())
-        first = values[:, :1]
-        return np.asarray((values != first) & ((values == values) | (first == first)))
-    firsts = column.gather(np.repeat(batch.index[:, 0], batch.length))
-    return batch.cells(field).ne_missing(firsts).to_numpy().reshape(batch.index.shape)
+    """The cells that differ from the one above them."""
+    marks = np.r_[False, differs(batch.cells(field))].reshape(batch.index.shape)
+    marks[:, 0] = False
+    return np.asarray(marks)

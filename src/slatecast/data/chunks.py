@@ -1,19 +1,40 @@
 """A table as a series of frames."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import polars as pl
 
+T = TypeVar("T")
+R = TypeVar("R")
 
-def coalesce(chunks: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
-    """Join chunks until each has at least `rows` rows."""
+
+def coalesce(
+    chunks: Iterable[pl.DataFrame], rows: float = math.inf, cells: float = math.inf
+) -> Iterator[pl.DataFrame]:
+    """Join chunks until each has at least so many rows, or cells."""
     held: list[pl.DataFrame] = []
     height = 0
     for chunk in chunks:
         held.append(chunk)
         height += chunk.height
-        if height >= rows:
+        if height >= rows or height * chunk.width >= cells:
             held, height = [pl.concat(held, rechunk=True)], 0
             yield held.pop()
     if held:
         yield pl.concat(held, rechunk=True)
+
+
+def in_parallel(work: Callable[[T], R], parts: Iterable[T], threads: int) -> Iterator[R]:
+    """Like `Executor.map`, which would read all of the parts ahead."""
+    pending: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for part in parts:
+            pending.append(pool.submit(work, part))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

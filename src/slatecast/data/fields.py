@@ -15,7 +15,7 @@ from slatecast.arrays import Floats, Mask
 #: Probabilities computed in float32 can pass 1 by a rounding error.
 _ONE = 1 + 1e-6
 LARGEST = 1e100  # squares and their sums stay finite
-_LAST_SLOT = 1_000_000
+LAST_SLOT = 1_000_000
 #: Shelves and cards are numbered below this.
 CARDS = 1_000
 
@@ -93,7 +93,7 @@ _RULES: dict[Kind, list[_Rule]] = {
     Kind.SLOT: [
         _FILLED,
         (
-            lambda v: (v < 0) | (v > _LAST_SLOT) | (v != np.floor(v)),
+            lambda v: (v < 0) | (v > LAST_SLOT) | (v != np.floor(v)),
             "the slot is not a whole number from 0 to 1,000,000",
             "Number the slots from 0 or 1, or name another column with --slot.",
         ),

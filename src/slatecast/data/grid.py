@@ -1,14 +1,12 @@
 """Pages of shelves × cards. A slot is numbered shelf × `CARDS` + card, the same in every log."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from slatecast.arrays import Ints
-from slatecast.data.columns.table import Table
-from slatecast.data.fields import CARDS, Field
-from slatecast.data.grouping.passes import count
-from slatecast.data.grouping.runs import Runs
+from slatecast.data.fields import CARDS
 
 
 @dataclass(frozen=True)
@@ -22,11 +20,8 @@ class Grid:
     width: int
 
     @classmethod
-    def of(cls, table: Table, slot: Field) -> "Grid":
-        def seen(runs: Runs) -> dict[int, int]:
-            return dict.fromkeys(map(int, runs.rows[slot.key].unique()), 1)
-
-        shelves, cards = np.divmod([*count(table, [slot], seen)], CARDS)
+    def of(cls, slots: Sequence[int]) -> "Grid":
+        shelves, cards = np.divmod(slots, CARDS)
         first_shelf, first_card = (min(int(each.min()), 1) for each in (shelves, cards))
         return cls(first_shelf, first_card, int(cards.max()) - first_card + 1)
 

@@ -65,6 +65,19 @@ def factorised(keys: Keys) -> tuple[Ints, Ints]:
     return order[is_new], numbers
 
 
+def sorted_with_order(numbers: Ints, blocks: int = 1) -> tuple[Ints, Ints]:
+    """A stable order, and the numbers in it. It is fastest if each has room for its place.
+
+    They may come in so many equal `blocks`, each wholly below the next.
+    """
+    low, bits = int(numbers.min()), len(numbers).bit_length()
+    if int(numbers.max()) - low >= 1 << 63 - bits:
+        return (order := numbers.argsort(stable=True)), numbers[order]
+    packed = numbers - low << bits | np.arange(len(numbers))
+    packed.reshape(blocks, -1).sort()
+    return packed & (1 << bits) - 1, (packed >> bits) + low
+
+
 def uniforms(keys: Keys, seed: int, count: int) -> Floats:
     """`count` numbers in [0, 1) for each key."""
     steps = mix(mix(np.full(count, seed, np.uint64)) ^ np.arange(count, dtype=np.uint64))

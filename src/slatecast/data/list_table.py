@@ -8,17 +8,17 @@ import polars as pl
 
 from slatecast.arrays import Ints, Mask
 from slatecast.data.batch import Batch
-from slatecast.data.candidates import canonical
+from slatecast.data.candidates import canonical, rows_of
 from slatecast.data.columns.table import ORIGIN, Table
 from slatecast.data.fields import Field, Kind
+from slatecast.data.grouping.join import Index
 from slatecast.data.grouping.runs import Runs, offsets_of, spans
-from slatecast.data.grouping.stream import MOST_CANDIDATES
 from slatecast.data.keys import stable_hash
 from slatecast.data.lists import Candidates, Lists
 from slatecast.data.names import DEFAULTS
 from slatecast.data.roles import Roles, find_beside
 from slatecast.data.slates import Slates
-from slatecast.errors import InputError, listed
+from slatecast.errors import listed
 
 EVERY_REQUEST = "Give it a list for every request of the log, or leave some out with --where."
 REPEATED = (
@@ -71,12 +71,7 @@ class ListRows:
         """`chosen` has each request's run."""
         self.spec, self._frame = spec, runs.rows
         distinct, owners = np.unique(chosen, return_inverse=True)
-        self._rows, offsets = runs.members(distinct)
-        if np.diff(offsets).max() > MOST_CANDIDATES:
-            raise InputError(
-                f"{spec.table.name} has more than {MOST_CANDIDATES:,} rows for one request, the "
-                "most allowed.\nIf it covers many requests, give it a request or a query column."
-            )
+        self._rows, offsets = rows_of(spec.table, runs, distinct)
         self.items = runs.rows.get_column(spec.item.key).gather(self._rows)
         slates, counts = self._numbered(np.diff(offsets))
         places, wanted = self._places(batch, slates)
@@ -163,21 +158,21 @@ def located(offered: Candidates, counts: Ints, items: pl.Series, cells: Ints) ->
     lists = offered.lists
     theirs, items = _alike([lists.column(lists.item), items])
     names = theirs.unique()
-    keys = lists.owner * len(names) + _codes(theirs, names)
-    order, codes = np.argsort(keys), _codes(items, names)[cells]
+    keys = lists.owner * len(names) + Index(names).find(theirs)
+    codes = Index(names).find(items)[cells]
     wanted = offered.source.repeat(counts, axis=0) * len(names) + codes
-    found = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
-    return Slates(counts, np.where((codes >= 0) & (keys[found] == wanted), found, -1))
+    found = Index(pl.Series(keys)).find(pl.Series(wanted.ravel())).reshape(wanted.shape)
+    return Slates(counts, np.where(codes >= 0, found, -1))
 
 
 def _named(batch: Batch, found: Sequence[ListRows]) -> Candidates:
     item, requests = batch.roles.item, np.arange(batch.size)[:, None]
     assert item is not None
     logged, *others = _alike([batch.cells(item), *(rows.items for rows in found)])
-    names = canonical(pl.concat([each.unique() for each in (logged, *others)]).unique())
-    shown = requests * len(names) + _codes(logged, names).reshape(batch.index.shape)
+    names = canonical(pl.concat([logged, *others]))
+    shown = requests * len(names) + Index(names).find(logged).reshape(batch.index.shape)
     parts = [
-        requests.repeat(rows.counts, axis=0) * len(names) + _codes(items, names)[rows.cells]
+        requests.repeat(rows.counts, axis=0) * len(names) + Index(names).find(items)[rows.cells]
         for rows, items in zip(found, others, strict=True)
     ]
     keys = np.sort(np.concatenate([shown, *parts]), axis=None)
@@ -193,11 +188,6 @@ def _alike(ids: Sequence[pl.Series]) -> list[pl.Series]:
     """As text, unless they all are whole numbers."""
     dtype = pl.Int64 if all(each.dtype.is_integer() for each in ids) else pl.String
     return [each.cast(dtype) for each in ids]
-
-
-def _codes(items: pl.Series, names: pl.Series) -> Ints:
-    codes = items.replace_strict(names, np.arange(len(names)), default=-1, return_dtype=pl.Int64)
-    return codes.to_numpy()
 
 
 def _changes(values: np.ndarray) -> Mask:

@@ -22,7 +22,7 @@ class Ragged:
 
     #: List i is entries offsets[i] to offsets[i + 1].
     offsets: Ints
-    #: Whether these lists hold for every request, and so outlive a batch.
+    #: Whether these lists are those of every batch, and so outlive one.
     shared: bool
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
@@ -105,13 +105,13 @@ class Candidates:
         """The same, without the lists that no request uses."""
         if self.lists.shared:
             return self
-        used, numbers = numbered(self.source.ravel())
-        return self._with(used, numbers.reshape(self.source.shape))
+        used, numbers = numbered(self.source.ravel("F"))
+        return self._with(used, numbers.reshape(self.source.shape, order="F"))
 
     def _with(self, used: Ints, source: Ints) -> "Candidates":
         lists, sizes = self.lists, self.lists.sizes[used]
         order = lists.order[spans(lists.offsets[used], sizes)]
         copies = replace(lists, offsets=offsets_of(sizes), shared=False, order=order)
-        source = source + np.zeros_like(self.source)
+        source = np.asfortranarray(np.broadcast_to(source, self.source.shape))
         shown = self.shown - lists.offsets[self.source] + copies.offsets[source]
         return replace(self, lists=copies, source=source, shown=shown)

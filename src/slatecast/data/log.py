@@ -3,28 +3,33 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from slatecast.arrays import Ints
 from slatecast.data.batch import Batch, cut
-from slatecast.data.candidates import MISSING, CandidateTable, Catalogues, HeldByQuery, Lookup
+from slatecast.data.candidates import MISSING, CandidateTable, Held, Lookup
 from slatecast.data.checks import check
-from slatecast.data.chunks import coalesce
 from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field
 from slatecast.data.grid import Grid
+from slatecast.data.grouping.join import Index
 from slatecast.data.grouping.ordering import Group, Ordering
 from slatecast.data.grouping.passes import count
-from slatecast.data.grouping.runs import Runs
-from slatecast.data.grouping.stream import MOST_CANDIDATES, Stream
+from slatecast.data.grouping.runs import Runs, numbered
+from slatecast.data.grouping.stream import Stream
 from slatecast.data.list_table import EVERY_REQUEST, ListRows, ListTable, with_slates
+from slatecast.data.lists import Candidates
 from slatecast.data.roles import Roles
 from slatecast.options import Progress
 
 #: The most candidates in a batch whose requests each get a copy of the shared ones.
 _UNSHARED = 3_000_000
-#: A batch works on each query's candidates once, so there it pays to be so many times larger.
+#: Up to so many candidates by query are worked on once for the whole log.
+_SHARED = 300_000
+#: More are worked on once for each batch, which it then pays to make so many times larger.
 _BY_QUERY = 4
 
 
@@ -48,7 +53,7 @@ class Log:
     @property
     def scale(self) -> int:
         """How many times the usual size its batches should have."""
-        return _BY_QUERY if self.candidates and self.candidates.query and not self.unshare else 1
+        return _BY_QUERY if self._is_large and not self.unshare else 1
 
     @cached_property
     def streams(self) -> list[Stream]:
@@ -57,11 +62,10 @@ class Log:
         read = roles if spec or self.lists or self.places else replace(roles, item=None, query=None)
         fields = [*read.fields, *self.fields, *self.constants]
         streams = [Stream(self.table, fields, roles.request, scale=self.scale)]
-        if spec and spec.request:
-            fields = [*spec.keys, *self.candidate_fields]
-            streams.append(Stream(spec.table, fields, spec.request, remedy=MISSING))
-        keyed = (each for each in self.lists if each.request)
-        streams += [Stream(e.table, e.fields, e.request, remedy=EVERY_REQUEST) for e in keyed]
+        for each, fields in self._others:
+            if each and each.request:
+                remedy = MISSING if each is spec else EVERY_REQUEST
+                streams.append(Stream(each.table, fields, each.request, remedy=remedy))
         if len(streams) == 1 or all(each.request and each.request.whole for each in streams):
             return streams
         return [*map(_keyed_by_text, streams)]
@@ -76,68 +80,90 @@ class Log:
 
     def settle(self) -> None:
         """Find now what batches need to know of the whole log, so that it travels with them."""
-        _ = self._first_slot, self._grid, self._held, self._held_lists
+        _ = self._numbering, self._shared, self._held
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"progress": None, "ordering": None}
 
     def batches(self, group: Group, most_rows: int) -> Iterator[Batch]:
         """A group's requests, in batches of at most so many rows. This can run on any thread."""
-        spec, held = self.candidates, self._held
-        is_large = isinstance(held, Catalogues) and held.runs.rows.height > _UNSHARED // 10
-        if held and (self.unshare or is_large):
-            most_rows = min(most_rows, _UNSHARED // held.widest + 1)
-        for lists in filter(None, self._held_lists):
-            most_rows = min(most_rows, _UNSHARED // lists.widest + 1)
-        numbering = self._first_slot, self._grid
-        for batch, numbers in cut(self.table, self.roles, group.runs, most_rows, *numbering):
+        spec, (held, *held_lists) = self.candidates, self._held
+        for each in filter(None, [held if self.unshare or self._is_large else None, *held_lists]):
+            most_rows = min(most_rows, _UNSHARED // each.widest + 1)
+        for batch, numbers in cut(self.table, self.roles, group.runs, most_rows, *self._numbering):
             check(batch, self.constants)
             beside = ((runs, chosen[numbers]) for runs, chosen in group.beside)
-            if spec and spec.request:
+            if spec and held:
+                asked = held.find(batch, MISSING)
+                lookup, used = self._shared or (None, numbered(asked)[0])
+                lookup = lookup or Lookup(spec, held.runs, used)
+                batch = lookup.attach(batch, Index(pl.Series(used)).find(pl.Series(asked)))
+                batch = batch.relisted(Candidates.unshared) if self.unshare else batch
+            elif spec:
                 batch = Lookup(spec, *next(beside)).attach(batch, np.arange(batch.size))
-            elif held:
-                batch = held.attach(batch)
-                if self.unshare and batch.candidates:
-                    batch = replace(batch, candidates=batch.candidates.unshared())
-            yield self._with_lists(batch, beside) if self.lists else batch
-
-    def _with_lists(self, batch: Batch, beside: Iterator[tuple[Runs, Ints]]) -> Batch:
-        found = []
-        for spec, held in zip(self.lists, self._held_lists, strict=True):
-            runs = (held.runs, held.find(batch, EVERY_REQUEST)) if held else next(beside)
-            found.append(ListRows(spec, batch, *runs))
-        return with_slates(batch, found)
+            found = []
+            for lists, each in zip(self.lists, held_lists, strict=True):
+                runs = (each.runs, each.find(batch, EVERY_REQUEST)) if each else next(beside)
+                found.append(ListRows(lists, batch, *runs))
+            yield with_slates(batch, found) if found else batch
 
     @cached_property
-    def _held_lists(self) -> list[HeldByQuery | None]:
-        return [None if e.request else HeldByQuery(e.table, e.query, e.fields) for e in self.lists]
+    def _held(self) -> list[Held | None]:
+        """The candidates and then the lists, where they are not keyed by request."""
+        return [
+            Held(each.table, fields, each.query, self.roles.query)
+            if each and not each.request
+            else None
+            for each, fields in self._others
+        ]
 
     @cached_property
-    def _held(self) -> Lookup | Catalogues | None:
-        """Candidates that are not keyed by request."""
-        if (spec := self.candidates) is None or spec.request:
+    def _shared(self) -> tuple[Lookup, Ints] | None:
+        """Held candidates that are few enough to look up once, and the runs that the log uses."""
+        spec, held = self.candidates, self._held[0]
+        if not (spec and held) or self._is_large:
             return None
-        fields = [*spec.keys, *self.candidate_fields]
-        if spec.query:
-            return Catalogues(spec, fields)
-        rows = next(coalesce(spec.table.chunks(fields), MOST_CANDIDATES + 1)).rechunk()
-        whole = Runs(rows, np.array([0, rows.height]))
-        return Lookup(spec, whole, np.zeros(1, dtype=np.int64))
+        used = np.flatnonzero(self._seen.get(None, 0))
+        used = used if len(used) else np.array([0])
+        return Lookup(spec, held.runs, used, shared=True), used
+
+    @property
+    def _is_large(self) -> bool:
+        spec = self.candidates
+        return bool(spec and spec.query and spec.table.height > _SHARED)
+
+    @property
+    def _others(self) -> list[tuple[CandidateTable | ListTable | None, list[Field]]]:
+        """The candidates and then the lists, with what is read of each."""
+        spec = self.candidates
+        offered = spec, [*(spec.keys if spec else ()), *self.candidate_fields]
+        return [offered, *((each, each.fields) for each in self.lists)]
 
     @cached_property
-    def _grid(self) -> Grid | None:
-        slot = self.roles.slot
-        return Grid.of(self.table, slot) if slot and slot.is_grid else None
+    def _seen(self) -> dict[Any, Any]:
+        """The slots of the log, and under None how often it asks for each query's candidates."""
+        held, slot = self._held[0], self.roles.slot
+        is_by_query = self.candidates and self.candidates.query and not self._is_large
+        query = self.roles.query if is_by_query else None
+
+        def seen(runs: Runs) -> dict[Any, Any]:
+            slots = np.bincount(runs.rows[slot.key].to_numpy().astype(int)) if slot else []
+            found: dict[Any, Any] = dict.fromkeys(np.flatnonzero(slots).tolist(), 1)
+            if held and query:
+                asked = held.runs_of(Runs.of(runs.rows, query.key).ids(query.key))
+                found[None] = np.bincount(asked[asked >= 0], minlength=len(held.runs))
+            return found
+
+        return count(self.table, [*filter(None, (slot, query))], seen) if slot or query else {}
 
     @cached_property
-    def _first_slot(self) -> int | None:
-        slot = self.roles.slot
-        if self._grid or not (self.candidates or self.lists or self.places):
-            return None
-        if slot is None:
-            return 1
-        zeros = count(self.table, [slot], lambda runs: {0: runs.rows[slot.key].eq(0).sum()})
-        return 0 if zeros[0] else 1
+    def _numbering(self) -> tuple[int | None, Grid | None]:
+        """The number of the top slot, or else the grid, if batches need either."""
+        if self.roles.slot and self.roles.slot.is_grid:
+            return None, Grid.of([slot for slot in self._seen if slot is not None])
+        if self.candidates or self.lists or self.places:
+            return int(0 not in self._seen), None
+        return None, None
 
 
 def _keyed_by_text(stream: Stream) -> Stream:

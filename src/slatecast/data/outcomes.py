@@ -11,6 +11,7 @@ from slatecast.data.candidates import CandidateTable, as_query
 from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field
 from slatecast.data.grouping.passes import filtered
+from slatecast.data.grouping.runs import Runs
 from slatecast.data.keys import stable_hash, uniforms
 from slatecast.data.roles import Roles
 
@@ -52,25 +53,28 @@ def _sample(
     share = _MOST_ROWS / max(log.height, spec.table.height if log.cluster else 1)
 
     def sampled(rows: pl.DataFrame) -> pl.Series:
-        return pl.Series(uniforms(stable_hash(rows[ours.key]), 0, 1)[:, 0] < share)
+        runs = Runs.of(rows, ours.key)
+        draws = uniforms(stable_hash(runs.ids(ours.key)), 0, 1)[:, 0]
+        return pl.Series((draws < share).repeat(runs.sizes))
 
     def keyed(rows: pl.DataFrame) -> pl.DataFrame:
-        return rows.with_columns(as_query(rows[first])) if spec.query else rows
+        whole = bool(spec.query and spec.query.whole and ours.whole)
+        return rows.with_columns(as_query(rows[first], whole)) if spec.query else rows
 
     metrics = [metric.field for metric in roles.metrics]
     rows = pl.concat(filtered(log, [*keys.values(), *metrics], sampled if share < 1 else None))
     own = {f"reward {n}": rows[field.key].fill_nan(None) for n, field in enumerate(metrics)}
     logged = keyed(pl.DataFrame({key: rows[field.key] for key, field in keys.items()} | own))
-    if spec.query:
-        logged = logged.group_by(*keys, maintain_order=True).max()
     slates = pl.col(*own).sum().name.suffix(" sum"), pl.col(*own).max().name.suffix(" max")
-    logged = logged.with_columns(*(each.over(first) for each in slates), **{_SHOWN: True})
     lists = logged[first].unique().implode()
     found, rewarded = [], np.zeros(2, np.int64)
     for rows in filtered(
         spec.table, [*spec.keys, *features], lambda r: keyed(r)[first].is_in(lists)
     ):
-        found.append(keyed(rows).join(logged, on=[*keys], how="left"))
+        shown = logged.filter(pl.col(first).is_in(keyed(rows)[first].unique().implode()))
+        shown = shown.group_by(*keys, maintain_order=True).max() if spec.query else shown
+        shown = shown.with_columns(*(each.over(first) for each in slates), **{_SHOWN: True})
+        found.append(keyed(rows).join(shown, on=[*keys], how="left"))
         rewarded += np.bincount(found[-1]["reward 0"].drop_nulls().to_numpy() > 0, minlength=2)
         if rewarded.min() >= _ENOUGH or sum(map(len, found)) > _MOST_ROWS:
             break

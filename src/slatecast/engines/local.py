@@ -1,13 +1,12 @@
 """The streaming engine for one machine."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
+import numpy as np
 import polars as pl
 
 from slatecast.data.batch import Batch
+from slatecast.data.chunks import in_parallel
 from slatecast.data.grouping.ordering import Group
 from slatecast.data.grouping.passes import M, total
 from slatecast.data.log import Log
@@ -16,9 +15,6 @@ from slatecast.engines.threads import one_blas_thread
 #: Small enough for a policy's arrays to stay in a core's cache.
 BATCH_ROWS = 131_072
 _MOST_THREADS = 8
-
-
-T = TypeVar("T")
 
 
 def run(log: Log, job: Callable[[Batch], M], stage: str, rows: int) -> M:
@@ -36,23 +32,13 @@ def run(log: Log, job: Callable[[Batch], M], stage: str, rows: int) -> M:
 
     def reported(groups: Iterator[Group]) -> Iterator[M]:
         done = 0
-        for result, size in _in_parallel(work, groups):
+        for result, size in in_parallel(work, groups, min(pl.thread_pool_size(), _MOST_THREADS)):
             if log.progress:
                 log.progress(stage, done := done + size, log.table.height)
             yield result
 
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise each
+    # batch gets new pages from the kernel, which is a tenth of the time of benchmarks/speed.py.
+    np.empty(30 << 20, np.uint8)
     with one_blas_thread():
         return log.ordering.read(lambda groups: total(reported(groups)))
-
-
-def _in_parallel(work: Callable[[Group], T], groups: Iterator[Group]) -> Iterator[T]:
-    """Like `Executor.map`, which would read the whole log ahead."""
-    threads = min(pl.thread_pool_size(), _MOST_THREADS)
-    pending: deque[Future[T]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for group in groups:
-            pending.append(pool.submit(work, group))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()

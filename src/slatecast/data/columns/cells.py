@@ -60,7 +60,7 @@ class Cells:
         """Its values, if they keep the rules of their kind."""
         values = self.values(field)
         if field.kind is Kind.SCORE:
-            values = _masked(values.fill_null(-np.inf), -np.inf)
+            values = _masked(values.fill_null(-np.inf) if values.null_count() else values, -np.inf)
         elif field.optional and field.kind is not Kind.ID:
             values = _masked(values, np.nan) if field.is_numeric else _without_nobody(values)
         for fault in faults(field, values):

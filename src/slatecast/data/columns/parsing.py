@@ -17,6 +17,8 @@ def parse_numbers(raw: pl.Series, decimal_comma: bool = False) -> tuple[pl.Serie
     """Values as float64, and which of them are neither numbers nor blank. Durations are seconds."""
     if raw.dtype == pl.Duration:
         raw = raw.dt.total_seconds(fractional=True)
+    if raw.dtype in (pl.Float32, pl.Int32, pl.Int64) and not raw.null_count():
+        raw = pl.Series(raw.name, raw.to_numpy().astype(float))  # into memory that is reused
     if raw.dtype.is_numeric() or raw.dtype in (pl.Boolean, pl.Null):
         return raw.cast(pl.Float64), pl.Series([], dtype=pl.Boolean)
     text = raw.cast(pl.String)

@@ -6,6 +6,7 @@ first dealt into parts.
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -18,20 +19,45 @@ HELD_CELLS = 16_000_000
 
 
 class Index:
-    """Distinct keys, to be searched. A hash join would build its table anew for every chunk."""
+    """Distinct keys, among which others are to be found."""
 
     def __init__(self, keys: pl.Series) -> None:
-        self._order = keys.arg_sort().cast(pl.Int64).to_numpy()
-        self._keys = keys.gather(self._order)
+        self._keys = keys
 
     def find(self, keys: pl.Series) -> Ints:
         """The place of each among those that were indexed, or -1."""
-        if self._keys.is_empty():
+        known = self._keys
+        if known.is_empty() or keys.is_empty():
             return np.full(len(keys), -1)
-        places = self._keys.search_sorted(keys).to_numpy().clip(max=len(self._keys) - 1)
-        return np.where(
-            self._keys.gather(places).eq_missing(keys).to_numpy(), self._order[places], -1
-        )
+        if span := _dense_span(known, keys):
+            table = np.full(len(span), -1)
+            table[known.to_numpy() - span.start] = np.arange(len(known))
+            return table.take(keys.to_numpy() - span.start)
+        if len(keys) > len(known):  # a hash join builds its table anew, so it pays only then
+            return keys.replace_strict(known, np.arange(len(known)), default=-1).to_numpy()
+        order, rising = self._sorted
+        places = rising.search_sorted(keys).to_numpy().clip(max=len(known) - 1)
+        return np.where(rising.gather(places).eq_missing(keys).to_numpy(), order[places], -1)
+
+    @cached_property
+    def _sorted(self) -> tuple[Ints, pl.Series]:
+        order = self._keys.arg_sort().cast(pl.Int64).to_numpy()
+        return order, self._keys.gather(order)
+
+
+def distinct(keys: pl.Series) -> pl.Series:
+    """In rising order."""
+    if span := _dense_span(keys):
+        return pl.Series(np.flatnonzero(np.bincount(keys.to_numpy() - span.start)) + span.start)
+    return keys.unique().sort()
+
+
+def _dense_span(*keys: pl.Series) -> range | None:
+    """Of whole numbers that lie close together. A table of them is several times faster."""
+    if any(each.dtype != pl.Int64 or each.null_count() for each in keys):
+        return None
+    ends = [int(end(each.to_numpy())) for each in keys for end in (np.min, np.max)]
+    return range(min(ends), max(ends) + 1) if max(ends) - min(ends) < 4 * len(keys[-1]) else None
 
 
 def in_parts(

@@ -11,11 +11,12 @@ from itertools import chain, pairwise
 import numpy as np
 import polars as pl
 
-from slatecast.arrays import Ints, Keys
+from slatecast.arrays import Ints, Keys, Mask
 from slatecast.data.grouping.spill import MOST_PARTS, Spill
-from slatecast.data.keys import mix
+from slatecast.data.keys import mix, sorted_with_order
 
 _MOST_EDGES = 8
+_GLIMPSE = 1_000
 _HELD_KEYS = 2_000_000
 
 
@@ -36,18 +37,20 @@ class Runs:
     @classmethod
     def of(cls, rows: pl.DataFrame, key: str) -> "Runs":
         """From rows in which those of each key are adjacent."""
-        ids = rows.get_column(key)
-        changes = np.flatnonzero((ids[1:] != ids[:-1]).to_numpy()) + 1
-        return cls(rows, np.concatenate([[0], changes, [rows.height]]))
+        return cls(rows, np.flatnonzero(np.r_[True, differs(rows.get_column(key)), True]))
 
     @classmethod
     def gathered(cls, rows: pl.DataFrame, key: str) -> "Runs":
         """From rows in any order."""
         ids = rows.get_column(key)
+        # Rows that are adjacent already need no sorting, now or when they are read.
+        if 2 * (~differs(ids[:_GLIMPSE])).sum() >= min(len(ids), _GLIMPSE) > 0:
+            runs = cls.of(rows, key)
+            if runs.ids(key).n_unique() == len(runs):
+                return runs
         if ids.dtype == pl.Int64 and ids.len() and not ids.null_count():
             order, rising = sorted_with_order(ids.to_numpy())  # three times as fast as hashing
-            changes = np.flatnonzero(rising[1:] != rising[:-1]) + 1
-            return cls(rows, np.concatenate([[0], changes, [rows.height]]), order)
+            return cls(rows, np.flatnonzero(np.r_[True, rising[1:] != rising[:-1], True]), order)
         indexed = rows.select(key).with_row_index("row")
         groups = indexed.lazy().group_by(key, maintain_order=True).agg("row")
         members = groups.collect(engine="in-memory").get_column("row")
@@ -71,13 +74,12 @@ class Runs:
         return np.diff(self.offsets)
 
     def ids(self, key: str) -> pl.Series:
-        return self.rows.get_column(key).gather(self.at(self.offsets[:-1]))
+        return taken(self.rows.get_column(key), self.at(self.offsets[:-1]))
 
     def changes(self, column: str) -> Ints:
         """The rows whose value is not that of the one before in their run."""
         values = self.rows.get_column(column)
-        values = values if self.order is None else values.gather(self.order)
-        changed = np.r_[False, values[1:].ne_missing(values[:-1]).to_numpy()]
+        changed = np.r_[False, differs(values if self.order is None else values.gather(self.order))]
         changed[self.offsets[:-1]] = False
         return self.at(np.flatnonzero(changed))
 
@@ -87,14 +89,19 @@ class Runs:
         return self.at(spans(self.offsets[runs], sizes)), offsets_of(sizes)
 
 
-def sorted_with_order(numbers: Ints) -> tuple[Ints, Ints]:
-    """A stable order, and the numbers in it. It is fastest if each has room for its place."""
-    low, bits = int(numbers.min()), len(numbers).bit_length()
-    if int(numbers.max()) - low >= 1 << 63 - bits:
-        return (order := numbers.argsort(stable=True)), numbers[order]
-    packed = numbers - low << bits | np.arange(len(numbers))
-    packed.sort()
-    return packed & (1 << bits) - 1, (packed >> bits) + low
+def differs(values: pl.Series) -> Mask:
+    """Whether each value but the first differs from the one before."""
+    if values.dtype.is_integer() and not values.null_count():
+        numbers = values.to_numpy()  # a call to Polars would queue behind its busy threads
+        return np.asarray(numbers[1:] != numbers[:-1])
+    return values[1:].ne_missing(values[:-1]).to_numpy()
+
+
+def taken(values: pl.Series, rows: Ints) -> pl.Series:
+    """As `gather`. For whole numbers, it does not queue behind Polars' busy threads."""
+    if values.dtype.is_integer() and not values.null_count():
+        return pl.Series(values.name, values.to_numpy().take(rows))
+    return values.gather(rows)
 
 
 def numbered(values: Ints) -> tuple[Ints, Ints]:

@@ -1,26 +1,27 @@
 """Rows set aside on disk, in private files that have no name and so vanish with the process.
 
-Arrow does the storing. Polars' own out-of-core sort and partitioned sink take more time and memory
+Polars' own out-of-core sort and partitioned sink take more time and memory
 (benchmarks/spilling.py), and the sort is set by environment variables of the whole process.
 """
 
+import io
 import os
 import tempfile
 import weakref
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from itertools import chain, groupby, pairwise
-from operator import itemgetter
-from typing import IO, Any
+from functools import partial
+from itertools import accumulate, groupby, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from slatecast.arrays import Keys
-from slatecast.data.chunks import coalesce
+from slatecast.data.chunks import coalesce, in_parallel
+from slatecast.data.keys import sorted_with_order
 from slatecast.scratch import discard, room
 
 #: Cells (rows × columns) in a part. A spill keeps twice as many in memory before it needs a file.
@@ -30,115 +31,118 @@ MOST_PARTS = 256
 #: How many parts' worth is too much to hold, and gets dealt again.
 _OVERSIZED = 3
 _SIEVE_BITS = 24
-_NARROWER: dict[Any, list[type]] = {
-    pl.Float64(): [np.uint8, np.float32],
-    pl.Int64(): [np.uint8, np.int16, np.int32],
+#: The types in which a column of numbers may be stored. The last is its own.
+_WIDTHS: dict[Any, list[type]] = {
+    pl.Float64(): [np.uint8, np.float32, np.float64],
+    pl.Int64(): [np.uint8, np.int16, np.int32, np.int64],
+    pl.UInt64(): [np.uint64],
 }
 
-#: A piece in the file: its Arrow schema, its first byte and its length.
-_Stored = tuple[Any, int, int]
+
+class _Piece(NamedTuple):
+    """Some rows of one part: a record of each row's numbers, and then an Arrow batch of the rest.
+
+    Records move a row at once, in a third of the time that its columns take one by one.
+    """
+
+    start: int
+    height: int
+    arrow_bytes: int
+    #: The records' type, and the batch's schema if there is a batch.
+    layout: tuple[np.dtype[Any], Any]
 
 
 class Spill:
-    """Rows in numbered parts. Each part keeps the order in which its rows were written."""
+    """Rows in numbered parts. A part's rows, or those of one `key`, keep their order."""
 
-    def __init__(self) -> None:
+    def __init__(self, key: str | None = None) -> None:
+        self._key = key
         self.heights = Counter[int]()
         self.width = 1
-        self._held: dict[int, list[pl.DataFrame]] = defaultdict(list)
-        self._stored: dict[int, list[_Stored]] = defaultdict(list)
-        self._file: IO[bytes] | None = None
+        self._pieces: dict[int, list[_Piece]] = defaultdict(list)
+        self._file: Any = tempfile.SpooledTemporaryFile(2 * 8 * PART_CELLS + 1)  # noqa: SIM115
+        weakref.finalize(self, discard, self._file)
 
     def write(self, rows: pl.DataFrame, parts: NDArray[Any]) -> None:
         if not rows.height:
             return
         self.width, self._types = rows.width, rows.schema
-        is_held = (self.heights.total() + rows.height) * self.width <= 2 * PART_CELLS
-        rows = rows if is_held else pl.DataFrame([*map(_narrowed, rows)])
+        numbers = {c.name: _narrowed(c) for c in rows if c.dtype in _WIDTHS and not c.null_count()}
+        records = np.empty(rows.height, [(name, each.dtype) for name, each in numbers.items()])
+        for name, values in numbers.items():
+            records[name] = values
+        rest = pl.DataFrame([column for column in rows if column.name not in numbers])
         parts = parts.astype(np.min_scalar_type(parts.max()))  # short numbers sort fastest
         if (parts[1:] < parts[:-1]).any():
             order = np.argsort(parts, kind="stable")
-            rows, parts = rows[order], parts[order]
+            records, parts = records.take(order), parts.take(order)
+            rest = rest[order] if rest.width else rest
+        batch = None
+        if rest.width:  # in Arrow's older layout, a slice is written without other rows' text
+            (batch,) = rest.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest()).to_batches()
+        layout = records.dtype, None if batch is None else batch.schema
         edges = [0, *(np.flatnonzero(parts[1:] != parts[:-1]) + 1).tolist(), rows.height]
-        pieces = {int(parts[start]): slice(start, stop) for start, stop in pairwise(edges)}
-        self.heights.update({part: each.stop - each.start for part, each in pieces.items()})
-        if is_held:
-            for part, each in pieces.items():
-                self._held[part].append(rows[each])
-        else:
-            self._store(rows, pieces)
-
-    def _store(self, rows: pl.DataFrame, pieces: dict[int, slice]) -> None:
-        # In Arrow's older layout of text, a slice is written without the text of other rows.
-        (block,) = rows.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest()).to_batches()
         with room():
-            if self._file is None:
-                self._file = tempfile.TemporaryFile(buffering=1 << 20)  # noqa: SIM115
-                weakref.finalize(self, discard, self._file)
-            schema, end = block.schema, self._file.seek(0, os.SEEK_END)
-            for part, each in pieces.items():
-                length = self._file.write(block[each].serialize())
-                self._stored[part].append((schema, end, length))
-                end += length
+            start = self._file.seek(0, os.SEEK_END)
+            for first, last in pairwise(edges):
+                size = self._file.write(records[first:last].view(np.uint8))
+                more = 0 if batch is None else self._file.write(batch[first:last].serialize())
+                self._pieces[int(parts[first])].append(_Piece(start, last - first, more, layout))
+                self.heights[int(parts[first])] += last - first
+                start += size + more
             self._file.flush()
 
     def read(self, *parts: int) -> Iterator[pl.DataFrame]:
         """These parts, in chunks. There is one, unless they are oversized."""
-        return coalesce(self._pieces(parts), _OVERSIZED * PART_CELLS // self.width + 1)
+        most = _OVERSIZED * PART_CELLS // self.width + 1
+        pieces = sorted(each for part in parts for each in self._pieces.get(part, ()))
+        ends = accumulate(each.height for each in pieces)
+        alike = groupby(pieces, lambda each: (each.layout, next(ends) // most))
+        return coalesce((self._restored([*some]) for _, some in alike), most)
 
-    def _pieces(self, parts: Sequence[int]) -> Iterator[pl.DataFrame]:
-        yield from (rows for part in parts for rows in self._held.get(part, ()))
-        if self._file is None:
-            return
-        import pyarrow as pa
+    def _restored(self, pieces: Sequence[_Piece]) -> pl.DataFrame:
+        record, schema = pieces[0].layout
+        records, batches, done = np.empty(sum(each.height for each in pieces), record), [], 0
+        with room():
+            for each in pieces:
+                self._file.seek(each.start)
+                self._file.readinto(records[done : (done := done + each.height)].view(np.uint8))
+                batches.append(self._file.read(each.arrow_bytes))
+        order = None
+        if self._key and self._key in (record.names or ()) and self._types[self._key] == pl.Int64:
+            order, _ = sorted_with_order(records[self._key].astype(np.int64))
+            records = records.take(order)  # now, while a row is in one place
+        found = {
+            name: pl.Series(records[name].astype(_WIDTHS[self._types[name]][-1]))
+            for name in record.names or ()
+        }
+        if schema is not None:
+            import pyarrow as pa
 
-        raw = self._file.raw  # type: ignore[attr-defined]  # a buffer would read ahead in vain
-        stored = sorted(
-            (each for p in parts for each in self._stored.get(p, ())), key=itemgetter(1)
-        )
-        for schema, pieces in groupby(stored, itemgetter(0)):
-            batches, height = [], 0
-            for _, start, length in pieces:
-                with room():
-                    raw.seek(start)
-                    content = pa.py_buffer(raw.read(length))
-                batches.append(pa.ipc.read_record_batch(content, schema))
-                if (height := height + batches[-1].num_rows) * self.width > _OVERSIZED * PART_CELLS:
-                    yield self._restored(batches)
-                    height = 0
-            if batches:
-                yield self._restored(batches)
-
-    def _restored(self, batches: list[Any]) -> pl.DataFrame:
-        """It empties `batches`, which frees their memory."""
-        import pyarrow as pa
-
-        rows = pl.DataFrame(pa.concat_batches(batches))
-        batches.clear()
-        return pl.DataFrame([column.cast(self._types[column.name]) for column in rows])
+            read = [pa.ipc.read_record_batch(pa.py_buffer(each), schema) for each in batches]
+            rest = pl.DataFrame(pa.concat_batches(read))
+            found |= (rest if order is None else rest[order]).to_dict()
+        return pl.DataFrame({name: found[name] for name in self._types})
 
     def close(self) -> None:
-        self._held.clear()
-        if self._file:
-            discard(self._file)
+        discard(self._file)
 
     def __getstate__(self) -> dict[str, object]:
         """Another process gets the rows themselves."""
-        held = {part: [*self._pieces([part])] for part in self.heights}
-        return vars(self) | {"_held": held, "_stored": {}, "_file": None}
+        self._file.seek(0)
+        return vars(self) | {"_file": io.BytesIO(self._file.read())}
 
 
-def _narrowed(column: pl.Series) -> pl.Series:
+@np.errstate(all="ignore")
+def _narrowed(column: pl.Series) -> NDArray[Any]:
     """In fewer bytes where that loses nothing: slots, clicks, and scores that were float32."""
-    if column.dtype in _NARROWER and not column.null_count():
-        values = column.to_numpy()
-        with np.errstate(all="ignore"):
-            for dtype in _NARROWER[column.dtype]:
-                if (values[:64].astype(dtype) == values[:64]).all():
-                    narrow: NDArray[Any] = values.astype(dtype)
-                    if (narrow == values).all():
-                        return pl.Series(column.name, narrow)
-    return column
+    values = column.to_numpy()
+    for dtype in _WIDTHS[column.dtype][:-1]:
+        if (values[:64].astype(dtype) == values[:64]).all():
+            narrow: NDArray[Any] = values.astype(dtype)
+            if (narrow == values).all():
+                return narrow
+    return values
 
 
 class Dealt:
@@ -161,7 +165,7 @@ class Dealt:
         parts = MOST_PARTS if cells is None else min(cells // PART_CELLS + 1, MOST_PARTS)
         apart = int(alone is not None)
         self._keys, self._apart, self._depth = keys, apart, depth
-        self._spills = [Spill() for _ in keys]
+        self._spills = [*map(Spill, keys)]
         present = np.zeros(1 << _SIEVE_BITS, bool) if sieve and parts > 1 else None
 
         def hashes(rows: pl.DataFrame, key: str) -> Keys:
@@ -182,13 +186,10 @@ class Dealt:
             self._spills[side].write(rows, numbers)
 
         try:
-            with ThreadPoolExecutor(1) as writer:  # one block is written while the next is read
-                writing = writer.submit(lambda: None)
-                for side, table in enumerate(tables):
-                    for rows in _blocks(sieved(rows, side) for rows in table):
-                        writing.result()
-                        writing = writer.submit(deal, rows, side)
-                writing.result()
+            for side, table in enumerate(tables):
+                blocks = coalesce((sieved(rows, side) for rows in table), cells=PART_CELLS // 2)
+                # One block is written while the next is read.
+                list(in_parallel(partial(deal, side=side), blocks, 1))
         except BaseException:
             self.close()  # or a traceback that is kept would keep the disk full
             raise
@@ -223,11 +224,3 @@ class Dealt:
     def close(self) -> None:
         for spill in self._spills:
             spill.close()
-
-
-def _blocks(chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Chunks of a part's worth or more."""
-    chunks = iter(chunks)
-    if (first := next(chunks, None)) is None:
-        return iter(())
-    return coalesce(chain(iter([first]), chunks), PART_CELLS // first.width)
