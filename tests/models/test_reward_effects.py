@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -6,9 +8,9 @@ from slatecast.models.encoding import Encoded, Vocabulary
 from slatecast.models.glm import Family
 from slatecast.models.matrix import squared
 from slatecast.models.rewards.bend import Bend
-from slatecast.models.rewards.effects import Effect
+from slatecast.models.rewards.effects import Effect, basics, candidates
 from slatecast.models.rewards.encoder import SlateEncoder
-from slatecast.models.rewards.regression import Regression
+from slatecast.models.rewards.regression import FittedEffect, Regression
 from slatecast.models.rewards.search import search
 from slatecast.models.rewards.slates import EncodedItems, EncodedSlates, Factor, FactorKind
 
@@ -17,7 +19,7 @@ def slates(shown, whole=True, context=None, queries=None):
     """Of items that have only an id."""
     (size, length), count = shown.shape, max(shown.max() + 1, 8)
     ids = np.arange(count)[:, None]
-    items = EncodedItems(ids, [count], np.zeros((count, 0)), np.zeros((0, count)))
+    items = EncodedItems(ids, [count], np.zeros((count, 0)), np.zeros((count, 0, 2)))
     codes = np.zeros((size, 0), int) if queries is None else queries[:, None]
     numbers = np.zeros((size, 0)) if context is None else context
     context = Encoded(codes, (codes.max(axis=0) + 1).tolist(), numbers)
@@ -57,6 +59,37 @@ def test_every_item_of_a_slate_is_paired_with_its_query():
     assert dict(found.todok().items()) == {(0, 5): 1, (0, 8): 0.5, (1, 9): 1, (1, 3): 0.5}
 
 
+def test_repeats_are_counted_within_a_slate_and_not_among_unknown_values():
+    shown, repeats = np.array([[2, 3, 2, 2], [2, 0, 0, 3]]), Factor(FactorKind.REPEATS, column=0)
+    assert slates(shown).matrix(repeats).tolist() == [[3], [0]]
+    above, below = slates(shown, whole=False).matrix(repeats).T.tolist()
+    assert (above, below) == ([0, 0, 1, 2, 0, 0, 0, 0], [2, 0, 1, 0, 0, 0, 0, 0])
+
+
+@pytest.mark.parametrize("is_shared", [True, False], ids=["shared items", "a request's own"])
+@pytest.mark.parametrize("whole", [True, False], ids=["slates", "items"])
+def test_items_scored_once_give_every_effect_as_its_columns_do(whole, is_shared):
+    rng, size, length = np.random.default_rng(0), 40, 10
+    shown, folds = rng.integers(30, size=(size, length)), rng.integers(3, size=size)
+    asked = slates(shown, whole, rng.normal(size=(size, 2)), rng.integers(30, size=size))
+    items = replace(asked.items, numbers=rng.normal(size=(30, 2)), leads=rng.random((30, 2, 2)))
+    asked, strengths = replace(asked, items=items), 10 * rng.random(length)
+    asked = asked if is_shared else asked.take(np.arange(size))
+    effects = [*basics(asked, strengths), *candidates(asked, strengths)]
+    fitted, index, errors, counts = [], 0, 0, rng.random(size)
+    for effect in effects:
+        x = effect.columns(asked)
+        coefficients, draws = rng.normal(size=(x.shape[1], 3)), rng.normal(size=(x.shape[1], 2))
+        fitted.append(FittedEffect(effect, np.arange(x.shape[1]), coefficients, draws, 1.0, 1.0))
+        index += (x @ coefficients)[np.arange(x.shape[0]), folds[asked.owners]]
+        errors += counts[asked.owners] @ x @ draws
+    straight = Bend(0.0, 1.0, np.zeros(2), 0.0, np.zeros(2))
+    regression = Regression(Family.NORMAL, 0.0, 1.0, fitted, straight)
+    found = regression.index(asked, folds)
+    assert found.ravel() == pytest.approx(index)
+    assert regression.errors(asked, found, counts) == pytest.approx(errors)
+
+
 def test_the_search_finds_distant_pairs_and_context_and_nothing_else():
     rng = np.random.default_rng(0)
     shown, context = rng.integers(8, size=(3_000, 7)), rng.normal(size=(3_000, 2))
@@ -79,11 +112,13 @@ def test_the_draws_of_error_match_the_posterior_of_an_items_effect(count):
     shown = rng.permutation(np.arange(count).repeat(10))[:, None]
     effects = rng.choice([-1.0, 1.0], count)
     y, users = effects[shown[:, 0]] + rng.normal(size=len(shown)), np.arange(len(shown), dtype="u8")
-    regression = Regression.of(slates(shown), y, users, 5, seed=0)
+    regression, _ = Regression.of(slates(shown), y, users, 5, seed=0)
     found = []
     for item in range(1, 30):
         asked = slates(np.array([[item], [count - 1]]))
-        values, errors = regression.rewards_and_errors(asked)
+        index = regression.index(asked, np.zeros(2, int))
+        values = regression.reward(regression.bend(index))
+        errors = regression.errors(asked, index, np.ones(2))
         found.append((values.sum() - effects[[item, -1]].sum(), np.mean(errors**2)))
     misses, variances = np.transpose(found)
     assert variances.mean() == pytest.approx(2 / 11, rel=0.3)

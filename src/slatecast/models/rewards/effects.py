@@ -12,6 +12,7 @@ from slatecast.models.encoding import Matrix, Sparse
 from slatecast.models.rewards.slates import COMMON_CODES, EncodedSlates, Factor, FactorKind
 
 _ONE, _CONTEXT = Factor(FactorKind.ONE), Factor(FactorKind.CONTEXT)
+_OF_REQUESTS = {FactorKind.CONTEXT, FactorKind.GROUP}
 #: The most columns in a product, seen or not.
 _WIDEST = 100_000
 #: Slots with effects of their own, and those among them whose pairs are tried.
@@ -57,6 +58,25 @@ class Effect(NamedTuple):
     def parts(self) -> list[Factor]:
         return [part for part in self if part and part != _ONE]
 
+    @property
+    def reads_items(self) -> bool:
+        return any(part.kind not in _OF_REQUESTS for part in self.parts)
+
+    def profile(self, slates: EncodedSlates) -> Floats | None:
+        """If it is a sum over single items: what one counts for in each slot, and above a row."""
+        kinds, gains = {part.kind for part in self.parts}, [p.gains for p in self.parts if p.gains]
+        spans_slots = slates.whole and len(gains) > 1 and np.count_nonzero(np.sum(gains, 0)) > 1
+        lacks_requests = kinds & _OF_REQUESTS and slates.items.requests is None
+        if not gains or spans_slots or lacks_requests or (self.other and self.other.gains):
+            return None
+        return np.eye(slates.slots + 1)[-1] if self.left.above else np.append(np.prod(gains, 0), 0)
+
+    @property
+    def anywhere(self) -> "Effect":
+        """The same for `EncodedSlates.by_item`."""
+        left, right = (p._replace(gains=(1.0,), above=False) if p.gains else p for p in self[:2])
+        return Effect(left, right, self.other)
+
 
 def products(left: Floats, right: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ik->ijk", left, right)).reshape(len(left), -1)
@@ -79,7 +99,7 @@ def basics(slates: EncodedSlates, strengths: Floats) -> list[Effect]:
     """
     every, _, likely = _pools(strengths)
     items = _item_parts(slates, likely if slates.whole else every)
-    parts = [Factor(FactorKind.SLOT, every), _CONTEXT, *items]
+    parts = [Factor(FactorKind.SLOT, every), _CONTEXT, *items, *_repeats(slates) * slates.whole]
     return [Effect(part) for part in parts if _width(slates, part)]
 
 
@@ -107,7 +127,7 @@ def _candidates(slates: EncodedSlates, strengths: Floats) -> Iterator[Effect]:
     every, single = (1.0,) * slates.slots, [tuple(row) for row in np.eye(slates.slots).tolist()]
     ranked = np.argsort(-strengths, kind="stable") if slates.slots > 1 else np.arange(0)
     groups = _groups(slates)
-    yield from map(Effect, groups)
+    yield from map(Effect, groups + _repeats(slates))
     for place in _pools(strengths) + [single[slot] for slot in ranked[: _SINGLED * slates.whole]]:
         parts = _item_parts(slates, place)
         numbers = [part for part in parts if part.kind is not FactorKind.CODE]
@@ -168,8 +188,13 @@ def _groups(slates: EncodedSlates) -> list[Factor]:
     ]
 
 
+def _repeats(slates: EncodedSlates) -> list[Factor]:
+    columns = range(len(slates.items.sizes) if slates.slots > 1 else 0)
+    return [Factor(FactorKind.REPEATS, column=column) for column in columns]
+
+
 def _item_parts(slates: EncodedSlates, gains: tuple[float, ...]) -> list[Factor]:
-    count = len(slates.items.gaps)
+    count = slates.items.leads.shape[1]
     parts = [Factor(FactorKind.CODE, gains, column) for column in range(len(slates.items.sizes))]
     leads = range(count) if count <= _FEW else [None]
     return [
@@ -189,6 +214,7 @@ def _width(slates: EncodedSlates, part: Factor) -> int:
         FactorKind.CONTEXT: slates.matrix(_CONTEXT).shape[1],
         FactorKind.SLOT: slates.slots,
         FactorKind.NUMBERS: items.numbers.shape[1],
-        FactorKind.LEADS: 2 * (len(items.gaps) if part.column is None else 1),
+        FactorKind.LEADS: 2 * (items.leads.shape[1] if part.column is None else 1),
+        FactorKind.REPEATS: 1 if slates.whole else 2,
     }
     return widths[part.kind]

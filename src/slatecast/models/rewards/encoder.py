@@ -8,15 +8,15 @@ import polars as pl
 
 from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
-from slatecast.data.lists import Lists
 from slatecast.models.encoding import Vocabulary
 from slatecast.models.features import BEST, PLACE, SLOT, Features
 from slatecast.models.rewards.slates import EncodedItems, EncodedSlates
 
 #: Later slots are taken to be alike.
 _MOST_SLOTS = 32
-#: With no more candidates than this for each item asked for, all are encoded once and shared.
-_SHARED = 4
+#: All candidates are encoded, once for every policy, if there are no more than this for each item
+#: that is asked for, or than that in lists that outlive the batch.
+_SHARED, _STANDING = 4, 131_072
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +35,11 @@ class SlateEncoder:
 
     def logged(self, shown: pl.DataFrame) -> EncodedSlates:
         """`shown` is a training frame with `Features.bests`."""
-        firsts, rows = np.flatnonzero(shown[PLACE].to_numpy() == 0), np.arange(shown.height)
+        firsts = np.flatnonzero(shown[PLACE].to_numpy() == 0)
         bests = shown.select(**{name: BEST + name for name in self.item.scales})
-        highest = self.item.values(bests if self.item.scales else shown)
-        pool = _Pool(self.item, self.item.codes(shown), self.item.values(shown), highest, rows)
         return EncodedSlates(
             self.context.encode(shown[firsts]),
-            pool.every,
+            self.items(shown, self.item.values(bests if self.item.scales else shown)),
             np.arange(len(firsts)),
             np.append(firsts, shown.height),
             None,
@@ -49,6 +47,17 @@ class SlateEncoder:
             len(self.slots),
             self.whole,
         )
+
+    def items(self, frame: pl.DataFrame, highest: Floats, of: Ints | None = None) -> EncodedItems:
+        """`highest` is that of each one's list, by [numeric column, item]. A blank never leads."""
+        item, values = self.item, self.item.values(frame)
+        gaps = values - highest
+        gaps /= np.array([scale["deviation"] for scale in item.scales.values()])[:, None]
+        leads = np.empty((len(gaps), 2, frame.height))
+        leads[:, 0] = gaps == 0
+        np.fmax(np.exp(gaps, out=gaps), 0, out=leads[:, 1])
+        by_item = np.ascontiguousarray(leads.transpose(2, 0, 1))
+        return EncodedItems(item.codes(frame), item.sizes, item.standardised(values), by_item, of)
 
     def places(self, slots: Ints) -> Ints:
         return np.searchsorted(self.slots, slots).clip(max=len(self.slots) - 1)
@@ -59,54 +68,53 @@ class BatchEncoder:
 
     def __init__(self, encoder: SlateEncoder, features: Features, batch: Batch) -> None:
         assert batch.candidates is not None
-        self._encoder, lists = encoder, batch.candidates.lists
+        self._encoder, self._features, self._lists = encoder, features, batch.candidates.lists
         self.context = encoder.context.encode(features.requests(batch))
-        self._pool = lists.once(encoder, lambda: _Pool.of(encoder.item, features, lists))
+        self.places = encoder.places(batch.slots)
+        source, requests = batch.candidates.source, np.arange(batch.size)[:, None]
+        owners = np.zeros(0 if self._lists.shared else len(self._lists.sizes), np.int64)
+        if len(owners):
+            owners[source] = requests
+        #: Each list's request, unless requests share them.
+        self.owners = owners if len(owners) and (owners[source] == requests).all() else None
 
-    def slates(self, requests: Ints, candidates: Ints, slots: Ints) -> EncodedSlates:
-        """`candidates` and `slots` are by [slate, item in it]."""
-        encoder, pool, chosen = self._encoder, self._pool, candidates.ravel()
-        is_shared = len(pool.codes) <= _SHARED * len(chosen)
+    def slates(self, requests: Ints, candidates: Ints, places: Ints) -> EncodedSlates:
+        """`candidates` and `places` are by [slate, item in it]."""
+        encoder, chosen, length = self._encoder, candidates.ravel(), candidates.shape[1]
+        most = max(_SHARED * len(chosen), _STANDING * self._lists.shared)
+        is_shared = len(self._lists.order) <= most
         return EncodedSlates(
             self.context,
-            pool.every if is_shared else pool.take(chosen),
+            self._every if is_shared else self._items(chosen, requests.repeat(length)),
             requests,
-            np.arange(len(requests) + 1) * candidates.shape[1],
+            np.arange(0, len(chosen) + 1, length),
             chosen if is_shared else None,
-            encoder.places(slots.ravel()),
+            places.ravel(),
             len(encoder.slots),
             encoder.whole,
         )
 
+    @cached_property
+    def _every(self) -> EncodedItems:
+        lists = self._lists
+        requests = None if self.owners is None else self.owners[lists.owner]
+        return lists.once(self._encoder, lambda: self._items(np.arange(len(lists.order)), requests))
 
-@dataclass(frozen=True)
-class _Pool:
-    vocabulary: Vocabulary
-    #: By [candidate, categorical column].
-    codes: Ints
-    #: By [numeric column, candidate], and the highest by [numeric column, list].
-    values: Floats
-    highest: Floats
-    #: Each candidate's list.
-    owner: Ints
-
-    @classmethod
-    def of(cls, item: Vocabulary, features: Features, lists: Lists) -> "_Pool":
-        fields = dict(zip(features.item_columns, features.item, strict=True))
-        labels = pl.DataFrame({name: lists.column(fields[name]) for name in item.levels})
-        values = np.empty((len(item.scales), len(lists.order)))
-        for row, name in zip(values, item.scales, strict=True):
-            row[:] = lists.numbers(fields[name])
-        highest = np.fmax.reduceat(values, lists.offsets[:-1], axis=1)
-        return cls(item, item.codes(labels), values, highest, lists.owner)
+    def _items(self, chosen: Ints, requests: Ints | None) -> EncodedItems:
+        highest = self._highest.take(self._lists.owner[chosen], axis=1)
+        return self._encoder.items(
+            self._features.candidates(self._lists, chosen), highest, requests
+        )
 
     @cached_property
-    def every(self) -> EncodedItems:
-        return self.take(np.arange(len(self.codes)))
+    def _highest(self) -> Floats:
+        """By [numeric column, list]."""
+        lists, features = self._lists, self._features
+        fields = dict(zip(features.item_columns, features.item, strict=True))
 
-    def take(self, chosen: Ints) -> EncodedItems:
-        vocabulary, values = self.vocabulary, self.values.take(chosen, axis=1)
-        gaps = values - self.highest.take(self.owner[chosen], axis=1)
-        gaps /= np.array([scale["deviation"] for scale in vocabulary.scales.values()])[:, None]
-        numbers = vocabulary.standardised(values)
-        return EncodedItems(self.codes[chosen], vocabulary.sizes, numbers, gaps)
+        def compute() -> Floats:
+            columns = (lists.numbers(fields[name]) for name in self._encoder.item.scales)
+            found = [np.fmax.reduceat(column, lists.offsets[:-1]) for column in columns]
+            return np.reshape(found, (len(found), len(lists.sizes)))
+
+        return lists.once((self._encoder, "highest"), compute)

@@ -7,19 +7,16 @@ import numpy as np
 from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
 from slatecast.data.grouping import offsets_of, spans
-from slatecast.data.keys import factorised, mix
+from slatecast.data.keys import factorised, mix, row_hashes
 from slatecast.policies.distribution import Distribution
 
-#: A prediction for each row of: requests, and candidates and slots by [row, item in it].
+#: From requests, candidates, and cells of the batch's [request, slot]: a prediction for each.
 Predict = Callable[[Ints, Ints, Ints], Floats]
 
 
 def distinct(*columns: Ints) -> tuple[Ints, Ints]:
     """One row of each kind, and each row's kind. Rows are told apart by a 64-bit hash."""
-    keys = np.zeros(len(columns[0]), np.uint64)
-    for column in columns:
-        keys = mix(keys ^ column.astype(np.uint64))
-    return factorised(keys)
+    return factorised(row_hashes(mix(np.column_stack(columns).astype(np.uint64))))
 
 
 class ItemTable:
@@ -36,7 +33,7 @@ class ItemTable:
         self._shown = self._starts[self._kinds] + offered.shown - starts.reshape(self._kinds.shape)
         self._candidates, owners = spans(starts[cells], sizes), cells.repeat(sizes)
         self._places = offered.places.ravel()[owners]
-        self._values = predict(requests[owners], self._candidates[:, None], slots[owners, None])
+        self._values = predict(requests[owners], self._candidates, owners)
 
     def shown(self) -> Floats:
         return self._values[self._shown]

@@ -167,7 +167,7 @@ class GivenPredictions(Learner[Field]):
         values = lists.once(self, lambda: lists.numbers(fitted))
         problem = "the prediction is blank or -inf"
         lists.reject(values == -np.inf, fitted, problem, "Every candidate needs one: fill it in.")
-        return ItemTable(batch, lambda requests, candidates, slots: values[candidates[:, 0]])
+        return ItemTable(batch, lambda requests, candidates, cells: values[candidates])
 
 
 def reward_learner(

@@ -2,25 +2,26 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.batch import Batch
+from slatecast.data.keys import uniforms
 from slatecast.data.profile import Profile
 from slatecast.models.features import CLUSTER, REWARD, Features, first_rows
 from slatecast.models.folds import FOLDS, cross_fit, held_out, user_folds, validation_rows
 from slatecast.models.learner import Sample
 from slatecast.models.rewards.encoder import BatchEncoder, SlateEncoder
 from slatecast.models.rewards.item_table import ItemTable, distinct
-from slatecast.models.rewards.regression import Regression
+from slatecast.models.rewards.regression import ERRORS, Regression
 from slatecast.models.rewards.regressors import (
     Constant,
-    Perceptron,
     PerceptronFitter,
     PlainColumns,
-    Trees,
+    Regressor,
     UserFit,
     fit_trees,
     takes_sparse,
@@ -38,6 +39,12 @@ _DRAWN, _MOST_DRAWS = 240_000, 32
 _FEW, _EXACT_BUDGET = 16, 2_000_000
 #: The most predictions for one batch, and the most items to encode at a time.
 _MOST_CELLS, _CHUNK = 1_000_000, 65_536
+#: The error of the fit is followed through about so many rows of the log. With as many as the fit
+#: had, their noise adds a few percent to its variance.
+_FOLLOWED = 160_000
+#: With more items than this for each that is shown, the error is quicker from a copy of those.
+_SPARSE = 4
+_FOLLOWING = 0xE440  # keeps that choice apart from other uses of the seed
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +53,7 @@ class SlateModel(ModelSummary):
 
     encoder: SlateEncoder
     regression: Regression | None
-    regressors: list[Constant | Trees | Perceptron | UserFit]
+    regressors: list[Regressor]
     #: Whether all requests have the same candidates and no context.
     alike: bool
     seed: int
@@ -72,12 +79,12 @@ class SlateModel(ModelSummary):
         slates, profile = encoder.logged(shown), sample.profile
         rows = first_rows(shown) if whole else shown
         y, clusters, count = rows[REWARD].to_numpy(), rows[CLUSTER].to_numpy(), fold_count(profile)
-        regression = None
+        regression, indexes = None, np.empty(0)
         if regressor in (REGRESSION, DEFAULT) and np.ptp(y):
-            regression = Regression.of(slates, y, clusters, count, sample.seed)
-        regressors: list[Constant | Trees | Perceptron | UserFit] = [Constant(0.0)] * count
+            regression, indexes = Regression.of(slates, y, clusters, count, sample.seed)
+        regressors: list[Regressor] = [Constant(0.0)] * count
         if regressor != REGRESSION:
-            regressors = _regressors(regressor, regression, slates, y, clusters, sample)
+            regressors = _regressors(regressor, regression, indexes, slates, y, clusters, sample)
         model = cls(whole, encoder, regression, regressors, alike, sample.seed)
         return model.for_log(profile, profile.requests)
 
@@ -89,7 +96,7 @@ class SlateModel(ModelSummary):
     @property
     def is_by_item(self) -> bool:
         """Whether an item's prediction owes nothing to the others of its slate."""
-        return not (self.whole or (self.regression and self.regression.looks_above))
+        return not (self.whole or (self.regression and self.regression.looks_around))
 
     @property
     def is_exact(self) -> bool:
@@ -109,12 +116,6 @@ class SlateModel(ModelSummary):
         tables = len(self.regressors) * len(self.encoder.slots)
         return self.alike and tables * self.widest <= _MOST_CELLS
 
-    def predict(self, slates: EncodedSlates, fold: int) -> Floats:
-        values = self.regressors[fold](slates)
-        if self.regression is None:
-            return values
-        return self.regression.reward(self.regression.index(slates, fold) + values)
-
 
 def fold_count(profile: Profile) -> int:
     return FOLDS if profile.items <= _AMPLE else 3
@@ -123,11 +124,12 @@ def fold_count(profile: Profile) -> int:
 def _regressors(
     name: object,
     regression: Regression | None,
+    indexes: Floats,
     slates: EncodedSlates,
     y: Floats,
     clusters: Keys,
     sample: Sample,
-) -> list[Constant | Trees | Perceptron | UserFit]:
+) -> list[Regressor]:
     columns = PlainColumns.of(slates, isinstance(name, str) or takes_sparse(name))
     x, count, seed = columns(slates), fold_count(sample.profile), sample.seed % 2**32
     folds, held = user_folds(clusters, count), validation_rows(clusters)
@@ -135,97 +137,121 @@ def _regressors(
         PerceptronFitter(columns, seed) if name == MLP else partial(UserFit.of, name, columns, seed)
     )
 
-    def fit(fold: int, rows: Mask) -> Constant | Trees | Perceptron | UserFit:
+    def fit(fold: int, rows: Mask) -> Regressor:
         if regression:
             standard = ((y[rows] - regression.origin) / regression.unit).round(6)
-            index = regression.index(slates, fold)[rows]
+            index = regression.bend(indexes[rows, fold])
             return fit_trees(columns, x[rows], standard, index, regression.family, held[rows])
         return fitter(x[rows], y[rows]) if np.ptp(y[rows]) else Constant(float(y[rows][0]))
 
     return cross_fit(folds, fit, sample.reporter("Fitting the reward model"), count)
 
 
+class _Drawn(NamedTuple):
+    """A policy's slates, as many for each kind of request."""
+
+    slates: EncodedSlates
+    #: Each request's kind, and the slates of one.
+    kinds: Ints
+    draws: int
+    #: The regression's index and the reward, by [slate, row of it].
+    indexes: Floats
+    rewards: Floats
+
+    @property
+    def means(self) -> Floats:
+        rewards = self.rewards.reshape(-1, self.draws * self.rewards.shape[1])
+        return np.asarray(np.einsum("ij->i", rewards)[self.kinds] / self.draws)
+
+
 class BatchPredictions:
-    """All policies draw with the same numbers, so similar ones differ by little noise."""
+    """Each request is predicted by a fit without its user.
+
+    All policies draw with the same numbers, so similar ones differ by little noise.
+    """
 
     def __init__(self, model: SlateModel, features: Features, batch: Batch) -> None:
         assert batch.candidates is not None
-        self._model, self._batch, self._shown = model, batch, batch.candidates.shown
+        self._model, self._batch, self._offered = model, batch, batch.candidates
         self._encoder = BatchEncoder(model.encoder, features, batch)
-        self._lists = len(batch.candidates.lists.sizes)
         self._folds = user_folds(batch.clusters, len(model.regressors))
+        self._means: dict[object, Floats] = {}
 
     def shown(self) -> Floats:
-        """For the logged slates, by [request, row of it], each from a fit without its user."""
-        return self._predicted(None)
+        """For the logged slates, by [request, row of it]."""
+        drawn = self._drawn(None)
+        return drawn.rewards[drawn.kinds]
 
     def expected(self, policy: Distribution) -> Floats:
-        """Each request's mean under a policy, from a fit without its user."""
+        """Each request's mean under a policy."""
         if self._model.is_exact:
             return self._table.expected(policy)
-        return np.asarray(self._predicted(policy).sum(axis=1) / self._model.draws)
+        return self._means[policy.key] if policy.key in self._means else self._drawn(policy).means
 
     def expected_and_errors(self, policy: Distribution | None) -> tuple[Floats, Floats]:
-        """By the regression on all folds, with draws of the error in the requests' total.
+        """By drawn slates, with draws of the regression's error in the requests' total.
 
         Without a policy, for the logged slates.
         """
         assert self._model.regression is not None
-        size, draws = self._batch.size, self._model.draws if policy else 1
-        drawn, numbers = self._distinct(*self._drawn(policy), self._contexts)
-        slates = self._encoder.slates(*drawn)
-        counts = np.bincount(numbers).repeat(1 if self._model.whole else drawn[1].shape[1]) / draws
-        values, errors = self._model.regression.rewards_and_errors(slates, counts)
-        values = values.reshape(len(drawn[0]), -1)[numbers]
-        return values.reshape(size, -1).sum(axis=1) / draws, errors
+        drawn = self._drawn(policy)
+        means = self._means[policy and policy.key] = drawn.means
+        slates, indexes = drawn.slates, drawn.indexes
+        counts = np.bincount(drawn.kinds, self._followed).repeat(drawn.draws) / drawn.draws
+        if not len(used := np.flatnonzero(counts)):
+            return means, np.zeros(ERRORS)
+        if len(used) < len(counts) or slates.cells.size * _SPARSE < len(slates.items.codes):
+            slates, indexes, counts = slates.take(used), indexes[used], counts[used]
+        return means, self._model.regression.errors(slates, indexes, counts)
 
-    def _predicted(self, policy: Distribution | None) -> Floats:
-        """By [request, row of its slates]."""
-        drawn, numbers = self._distinct(*self._drawn(policy), self._kinds)
-        return self._held_out(*drawn)[numbers].reshape(self._batch.size, -1)
+    def _drawn(self, policy: Distribution | None) -> _Drawn:
+        """Where requests of one kind get the same slate, as under a sort, it is predicted once."""
+        batch, model, (requests, kinds) = self._batch, self._model, self._kinds
+        shown = self._offered.shown[:, None]
+        shown = policy.draw(batch.keys, model.seed, model.draws) if policy else shown
+        if (shown == (same := shown[requests, :1])[kinds]).all():
+            shown = same
+        else:
+            requests = kinds = np.arange(batch.size)
+        requests = requests.repeat(draws := shown.shape[1])
+        places = self._encoder.places[requests]
+        slates = self._encoder.slates(requests, shown.reshape(-1, batch.length), places)
+        return _Drawn(slates, kinds, draws, *self._predicted(slates))
 
-    def _distinct(
-        self, requests: Ints, candidates: Ints, slots: Ints, kinds: Ints
-    ) -> tuple[tuple[Ints, Ints, Ints], Ints]:
-        """One of each slate, or of each item, of a kind of request, and the number of each."""
-        if len(requests) <= self._lists or kinds.max() + 1 == len(requests):
-            return (requests, candidates, slots), np.arange(len(requests))
-        if self._model.is_by_item:
-            requests = requests.repeat(candidates.shape[1])
-            candidates, slots = candidates.reshape(-1, 1), slots.reshape(-1, 1)
-        firsts, numbers = distinct(kinds[requests], *(candidates * (slots.max() + 1) + slots).T)
-        return (requests[firsts], candidates[firsts], slots[firsts]), numbers
+    def _predicted(self, slates: EncodedSlates) -> tuple[Floats, Floats]:
+        regression, regressors = self._model.regression, self._model.regressors
 
-    def _drawn(self, policy: Distribution | None) -> tuple[Ints, Ints, Ints]:
-        """Each slate's request, and its candidates and slots."""
-        batch, model = self._batch, self._model
-        shown = policy.draw(batch.keys, model.seed, model.draws) if policy else self._shown[:, None]
-        draws = shown.shape[1]
-        requests = np.arange(batch.size).repeat(draws)
-        return requests, shown.reshape(-1, batch.length), batch.slots.repeat(draws, axis=0)
+        def predict(regressor: Regressor, own: Ints) -> Floats:
+            chunks = np.array_split(own, -(-len(own) * slates.cells.shape[1] // _CHUNK))
+            return np.concatenate([regressor(slates.take(c)).reshape(len(c), -1) for c in chunks])
+
+        if regression is None:
+            return np.empty(0), held_out(regressors, self._folds[slates.requests], predict)
+        moved = regression.bend(index := regression.index(slates, self._folds))
+        if not all(isinstance(each, Constant) for each in regressors):
+            moved += held_out(regressors, self._folds[slates.requests], predict)
+        return index, regression.reward(moved)
 
     @cached_property
-    def _contexts(self) -> Ints:
-        """Numbers the requests by their context."""
+    def _kinds(self) -> tuple[Ints, Ints]:
+        """One request of each kind, and each one's kind: its fold, context, lists and slots."""
+        if self._encoder.owners is not None:
+            return np.arange(self._batch.size), np.arange(self._batch.size)
         context = self._encoder.context
-        return distinct(0 * self._folds, *context.codes.T, *context.numbers.view(np.int64).T)[1]
+        columns = context.codes, context.numbers.view(np.int64), self._offered.source
+        return distinct(self._folds, *columns, self._batch.slots)
 
     @cached_property
-    def _kinds(self) -> Ints:
-        """The same, and by their fold."""
-        return distinct(self._folds, self._contexts)[1]
+    def _followed(self) -> Floats:
+        """How many requests each stands for in the error: 0 for most of a large log."""
+        share = min(_FOLLOWED / self._model.items, 1)
+        return (uniforms(self._batch.keys, self._model.seed ^ _FOLLOWING, 1)[:, 0] < share) / share
 
     @cached_property
     def _table(self) -> ItemTable:
-        return ItemTable(self._batch, lambda *cells: self._held_out(*cells)[:, 0], self._kinds)
+        def predict(requests: Ints, candidates: Ints, cells: Ints) -> Floats:
+            places = self._encoder.places.ravel()[cells]
+            slates = self._encoder.slates(requests, candidates[:, None], places)
+            return self._predicted(slates)[1][:, 0]
 
-    def _held_out(self, requests: Ints, candidates: Ints, slots: Ints) -> Floats:
-        """By [slate, row of it]."""
-
-        def predict(fold: int, own: Ints) -> Floats:
-            chunks = np.array_split(own, -(-len(own) * candidates.shape[1] // _CHUNK))
-            slates = (self._encoder.slates(requests[c], candidates[c], slots[c]) for c in chunks)
-            values = [self._model.predict(each, fold) for each in slates]
-            return np.concatenate(values).reshape(len(own), -1)
-
-        return held_out(range(len(self._model.regressors)), self._folds[requests], predict)
+        return ItemTable(self._batch, predict, self._kinds[1])

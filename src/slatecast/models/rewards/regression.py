@@ -13,7 +13,7 @@ from slatecast.models.glm import Family
 from slatecast.models.rewards.bend import Bend
 from slatecast.models.rewards.effects import Effect
 from slatecast.models.rewards.search import Selected, search
-from slatecast.models.rewards.slates import EncodedSlates, FactorKind, crossed
+from slatecast.models.rewards.slates import REACH, EncodedSlates, FactorKind, crossed
 
 #: Draws of the model's error.
 ERRORS = 256
@@ -36,26 +36,32 @@ class FittedEffect:
     #: How far the values that the sample lacks are taken to err together, as one value would.
     together: float
 
-    def index(self, left: Matrix, right: Floats, blend: Floats) -> Floats:
-        """`left` and `right` are the effect's factors, and `blend` is each fold's share."""
-        table = np.zeros(left.shape[1] * right.shape[1])
-        table[self.kept] = self.coefficients @ blend
-        return np.asarray(np.einsum("ij,ij->i", left @ table.reshape(left.shape[1], -1), right))
+    def tables(self, left: int, right: int) -> Floats:
+        """By [fold, column of the left factor, column of the right]."""
+        tables = np.zeros((self.coefficients.shape[1], left * right))
+        tables[:, self.kept] = self.coefficients.T
+        return tables.reshape(-1, left, right)
 
-    def error(self, left: Matrix, right: Floats, slopes: Floats) -> Floats:
-        """Draws of the error in the rows' total prediction."""
-        gradient, is_core = crossed(left, right, slopes), self.errors.ndim == 2
-        own, apart = gradient[self.kept], gradient * self.deviation
-        apart.reshape(left.shape[1], -1)[UNSEEN] *= self.together
+    def index(self, left: Matrix, right: Floats, folds: Ints) -> Floats:
+        """`left` and `right` are the effect's factors. Each row has the fit of its own fold."""
+        tables = self.tables(left.shape[1], right.shape[1])
+        return np.asarray(np.einsum("ij,ij->i", _times(left, tables, folds), right))
+
+    def error(self, gradient: Floats) -> Floats:
+        """Draws of the error in a total with this gradient, by [left column, right column]."""
+        is_core, apart = self.errors.ndim == 2, gradient * self.deviation
+        apart[UNSEEN] *= self.together
+        own, apart = gradient.ravel()[self.kept], apart.ravel()
         apart[self.kept] = 0 if is_core else own * self.errors
         # Each column that errs apart from the others adds to one draw, with a sign.
-        columns = np.flatnonzero(apart)
+        if not len(columns := np.flatnonzero(apart)):
+            return np.asarray(own @ self.errors if is_core else 0.0)
         draw, sign = np.divmod(mix(columns.astype(np.uint64)) % (2 * ERRORS), 2)
         sketch = np.bincount(draw.astype(np.int64), apart[columns] * (2.0 * sign - 1), ERRORS)
         return np.asarray(ERRORS**0.5 * sketch + (own @ self.errors if is_core else 0))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Regression:
     family: Family
     #: A reward is `origin` plus `unit` times the family's mean.
@@ -67,8 +73,8 @@ class Regression:
     @classmethod
     def of(
         cls, slates: EncodedSlates, y: Floats, clusters: Keys, count: int, seed: int
-    ) -> "Regression":
-        """With `count` folds."""
+    ) -> tuple["Regression", Floats]:
+        """With `count` folds. Also the index of these slates before the bend, by [row, fold]."""
         family, origin, unit = Family.BINOMIAL, y.min(), np.ptp(y)
         if not np.isin(y, (origin, y.max())).all():
             family, origin, unit = Family.NORMAL, y.mean(), unit * ((y - origin) / unit).std()
@@ -76,7 +82,7 @@ class Regression:
         fit = search(slates, ((y - origin) / unit).round(6), family)
         folds, matrix, rng = user_folds(clusters, count), fit.matrix, np.random.default_rng(seed)
         coefficients = fit.glm.cross_fit(fit.posterior, folds, count)
-        index = matrix.forward(coefficients)[np.arange(len(y)), folds]
+        index = (indexes := matrix.forward(coefficients))[np.arange(len(y)), folds]
         errors = _errors(fit, fit.glm.y - family.mean(index), clusters, rng)
         parts = fit.chosen, matrix.split(coefficients), matrix.split(fit.posterior.variances**0.5)
         effects = [
@@ -91,38 +97,104 @@ class Regression:
             for each, own, deviations in zip(*parts, strict=True)
         ]
         bend = Bend.of(index, fit.glm.y, family, rng.normal(size=ERRORS))
-        return cls(family, float(origin), float(unit), effects, bend)
+        return cls(family, float(origin), float(unit), effects, bend), indexes
 
     @property
-    def looks_above(self) -> bool:
+    def looks_around(self) -> bool:
         """Whether an item's reward depends on the other items."""
-        return any(each.effect.left.above for each in self.effects)
-
-    def index(self, slates: EncodedSlates, fold: int) -> Floats:
-        """For each row, by the fit without this fold."""
-        blend = np.eye(self.effects[0].coefficients.shape[1])[fold]
-        parts = (each.index(*each.effect.factors(slates), blend) for each in self.effects)
-        return self.bend(np.asarray(sum(parts)))
+        lefts = (each.effect.left for each in self.effects)
+        return any(left.above or left.kind is FactorKind.REPEATS for left in lefts)
 
     def reward(self, index: Floats) -> Floats:
         return self.origin + self.unit * self.family.mean(index)
 
-    def rewards_and_errors(
-        self, slates: EncodedSlates, counts: Floats | float = 1.0
-    ) -> tuple[Floats, Floats]:
-        """For each row by the mean of the folds' fits, and draws of the error in their total.
+    def index(self, slates: EncodedSlates, folds: Ints) -> Floats:
+        """By [slate, row of it], before the bend. `folds` are by request.
 
-        That has each row `counts` times.
+        Most effects are sums over single items, so each item is scored once, for every slate.
         """
-        count = self.effects[0].coefficients.shape[1]
-        factors = [(each, *each.effect.factors(slates)) for each in self.effects]
-        blend = np.full(count, 1 / count)
-        index = np.asarray(sum(each.index(left, right, blend) for each, left, right in factors))
-        means = self.family.mean(self.bend(index))
-        slopes = self.family.slope(means) * counts
-        errors = sum(each.error(left, right, slopes) for each, left, right in factors)
-        errors += slopes @ self.bend.shape(index) * self.bend.errors
-        return self.origin + self.unit * means, self.unit * np.asarray(errors)
+        items, cells = slates.items, slates.cells
+        if self not in items.kept:
+            items.kept[self] = self._scores(slates, folds)
+        scores, others = items.kept[self]
+        if items.requests is None:
+            cells = cells + (folds[slates.requests] * len(items.codes))[:, None]
+        cells = cells * (slates.slots + 1)
+        index = scores.take(cells + slates.places.reshape(cells.shape))
+        if slates.whole:
+            index = index.sum(axis=1, keepdims=True)
+        elif self.looks_around:
+            index += scores.take(cells + slates.slots) @ _above(cells.shape[1])
+        for each in others:
+            rows = slates if each.effect.reads_items else slates.by_slate
+            own = each.index(*each.effect.factors(rows), folds[rows.owners])
+            index += own.reshape(len(index), -1)
+        return np.asarray(index)
+
+    def _scores(self, slates: EncodedSlates, folds: Ints) -> tuple[Floats, list[FittedEffect]]:
+        """What each item adds in each slot, and to a row below it; and the effects that are left.
+
+        Items that requests share are scored once for each fold.
+        """
+        alone, owners, others, profiles = slates.by_item, slates.items.requests, [], []
+        count, size = self.effects[0].coefficients.shape[1], len(alone.requests)
+        groups = (
+            np.arange(count).repeat(size).reshape(count, -1) if owners is None else [folds[owners]]
+        )
+        columns: list[Floats] = []
+        for each in self.effects:
+            if (profile := each.effect.profile(slates)) is None:
+                others.append(each)
+                continue
+            left, right = each.effect.anywhere.factors(alone)
+            if each.effect.left.kind is FactorKind.SLOT:
+                tables = each.tables(slates.slots, right.shape[1]).transpose(0, 2, 1)
+                columns.append(np.vstack([_times(right, tables, own) for own in groups]).T)
+                profiles.append(np.diag(profile)[:-1])
+            else:
+                columns.append(np.concatenate([each.index(left, right, own) for own in groups]))
+                profiles.append(profile)
+        return np.vstack(columns).T @ np.vstack(profiles), others
+
+    def errors(self, slates: EncodedSlates, index: Floats, counts: Floats) -> Floats:
+        """Draws of the error in the slates' total reward, with each one `counts` times."""
+        slopes = self.family.slope(self.family.mean(self.bend(index))) * counts[:, None]
+        errors = np.vdot(slopes, self.bend.shape(index)) * self.bend.errors
+        cells, width, size = slates.cells, slates.slots + 1, len(slates.items.codes)
+        spread = np.broadcast_to(slopes, cells.shape)
+        by_item = np.bincount(cells.ravel() * width + slates.places, spread.ravel(), size * width)
+        by_item = by_item.reshape(size, width)
+        if self.looks_around and not slates.whole:
+            below = slopes @ _above(cells.shape[1]).T
+            by_item[:, -1] = np.bincount(cells.ravel(), below.ravel(), size)
+        for each in self.effects:
+            effect, rows, weights = each.effect, slates, slopes.ravel()
+            if (profile := effect.profile(slates)) is not None:
+                effect, rows, weights = effect.anywhere, slates.by_item, by_item @ profile
+            elif not effect.reads_items:
+                rows, weights = slates.by_slate, slopes.sum(axis=1)
+            left, right = effect.factors(rows)
+            if profile is not None and effect.left.kind is FactorKind.SLOT:
+                errors += each.error(by_item[:, :-1].T @ right)
+            else:
+                errors += each.error(crossed(left, right, weights).reshape(left.shape[1], -1))
+        return np.asarray(self.unit * errors)
+
+
+def _above(length: int) -> Floats:
+    """Whether one place of a slate is above another, and near enough to affect it."""
+    return np.tri(length, k=REACH) - np.tri(length)
+
+
+def _times(left: Matrix, tables: Floats, folds: Ints) -> Floats:
+    """Each row of `left` times the table of its fold."""
+    count, width, columns = tables.shape
+    if isinstance(left, np.ndarray):
+        every = (left @ np.hstack(list(tables))).reshape(-1, columns)
+        return np.asarray(every.take(np.arange(0, len(every), count) + folds, axis=0))
+    moved = left.indices + (width * folds).repeat(np.diff(left.indptr))
+    left = sparse.csr_array((left.data, moved, left.indptr), (len(folds), count * width))
+    return np.asarray(left @ tables.reshape(-1, columns))
 
 
 def _errors(fit: Selected, residuals: Floats, clusters: Keys, rng: np.random.Generator) -> Floats:

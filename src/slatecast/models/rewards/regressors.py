@@ -227,6 +227,9 @@ class UserFit(Struct, frozen=True, tag="user"):
             ) from error
 
 
+Regressor = Constant | Trees | Perceptron | UserFit
+
+
 def takes_sparse(given: object) -> bool:
     return bool((tags := _tags(given)) and tags.input_tags.sparse)
 

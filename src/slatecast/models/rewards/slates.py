@@ -1,20 +1,20 @@
 """Slates as matrices: a feature of the items, read at some place in the slate."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from slatecast.arrays import Floats, Ints
-from slatecast.models.encoding import Encoded, Matrix, Sparse, indicators
+from slatecast.models.encoding import BLANK, Encoded, Matrix, Sparse, indicators
 
 #: The commonest codes of a context column, which can act together with any feature.
 COMMON_CODES = 26
-#: How many of the items above can affect an item's reward.
-_REACH = 8
+#: How many of the items above can affect an item's reward, and how far apart a repeat is noticed.
+REACH, _REPEATS_REACH = 8, 31
 
 
 class FactorKind(Enum):
@@ -28,6 +28,8 @@ class FactorKind(Enum):
     NUMBERS = auto()
     #: For each numeric column: whether an item leads its list, and how nearly.
     LEADS = auto()
+    #: How many pairs of items share a category. For an item: how many above it, and below, do.
+    REPEATS = auto()
 
 
 class Factor(NamedTuple):
@@ -47,15 +49,16 @@ class EncodedItems:
     codes: Ints
     sizes: list[int]
     numbers: Floats
-    #: By [numeric column, item]: its distance below the highest of its list, in deviations.
-    gaps: Floats
+    #: By [item, numeric column, 2].
+    leads: Floats
+    #: Each item's request, unless requests share them.
+    requests: Ints | None = None
+    #: Work that serves all the slates that are made of them.
+    kept: dict[Any, Any] = field(default_factory=dict, init=False)
 
-    @cached_property
-    def leads(self) -> Floats:
-        """By [item, numeric column, 2]. A blank never leads."""
-        leads = np.empty((*self.gaps.T.shape, 2))
-        leads[..., 0], leads[..., 1] = (self.gaps == 0).T, np.fmax(np.exp(self.gaps), 0).T
-        return leads
+    def take(self, chosen: Ints, requests: Ints) -> "EncodedItems":
+        codes, numbers, leads = (a.take(chosen, 0) for a in (self.codes, self.numbers, self.leads))
+        return EncodedItems(codes, self.sizes, numbers, leads, requests)
 
     def matrix(self, kind: FactorKind, column: int | None) -> Floats:
         if kind is FactorKind.NUMBERS:
@@ -84,11 +87,48 @@ class EncodedSlates:
     @cached_property
     def owners(self) -> Ints:
         """Each row's request."""
-        return self.requests.repeat(self._rows)
+        return self.requests.repeat(self.rows)
+
+    @cached_property
+    def rows(self) -> Ints | int:
+        """Of each slate."""
+        return 1 if self.whole else np.diff(self.starts)
+
+    @cached_property
+    def cells(self) -> Ints:
+        """The items by [slate, place in it], for slates of one length."""
+        items = np.arange(len(self.places)) if self.shown is None else self.shown
+        return items.reshape(len(self.requests), -1)
+
+    def take(self, chosen: Ints) -> "EncodedSlates":
+        """Some slates of one length, with a copy of their items alone."""
+        requests, length = self.requests[chosen], self.cells.shape[1]
+        return replace(
+            self,
+            items=self.items.take(self.cells[chosen].ravel(), requests.repeat(length)),
+            requests=requests,
+            starts=self.starts[: len(chosen) + 1],
+            shown=None,
+            places=self.places.reshape(-1, length)[chosen].ravel(),
+        )
+
+    @cached_property
+    def by_slate(self) -> "EncodedSlates":
+        return replace(self, whole=True)
 
     @property
-    def _rows(self) -> Ints | int:
-        return 1 if self.whole else np.diff(self.starts)
+    def by_item(self) -> "EncodedSlates":
+        """Each of the items alone in one slot, whether it is shown or not."""
+        items, kept = self.items, self.items.kept
+        if "alone" not in kept:
+            places, starts = np.zeros(len(items.codes), np.int64), np.arange(len(items.codes) + 1)
+            requests = places if items.requests is None else items.requests
+            copy = replace(items)  # a circle of references would outlive the batch
+            kept["alone"] = EncodedSlates(
+                self.context, copy, requests, starts, None, places, 1, False
+            )
+        alone: EncodedSlates = kept["alone"]
+        return alone
 
     def matrix(self, part: Factor) -> Matrix:
         """By [row, column]."""
@@ -100,10 +140,17 @@ class EncodedSlates:
         if part.kind is FactorKind.ONE:
             return np.ones((len(self.owners), 1))
         if part.kind is FactorKind.CONTEXT:
-            return self.context[self.requests].dense(COMMON_CODES).repeat(self._rows, axis=0)
+            return self.context[self.requests].dense(COMMON_CODES).repeat(self.rows, axis=0)
         if part.kind is FactorKind.GROUP:
             column = part.column or 0
             return indicators(self.context.codes[self.owners, column], self.context.sizes[column])
+        if part.kind is FactorKind.REPEATS:
+            return self._repeats(part.column or 0)
+        is_plain = self.shown is None and not (self.whole or part.above) and min(part.gains) == 1
+        if is_plain and part.kind is FactorKind.CODE:
+            return indicators(self.items.codes[:, part.column], self.items.sizes[part.column or 0])
+        if is_plain and part.kind is not FactorKind.SLOT:
+            return self.items.matrix(part.kind, part.column)
         place = Factor(FactorKind.ONE, part.gains, above=part.above)
         if place not in self._readers:
             self._readers[place] = self._reader(place)
@@ -115,14 +162,26 @@ class EncodedSlates:
             column = part.column or 0
             return reader.sums(self.items.codes[:, column][items], self.items.sizes[column])
         values = self.items.matrix(part.kind, part.column)
-        if self.shown is None and not (self.whole or part.above) and min(part.gains) == 1:
-            return values
         return np.asarray(reader.sums(items, len(values)) @ values)
+
+    def _repeats(self, column: int) -> Floats:
+        codes, lengths = self.items.codes[:, column], np.diff(self.starts)
+        codes = codes if self.shown is None else codes[self.shown]
+        keys = codes + (np.arange(len(lengths)) * self.items.sizes[column]).repeat(lengths)
+        keys = np.where(codes > BLANK, keys, -1 - np.arange(len(keys)))
+        above, below = counts = np.zeros((2, len(keys)), np.int8)
+        for gap in range(1, min(lengths.max(), _REPEATS_REACH + 1)):
+            same = keys[gap:] == keys[:-gap]
+            above[gap:] += same
+            below[:-gap] += same
+        if self.whole:
+            return np.add.reduceat(above, self.starts[:-1], dtype=np.float64)[:, None]
+        return counts.T.astype(np.float64, order="C")
 
     def _reader(self, place: Factor) -> "_CellsRead":
         if place.above:
             cells = np.arange(len(self.places))
-            counts = np.minimum(cells - self.starts[:-1].repeat(np.diff(self.starts)), _REACH)
+            counts = np.minimum(cells - self.starts[:-1].repeat(np.diff(self.starts)), REACH)
             offsets = np.append(0, counts.cumsum())
             cells = np.arange(offsets[-1]) + (cells - offsets[1:]).repeat(counts)
             return _CellsRead(cells, np.ones(len(cells)), offsets)
