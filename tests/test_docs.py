@@ -1,14 +1,12 @@
 """The manual's examples run, and what it says of the code is so."""
 
 import json
-import os
 import re
 import runpy
 import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import logs
@@ -35,10 +33,17 @@ def pages_with(*languages):
     return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
 
 
-def shell(script):
-    env = os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
-    command = ["bash", "-ec", script]
-    return subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
+def shell(script, cli):
+    """What it prints. Slatecast runs in this process, and any other line in Bash."""
+    printed = ""
+    for line in script.replace("\\\n", " ").splitlines():
+        if line.startswith("slatecast "):
+            run = cli(*shlex.split(line, comments=True)[1:])
+            assert run.status == 0, run.err
+            printed += run.out
+        else:
+            subprocess.run(["bash", "-ec", line], check=True)
+    return printed
 
 
 def is_shown(line, printed):
@@ -55,7 +60,7 @@ def is_shown(line, printed):
 
 
 @pages_with("python", "sh")
-def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys):
+def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsys, cli):
     """A `text` block shows lines from the block before it. `py` and `bash` blocks are not run."""
     monkeypatch.chdir(tmp_path)
     names, printed = {}, None
@@ -64,7 +69,7 @@ def test_examples_run_and_print_what_is_shown(page, tmp_path, monkeypatch, capsy
             (script := tmp_path / "example.py").write_text(code, "utf-8")
             names, printed = runpy.run_path(str(script), names), capsys.readouterr().out
         elif language == "sh":
-            printed = shell(code)
+            printed = shell(code, cli)
         elif language == "text":
             missing = [line for line in code.splitlines() if not is_shown(line, printed)]
             assert not missing, printed

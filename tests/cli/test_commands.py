@@ -18,11 +18,16 @@ def log(tmp_path):
     return path
 
 
-def test_the_demo_shows_the_truth_and_names_the_best(cli, tmp_path, monkeypatch):
+def test_the_demo_shows_the_truth_and_writes_beside_a_users_file(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (ours := tmp_path / "slatecast-demo.html").write_text("ours")
     run = cli("demo")
     assert (run.status, run.err) == (0, "")
     assert "Truth" in run.out
+    assert "click model" in run.out
+    assert run.out.endswith("The report is in slatecast-demo-2.html\n")
+    assert ours.read_text() == "ours"
+    assert b"Attention by slot" in (tmp_path / "slatecast-demo-2.html").read_bytes()
     truth = search().truth
     assert cli("demo", "--json", "-").json["decision"]["winner"] == max(truth, key=truth.get)
 

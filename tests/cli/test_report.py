@@ -66,12 +66,3 @@ def test_validate_writes_a_report(cli):
     assert cli(*args, "page.html").status == 0
     assert b"a, was the best online, and 1 of 3 pairs was in the wrong" in files()["page.html"]
     assert cli(*args, "online.csv").status == 2
-
-
-def test_the_demo_writes_its_report_beside_a_users_file(cli):
-    Path("slatecast-demo.html").write_text("ours")
-    out = cli("demo").out
-    assert "click model" in out
-    assert out.endswith("The report is in slatecast-demo-2.html\n")
-    assert files()["slatecast-demo.html"] == b"ours"
-    assert b"Attention by slot" in files()["slatecast-demo-2.html"]

@@ -1,18 +1,43 @@
 import os
+import socket
+from pathlib import Path
 
 import pytest
 
 from slatecast.engines.spark.session import session
 from slatecast.errors import InputError
 
+#: These JVMs end before compiling, of their classes or of a query, would pay for itself.
+JAVA = (
+    "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC "
+    "-Dspark.sql.codegen.wholeStage=false -Dspark.python.daemon.module=warm_daemon"
+)
+
 
 @pytest.fixture(scope="session")
-def spark():
-    """The local session that Slatecast starts. With CI set, it must start."""
-    # These JVMs end before the optimising compiler would pay for itself.
-    os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+def connect_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def spark(connect_port):
+    """The local session that Slatecast starts, which also serves Spark Connect.
+
+    With CI set, it must start.
+    """
+    settings = {
+        "plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+        "connect.grpc.binding.address": "127.0.0.1",
+        "connect.grpc.binding.port": connect_port,
+    }
+    flags = " ".join(f"--conf spark.{name}={value}" for name, value in settings.items())
+    paths = filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parent)])
+    os.environ |= {"JAVA_TOOL_OPTIONS": JAVA, "PYTHONPATH": os.pathsep.join(paths)}
     try:
-        started = session()
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("PYSPARK_SUBMIT_ARGS", f"{flags} pyspark-shell")
+            started = session()
     except InputError as error:
         if os.environ.get("CI"):
             raise
@@ -26,10 +51,10 @@ def frame(spark):
     """A Polars frame as a Spark one, in order, and cut into partitions wherever that falls."""
 
     def convert(rows, partitions=3):
-        from pyspark.sql import functions as sql
-
-        numbered = spark.createDataFrame(rows.with_row_index("#").cast({"#": int}).to_arrow())
-        ranged = numbered.repartitionByRange(partitions, sql.col("#")).sortWithinPartitions("#")
-        return ranged.drop("#").localCheckpoint()
+        spark.conf.set("spark.sql.leafNodeDefaultParallelism", partitions)
+        cut = spark.createDataFrame(rows.to_arrow()).localCheckpoint()
+        spark.conf.unset("spark.sql.leafNodeDefaultParallelism")
+        assert cut.rdd.getNumPartitions() == partitions or rows.is_empty()
+        return cut
 
     return convert

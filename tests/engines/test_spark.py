@@ -166,7 +166,7 @@ def test_an_event_does_not_count_for_the_same_row_in_two_partitions(frame):
     assert "an event would count twice" in said
 
 
-def test_every_model_is_fitted_to_the_same_sample(frame):
+def test_every_model_is_fitted_to_the_same_sample(frame, short_training):
     specs = ["auto", "dm", "dr", "pi-dr", "cascade-dr", "lips(by=histogram(category))"]
     specs += ["lips(select=pas-if)", "lips-dr"]
     options = {"logger": SHOP.logger, "context": SHOP.context, "estimators": specs}

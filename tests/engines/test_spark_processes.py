@@ -82,23 +82,6 @@ def test_tasks_that_fail_on_separate_executors_and_are_retried_change_nothing(sp
     assert len(set(executors)) == 2
 
 
-SERVER = """
-import socket, sys
-
-from pyspark.sql import SparkSession
-
-with socket.create_server(("127.0.0.1", 0)) as free:
-    port = free.getsockname()[1]
-settings = {
-    "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
-    "spark.connect.grpc.binding.address": "127.0.0.1",
-    "spark.connect.grpc.binding.port": port,
-    "spark.ui.enabled": False,
-}
-SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
-print(port, flush=True)
-sys.stdin.read()
-"""
 CLIENT = """
 import json, sys
 
@@ -113,19 +96,13 @@ print(json.dumps([whole.to_dict(), parts.to_dict()]))
 
 
 @pytest.mark.xdist_group("spark")
-def test_spark_connect_reads_parquet_at_a_url(spark, tmp_path):
+def test_spark_connect_reads_parquet_at_a_url(spark, connect_port, tmp_path):
     import slatecast as sc
 
     (log := random_log()).write_parquet(tmp_path / "log.parquet")
     for (market,), rows in log.partition_by("market", as_dict=True, include_key=False).items():
         rows.write_parquet(tmp_path / f"parts/market={market}/0.parquet", mkdir=True)
-    local = os.environ | {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(
-        [sys.executable, "-c", SERVER], env=local, cwd=tmp_path, **pipes
-    ) as server:
-        address = f"sc://127.0.0.1:{int(server.stdout.readline())}"
-        run = python(CLIENT, f"file://{tmp_path}", SPARK_REMOTE=address)
+    run = python(CLIENT, f"file://{tmp_path}", SPARK_REMOTE=f"sc://127.0.0.1:{connect_port}")
     assert run.returncode == 0, run.stderr[-3_000:]
     for found in map(sc.Result.from_dict, json.loads(run.stdout)):
         assert figures(found) == pytest.approx(figures(evaluate(log, "ips")), abs=1e-9)

@@ -15,6 +15,8 @@ from slatecast.models.abstractions.abstraction import FOLDS
 from slatecast.models.abstractions.abstraction_file import ARCHIVE
 from slatecast.models.folds import user_folds
 
+pytestmark = pytest.mark.usefixtures("short_training")
+
 OLD, NEW = np.array([[0.6, 0.2, -0.2, -0.6], [-0.8, -0.3, 0.3, 0.8]])
 ITEMS = pl.DataFrame({"item": range(4), "old": OLD, "new": NEW})
 SLOTS = pl.concat(ITEMS.with_columns(slot=slot) for slot in range(3))
@@ -44,14 +46,6 @@ def evaluate(estimators, log=LOG, candidates=SLOTS, **options):
     policies = {"new": "softmax(new)", "same": "softmax(old)"}
     options = {"candidates": candidates, "logger": "softmax(old)", "features": "new"} | options
     return sc.evaluate(log, policies, estimators=estimators, **options)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def short_training():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(training, "_STRIDES", 3)
-        patch.setattr(training, "_JOINT_STRIDES", 1)
-        yield
 
 
 @pytest.fixture(scope="module")

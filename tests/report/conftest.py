@@ -48,6 +48,11 @@ def full():
 
 
 @pytest.fixture(scope="session")
+def html(full):
+    return full.to_html()
+
+
+@pytest.fixture(scope="session")
 def validation(full):
     return sc.validate(full, dict(zip(HOSTILE, [0.4, 0.2, 0.3, 0.1, 0.0], strict=True)))
 

@@ -9,15 +9,12 @@ import slatecast as sc
 from slatecast.simulate import search, shop
 from slatecast.workflows.result import Caveat
 
+pytestmark = pytest.mark.xdist_group("report")
+
 SECTIONS = (
     "lift assumed baseline guardrails chances differences segments slots agreement paths weights "
     "exhibits assumptions repeat"
 )
-
-
-@pytest.fixture(scope="module")
-def html(full):
-    return full.to_html()
 
 
 def overflow(page):

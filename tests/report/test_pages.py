@@ -8,20 +8,26 @@ import slatecast as sc
 from slatecast.report import theme
 from slatecast.report.blocks import Forest, Row
 
+pytestmark = pytest.mark.xdist_group("report")
 
-def test_the_page_comes_from_the_file_alone_and_holds_no_user(full, tmp_path):
+
+@pytest.fixture(scope="module")
+def charts(full, validation):
+    return full.charts() | validation.charts()
+
+
+def test_the_page_comes_from_the_file_alone_and_holds_no_user(full, html, tmp_path):
     full.save(tmp_path / "result.json")
-    html = sc.Result.load(tmp_path / "result.json").to_html()
+    loaded = sc.Result.load(tmp_path / "result.json").to_html()
 
     def text(page):
         return re.sub(r"<[^>]*>", "", page)
 
-    assert text(html) == text(full.to_html())
-    assert "secret-user" not in html
+    assert text(loaded) == text(html)
+    assert "secret-user" not in loaded
 
 
-def test_each_kind_of_chart_is_valid_vega_lite(full, validation):
-    charts = full.charts() | validation.charts()
+def test_each_kind_of_chart_is_valid_vega_lite(charts):
     kinds = {name.split("/")[0]: chart for name, chart in charts.items()}
     assert " ".join(kinds) == (
         "lift baseline guardrail chances differences segments slots agreement path weights classes "
@@ -33,16 +39,16 @@ def test_each_kind_of_chart_is_valid_vega_lite(full, validation):
         assert "NaN" not in theme.svg(chart)
 
 
-def test_a_chart_can_be_restyled_and_saved(validation, tmp_path):
-    chart = validation.charts()["scatter/snips"]
+def test_a_chart_can_be_restyled_and_saved(charts, tmp_path):
+    chart = charts["scatter/snips"]
     chart.configure_axis(gridColor="#123456").save(tmp_path / "chart.svg")
     assert "#123456" in (tmp_path / "chart.svg").read_text("utf-8")
     assert "#123456" not in chart.to_json()
 
 
-def test_the_ring_marks_the_chosen_setting(full):
+def test_the_ring_marks_the_chosen_setting(full, charts):
     path = full.paths[0]
-    ring = full.charts()[f"path/{path.estimator}/{path.policy}"].layer[-1]
+    ring = charts[f"path/{path.estimator}/{path.policy}"].layer[-1]
     assert [row["at"] for row in ring.data.values] == [path.chosen]
 
 

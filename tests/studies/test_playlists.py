@@ -1,7 +1,13 @@
+from functools import partial
+
 import polars as pl
 
+from slatecast.simulate import playlists
 
-def test_the_study_writes_its_tables_and_resumes(cli, tmp_path):
+
+def test_the_study_writes_its_tables_and_resumes(cli, tmp_path, in_process, monkeypatch):
+    small = partial(playlists, cards=12, slots=3)
+    monkeypatch.setattr("slatecast.studies.playlists.playlists", small)
     args = "study", "playlists", "-o", tmp_path, "--requests", 200, "--jobs", 1, "--repeats"
     assert "IS on the shuffled log" in cli(*args, 2).out
     first = pl.read_csv(tmp_path / "methods.csv")

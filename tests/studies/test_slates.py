@@ -58,7 +58,7 @@ def test_logs_fill_ten_worlds_evenly_and_never_repeat():
     assert Counter(world for world, _ in map(place, range(6))) == {0: 2, 1: 2, 2: 2}
 
 
-def test_one_lips_fit_gives_both_choices_and_the_path(tmp_path):
+def test_one_lips_fit_gives_both_choices_and_the_path(tmp_path, short_training):
     rows = trial(tmp_path, GENERATED, 1.0, 1, 4, 300, 0, 0, "lips")
     path = {row["beta"]: row["value"] for row in rows if row["method"] == AT_BETA}
     assert list(path) == [0.01, 0.1, 1, 10]
@@ -67,7 +67,7 @@ def test_one_lips_fit_gives_both_choices_and_the_path(tmp_path):
     assert set(chosen) <= set(path.values())
 
 
-def test_the_study_draws_resumes_and_redoes_only_what_is_named(cli, tmp_path):
+def test_the_study_draws_resumes_and_redoes_only_what_is_named(cli, tmp_path, in_process):
     args = "study", "slates", "-o", tmp_path, "--quick", "--requests", 200, "--seed", 3
     args += "--rewards", 2, "--spreads", 1, "--jobs", 1, "--methods", "weighting"
     assert "MIPS" in cli(*args).out

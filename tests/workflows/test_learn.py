@@ -167,16 +167,17 @@ def test_a_damaged_model_is_refused(learned, folder, tmp_path):
 def test_scores_are_the_same_where_contexts_are_too_many_to_hold(
     shared, ids, world, learned, tmp_path, monkeypatch
 ):
-    log = world.log.sample(fraction=1, shuffle=True, seed=0).cast({"request": ids})
-    offered = world.candidates.unique("item").drop("request") if shared else world.candidates
+    log, each = (table.filter(pl.col("request") <= 400) for table in (world.log, world.candidates))
+    log = log.sample(fraction=1, shuffle=True, seed=0).cast({"request": ids})
+    offered = each.unique("item").drop("request") if shared else each
     sc.score(learned.model, offered, tmp_path / "held.parquet", requests=log)
     monkeypatch.setattr(join, "HELD_CELLS", 0)
-    monkeypatch.setattr(row_values, "WINDOW_ROWS", 700)
-    monkeypatch.setattr(spill, "PART_CELLS", 5_000)
+    monkeypatch.setattr(row_values, "WINDOW_ROWS", 300)
+    monkeypatch.setattr(spill, "PART_CELLS", 1_500)
     sc.score(learned.model, offered, tmp_path / "dealt.parquet", requests=log)
     held, dealt = (pl.read_parquet(tmp_path / f"{name}.parquet") for name in ("held", "dealt"))
     assert_frame_equal(dealt, held)
     firsts = (log if shared else offered)["request"].unique(maintain_order=True)
     assert held["request"].unique(maintain_order=True).equals(firsts)
     with pytest.raises(sc.InputError, match="missing from `requests=`"):
-        sc.score(learned.model, world.candidates, tmp_path / "none.csv", requests=log.head(99))
+        sc.score(learned.model, each, tmp_path / "none.csv", requests=log.head(99))

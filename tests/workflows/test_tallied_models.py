@@ -14,6 +14,8 @@ from slatecast.models.estimated_logger import EstimatedLogger
 from slatecast.models.learner import Learner
 from slatecast.simulate import shop
 
+pytestmark = pytest.mark.usefixtures("short_training")
+
 WORLD = shop(requests=900)
 LOG = WORLD.log.select("request", "user", "slot", "item", "reward", *WORLD.context)
 OFFERED = WORLD.candidates.select("request", "slot", "item", "price", "score_production")
