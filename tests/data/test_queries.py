@@ -111,3 +111,22 @@ def test_a_second_key_beside_the_query_is_named():
 def test_a_shared_name_is_no_key_if_it_describes_the_item_or_holds_other_values(name, logged):
     log = LOG.with_columns(**{name: logged}).drop("query")
     assert values(evaluate(log, OFFERED.rename({"query": name}))) == {"ips": 0}
+
+
+@pytest.mark.parametrize("estimator", ["slot-ips", "dr"])
+def test_candidates_too_many_to_keep_give_the_same_result(estimator, monkeypatch):
+    log, offered = rankings()
+    monkeypatch.setattr("slatecast.engines.local.BATCH_ROWS", 50)
+    expected = evaluate(log, offered, estimator)
+    monkeypatch.setattr("slatecast.data.log._SHARED_CELLS", 0)
+    assert figures(evaluate(log, offered, estimator)) == pytest.approx(figures(expected), abs=1e-9)
+
+
+def test_the_list_of_a_query_that_was_not_logged_may_be_faulty():
+    twice = pl.concat([OFFERED[:1].with_columns(query=pl.lit("oat"))] * 2)
+    assert values(evaluate(offered=pl.concat([twice, OFFERED]))) == values(evaluate())
+
+
+def test_a_log_that_asks_for_none_of_the_queries_is_refused():
+    with pytest.raises(sc.InputError, match=r"row 1, .* this query is missing"):
+        evaluate(LOG.with_columns(query=pl.lit("oat")))

@@ -229,3 +229,10 @@ def test_without_rewards_the_cap_grows_with_the_log():
     shown = np.random.default_rng(0).choice(chances, 20_000, p=chances / chances.sum())
     weights = sc.weights(pl.DataFrame({"propensity": shown}), "uniform(10)")["weight"]
     assert weights.max() / weights.min() == pytest.approx(64 / 0.2)
+
+
+def test_a_long_number_keeps_its_digits_beside_a_fraction_in_a_later_block(tmp_path, monkeypatch):
+    monkeypatch.setattr("slatecast.data.readers.blocks.BLOCK_BYTES", 30)
+    codes = ["12345678901234567", *["1"] * 20, "0.5"]
+    pl.DataFrame({"propensity": 0.5, "code": codes}).write_csv(tmp_path / "log.csv")
+    assert sc.weights(tmp_path / "log.csv", "uniform(2)")["code"].to_list() == codes

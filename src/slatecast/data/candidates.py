@@ -1,6 +1,5 @@
 """The candidates table, and its join to the log by key."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from slatecast.data.columns.table import Table
 from slatecast.data.fields import LAST_SLOT, Field
 from slatecast.data.grouping.join import Index, distinct
 from slatecast.data.grouping.runs import Runs, offsets_of, taken
-from slatecast.data.grouping.stream import MOST_CANDIDATES
+from slatecast.data.grouping.stream import MOST_CANDIDATES, Stream
 from slatecast.data.keys import sorted_with_order, stable_hash
 from slatecast.data.lists import Candidates, Lists
 from slatecast.data.roles import Roles, find_beside, require
@@ -97,7 +96,7 @@ class Lookup:
     def __init__(
         self, spec: CandidateTable, runs: Runs, chosen: Ints, shared: bool = False
     ) -> None:
-        self._spec = spec
+        self._spec, self._runs = spec, Index(pl.Series(chosen))
         rows, offsets = rows_of(spec.table, runs, chosen)
         sizes = np.diff(offsets)
         items = taken(runs.rows.get_column(spec.item.key), rows)
@@ -120,13 +119,13 @@ class Lookup:
             "Keep one row for each candidate.",
         )
 
-    def attach(self, batch: Batch, owners: Ints) -> Batch:
-        """The batch with its candidates. `owners` has each request's place in `chosen`."""
+    def attach(self, batch: Batch, asked: Ints) -> Batch:
+        """The batch with its candidates. `asked` has each request's run, of those `chosen`."""
         spec, item = self._spec, batch.roles.item
         assert item is not None
         # By [slot, request], so that the candidates are slot-major as the batch is.
         codes = self._items.find(batch.cells(item)).reshape(batch.index.shape).T.copy()
-        source = np.tile(owners, (batch.length, 1))
+        source = np.tile(self._runs.find(pl.Series(asked)), (batch.length, 1))
         if spec.slot:
             pairs = pl.Series((source * _SLOTS + batch.slots.T).ravel())
             source = self._pairs.find(pairs).reshape(source.shape)
@@ -150,10 +149,9 @@ class Lookup:
 class Held:
     """A table that is not keyed by request. Without a `query`, all its rows go with every one."""
 
-    def __init__(
-        self, table: Table, fields: Sequence[Field], query: Field | None, logged: Field | None
-    ) -> None:
+    def __init__(self, stream: Stream, query: Field | None, logged: Field | None) -> None:
         """`logged` is the log's query."""
+        table, self._remedy = stream.table, stream.remedy
         if not query and table.height > MOST_CANDIDATES:
             raise _too_many(table)
         if table.height > _MOST_HELD:
@@ -161,7 +159,7 @@ class Held:
                 f"{table.name} is not keyed by request, so it is held in memory, and may have at "
                 f"most {_MOST_HELD:,} rows.\nKeep only the logged queries, or key it by request."
             )
-        rows = pl.concat(table.chunks(fields), rechunk=True)
+        rows = pl.concat(table.chunks(stream.fields), rechunk=True)
         self._name, self._index = table.name, None
         self._whole = bool(query and query.whole and logged and logged.whole)
         self.runs = Runs(rows, np.array([0, rows.height]))
@@ -172,14 +170,14 @@ class Held:
             self._index = Index(self.runs.ids(query.key))
         self.widest = int(self.runs.sizes.max())
 
-    def find(self, batch: Batch, remedy: str) -> Ints:
+    def find(self, batch: Batch) -> Ints:
         """Each request's run."""
         if self._index is None:
             return np.zeros(batch.size, dtype=np.int64)
         query = batch.roles.query
         assert query is not None
         runs = self.runs_of(batch.per_request(query))
-        batch.reject(runs < 0, query, f"this query is missing from {self._name}", remedy)
+        batch.reject(runs < 0, query, f"this query is missing from {self._name}", self._remedy)
         return runs
 
     def runs_of(self, queries: pl.Series) -> Ints:

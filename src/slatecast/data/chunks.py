@@ -4,6 +4,8 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import repeat
 from typing import TypeVar
 
 import polars as pl
@@ -38,3 +40,11 @@ def in_parallel(work: Callable[[T], R], parts: Iterable[T], threads: int) -> Ite
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def ahead(chunks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Reads the next chunk while the last is in use."""
+    for chunk in in_parallel(partial(next, chunks), repeat(None), 1):
+        if chunk is None:
+            return
+        yield from [chunk] if chunk.height else ()

@@ -70,13 +70,6 @@ def columns_of(fields: Iterable[Field | None]) -> set[str]:
     return {column for each in fields if each for column in each.columns}
 
 
-@dataclass(frozen=True)
-class Fault:
-    rows: Mask
-    problem: str
-    remedy: str
-
-
 _Rule = tuple[Callable[[Floats], Mask], str, str]
 _LOGS = "If these are log-probabilities, give the expression 'exp({column})'."
 _SCORES = "If these are scores to sort by, give 'top({column})'."
@@ -139,10 +132,10 @@ _RULES: dict[Kind, list[_Rule]] = {
 }
 
 
-def faults(field: Field, values: pl.Series) -> Iterator[Fault]:
-    """The ways in which `values` break the rules of their kind."""
+def faults(field: Field, values: pl.Series) -> Iterator[tuple[Mask, str, str]]:
+    """For each rule of their kind that `values` break: the rows, the problem and its remedy."""
     if field.kind is Kind.ID and values.null_count() and not field.optional:
-        yield Fault(values.is_null().to_numpy(), "the id is blank", _FILLED[2])
+        yield values.is_null().to_numpy(), "the id is blank", _FILLED[2]
     if not field.is_numeric or values.is_empty():
         return
     numbers = values.to_numpy()
@@ -159,4 +152,4 @@ def faults(field: Field, values: pl.Series) -> Iterator[Fault]:
             quoted = re.sub(
                 r"'([^']*{column}[^']*)'", lambda m: shlex.quote(m[1].format(column=column)), remedy
             )
-            yield Fault(breaks(numbers), problem.format(kind=field.kind), quoted)
+            yield breaks(numbers), problem.format(kind=field.kind), quoted

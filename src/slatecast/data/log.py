@@ -6,16 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from slatecast.arrays import Ints
 from slatecast.data.batch import Batch, cut
 from slatecast.data.candidates import MISSING, CandidateTable, Held, Lookup
 from slatecast.data.checks import check
 from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field
 from slatecast.data.grid import Grid
-from slatecast.data.grouping.join import Index
 from slatecast.data.grouping.ordering import Group, Ordering
 from slatecast.data.grouping.passes import count
 from slatecast.data.grouping.runs import Runs, numbered
@@ -27,8 +24,8 @@ from slatecast.options import Progress
 
 #: The most candidates in a batch whose requests each get a copy of the shared ones.
 _UNSHARED = 3_000_000
-#: Up to so many candidates by query are worked on once for the whole log.
-_SHARED = 300_000
+#: Candidates by query of up to so many cells are worked on once, and kept for the whole log.
+_SHARED_CELLS = 3_000_000
 #: More are worked on once for each batch, which it then pays to make so many times larger.
 _BY_QUERY = 4
 
@@ -62,10 +59,7 @@ class Log:
         read = roles if spec or self.lists or self.places else replace(roles, item=None, query=None)
         fields = [*read.fields, *self.fields, *self.constants]
         streams = [Stream(self.table, fields, roles.request, scale=self.scale)]
-        for each, fields in self._others:
-            if each and each.request:
-                remedy = MISSING if each is spec else EVERY_REQUEST
-                streams.append(Stream(each.table, fields, each.request, remedy=remedy))
+        streams += [each for each, _ in self._others if each.request]
         if len(streams) == 1 or all(each.request and each.request.whole for each in streams):
             return streams
         return [*map(_keyed_by_text, streams)]
@@ -87,69 +81,69 @@ class Log:
 
     def batches(self, group: Group, most_rows: int) -> Iterator[Batch]:
         """A group's requests, in batches of at most so many rows. This can run on any thread."""
-        spec, (held, *held_lists) = self.candidates, self._held
-        for each in filter(None, [held if self.unshare or self._is_large else None, *held_lists]):
-            most_rows = min(most_rows, _UNSHARED // each.widest + 1)
+        spec = self.candidates
+        is_copied = self.unshare or self._is_large
+        for held in filter(None, self._held[bool(spec and not is_copied) :]):
+            most_rows = min(most_rows, _UNSHARED // held.widest + 1)
         for batch, numbers in cut(self.table, self.roles, group.runs, most_rows, *self._numbering):
             check(batch, self.constants)
             beside = ((runs, chosen[numbers]) for runs, chosen in group.beside)
-            if spec and held:
-                asked = held.find(batch, MISSING)
-                lookup, used = self._shared or (None, numbered(asked)[0])
-                lookup = lookup or Lookup(spec, held.runs, used)
-                batch = lookup.attach(batch, Index(pl.Series(used)).find(pl.Series(asked)))
-                batch = batch.relisted(Candidates.unshared) if self.unshare else batch
-            elif spec:
-                batch = Lookup(spec, *next(beside)).attach(batch, np.arange(batch.size))
-            found = []
-            for lists, each in zip(self.lists, held_lists, strict=True):
-                runs = (each.runs, each.find(batch, EVERY_REQUEST)) if each else next(beside)
-                found.append(ListRows(lists, batch, *runs))
+            # Of each other table in turn: its rows, and each request's run there.
+            sides = [(held.runs, held.find(batch)) if held else next(beside) for held in self._held]
+            if spec:
+                runs, asked = sides.pop(0)
+                lookup = self._shared or Lookup(
+                    spec, runs, asked if spec.request else numbered(asked)[0]
+                )
+                batch = lookup.attach(batch, asked)
+                if self.unshare and not spec.request:
+                    batch = batch.relisted(Candidates.unshared)
+            found = [
+                ListRows(each, batch, *side) for each, side in zip(self.lists, sides, strict=True)
+            ]
             yield with_slates(batch, found) if found else batch
 
     @cached_property
-    def _held(self) -> list[Held | None]:
-        """The candidates and then the lists, where they are not keyed by request."""
-        return [
-            Held(each.table, fields, each.query, self.roles.query)
-            if each and not each.request
-            else None
-            for each, fields in self._others
+    def _others(self) -> list[tuple[Stream, Field | None]]:
+        """The candidates and then the lists, each with its query."""
+        others = [
+            (Stream(e.table, e.fields, e.request, EVERY_REQUEST), e.query) for e in self.lists
         ]
+        if spec := self.candidates:
+            fields = [*spec.keys, *self.candidate_fields]
+            others.insert(0, (Stream(spec.table, fields, spec.request, MISSING), spec.query))
+        return others
 
     @cached_property
-    def _shared(self) -> tuple[Lookup, Ints] | None:
-        """Held candidates that are few enough to look up once, and the runs that the log uses."""
-        spec, held = self.candidates, self._held[0]
-        if not (spec and held) or self._is_large:
+    def _held(self) -> list[Held | None]:
+        """Those of the other tables that are not keyed by request."""
+        logged = self.roles.query
+        return [None if each.request else Held(each, query, logged) for each, query in self._others]
+
+    @cached_property
+    def _shared(self) -> Lookup | None:
+        """The held candidates that the log asks for, if they are few enough to look up once."""
+        if not (self.candidates and (held := self._held[0])) or self._is_large:
             return None
-        used = np.flatnonzero(self._seen.get(None, 0))
-        used = used if len(used) else np.array([0])
-        return Lookup(spec, held.runs, used, shared=True), used
+        # A log that asks for none is refused at its first batch.
+        used = np.flatnonzero(asked if np.any(asked := self._seen.get(None, 0)) else 1)
+        return Lookup(self.candidates, held.runs, used, shared=True)
 
     @property
     def _is_large(self) -> bool:
-        spec = self.candidates
-        return bool(spec and spec.query and spec.table.height > _SHARED)
-
-    @property
-    def _others(self) -> list[tuple[CandidateTable | ListTable | None, list[Field]]]:
-        """The candidates and then the lists, with what is read of each."""
-        spec = self.candidates
-        offered = spec, [*(spec.keys if spec else ()), *self.candidate_fields]
-        return [offered, *((each, each.fields) for each in self.lists)]
+        spec, width = self.candidates, max(len(self.candidate_fields), 10)
+        return bool(spec and spec.query and spec.table.height * width > _SHARED_CELLS)
 
     @cached_property
     def _seen(self) -> dict[Any, Any]:
         """The slots of the log, and under None how often it asks for each query's candidates."""
-        held, slot = self._held[0], self.roles.slot
         is_by_query = self.candidates and self.candidates.query and not self._is_large
-        query = self.roles.query if is_by_query else None
+        slot, query = self.roles.slot, self.roles.query if is_by_query else None
 
         def seen(runs: Runs) -> dict[Any, Any]:
-            slots = np.bincount(runs.rows[slot.key].to_numpy().astype(int)) if slot else []
+            slots = np.bincount(runs.rows[slot.key].to_numpy().astype(int) if slot else [1])
             found: dict[Any, Any] = dict.fromkeys(np.flatnonzero(slots).tolist(), 1)
-            if held and query:
+            if query and (held := self._held[0]):
                 asked = held.runs_of(Runs.of(runs.rows, query.key).ids(query.key))
                 found[None] = np.bincount(asked[asked >= 0], minlength=len(held.runs))
             return found

@@ -134,12 +134,7 @@ def _spread(
                 start += wide.height
 
     def select(places: Sequence[int]) -> pl.LazyFrame:
-        none = rows(source.select(own(places)).clear().collect(), places, 0).clear()
-
-        def collected() -> pl.DataFrame:
-            return pl.concat([none, *(each.drop(TRACE, strict=False) for each in stream(places))])
-
-        return pl.defer(collected, schema=none.schema)
+        return rows(source.select(own(places)).clear().collect(), places, 0).clear().lazy()
 
     def sizes() -> Iterator[Ints]:
         return (_sizes(chunk.to_series()) for chunk in source.chunks([lead]))

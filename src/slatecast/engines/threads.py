@@ -4,18 +4,9 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 
-
-@dataclass
-class _Jobs:
-    """The limit is the whole process's, so the last job to end lifts it."""
-
-    running: int = 0
-    limits: ExitStack = field(default_factory=ExitStack)
-
-
-_JOBS, _LOCK = _Jobs(), threading.Lock()
+#: The limit is the whole process's, so the last job to end lifts it.
+_JOBS, _LIMITS, _LOCK = set[object](), ExitStack(), threading.Lock()
 
 
 @contextmanager
@@ -25,12 +16,12 @@ def one_blas_thread() -> Iterator[None]:
         if os.environ.get("OPENBLAS_NUM_THREADS") != "1":
             from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-            _JOBS.limits.enter_context(threadpool_limits(1, "blas"))
-        _JOBS.running += 1
+            _LIMITS.enter_context(threadpool_limits(1, "blas"))
+        _JOBS.add(job := object())
     try:
         yield
     finally:
         with _LOCK:
-            _JOBS.running -= 1
-            if not _JOBS.running:
-                _JOBS.limits.close()
+            _JOBS.remove(job)
+            if not _JOBS:
+                _LIMITS.close()

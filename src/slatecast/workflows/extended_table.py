@@ -4,7 +4,7 @@ import gzip
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from slatecast.data.grouping.row_values import RowValues
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
 from slatecast.data.readers.formats import WRITABLE, open_sources
-from slatecast.data.readers.source import Source, reading, scanned
+from slatecast.data.readers.source import Source, reading
 from slatecast.errors import InputError, listed
 from slatecast.output import FileKind
 
@@ -81,34 +81,40 @@ def id_columns(inputs: Inputs) -> set[str]:
 
 def added(columns: Sequence[Column], ids: Collection[str] | None, finish: _Finish) -> pl.LazyFrame:
     """The columns' table, and then they. `finish` is for the last. `ids` is as for `whole`."""
-    sources, scan = whole(columns[-1].table, ids)
-    schema, name = scan.collect_schema(), columns[-1].name
+    (schema, parts), name = whole(columns[-1].table, ids), columns[-1].name
 
     def chunks(*_: object) -> Iterator[pl.DataFrame]:
-        for number, source in enumerate(sources):
-            origin = number << ROW_BITS
-            for rows in source.chunks(range(len(source.columns))):
-                origins, origin = origin + np.arange(rows.height), origin + rows.height
-                *more, values = (c.values.at(origins)[_VALUE].alias(c.name) for c in columns)
-                rows = _conformed(rows, schema).with_columns(*more, finish(values))
-                # A row has no value if it is padding, or a blank line of a text file.
-                yield rows.drop_nulls(name) if values.null_count() else rows
+        for origins, given in parts:
+            *more, values = (c.values.at(origins)[_VALUE].alias(c.name) for c in columns)
+            rows = given.with_columns(*more, finish(values))
+            # A row has no value if it is padding, or a blank line of a text file.
+            yield rows.drop_nulls(name) if values.null_count() else rows
 
     return register_io_source(chunks, schema={**schema, **{c.name: c.dtype for c in columns}})
 
 
-def whole(table: Table, ids: Collection[str] | None) -> tuple[list[Source], pl.LazyFrame]:
-    """The sources with all their columns, and those as one scan.
+def whole(
+    table: Table, ids: Collection[str] | None
+) -> tuple[pl.Schema, Iterator[tuple[Ints, pl.DataFrame]]]:
+    """All the columns of its sources, and then its rows in chunks, with their origins.
 
     Without `ids` the cells of a CSV file stay text. With them, a column becomes numbers where
     that loses nothing; the columns that `ids` names may become only whole numbers.
     """
     with reading(table.name):
         spellings: dict[str, str] = {}
-        sources = [_restored(source, ids, spellings) for source in table.sources]
-        scans = [source.select(range(len(source.columns))) for source in sources]
-        (scan := pl.concat(scans, how="diagonal_relaxed")).collect_schema()
-    return sources, scan
+        blanks, sources = zip(*(_restored(s, ids, spellings) for s in table.sources), strict=True)
+        blank = pl.concat(blanks, how="diagonal_relaxed")
+
+    def chunks() -> Iterator[tuple[Ints, pl.DataFrame]]:
+        for number, source in enumerate(sources):
+            origin = number << ROW_BITS
+            for rows in source:
+                both = [rows] if rows.schema == blank.schema else [blank, rows]
+                origins, origin = origin + np.arange(rows.height), origin + rows.height
+                yield origins, pl.concat(both, how="diagonal_relaxed")
+
+    return blank.schema, chunks()
 
 
 def format_of(path: str | os.PathLike[str]) -> str:
@@ -165,44 +171,36 @@ def write(
         ) from None
 
 
-def _restored(source: Source, ids: Collection[str] | None, spellings: dict[str, str]) -> Source:
-    """With the keys of its partition folders, and typed if it is text and `ids` is given.
+def _restored(
+    source: Source, ids: Collection[str] | None, spellings: dict[str, str]
+) -> tuple[pl.DataFrame, Iterator[pl.DataFrame]]:
+    """No rows, and all: with the keys of partition folders, and typed if they are text.
 
     Its columns take the `spellings` of earlier sources, to which it adds its own.
     """
     source = source.lenient() if source.lenient else source
     keys = [name for name in source.inner if f"{name}=" in source.name]
     places = [*range(len(source.columns)), *(source.names.index(key) for key in keys)]
-    scan = source.select(places)
-    readings = _readings(scan, source, ids) if source.text and ids is not None else [pl.all()]
-    own = scan.collect_schema().names()
+    own = (blank := source.select(places).clear().collect()).columns
+    readings = _readings(source, places, ids) if source.text and ids is not None else [pl.all()]
     alike = Counter(map(fold, own))
     names = {name: spellings.setdefault(fold(name), name) for name in own if alike[fold(name)] == 1}
-    return replace(
-        scanned(source.name, scan.select(readings).rename(names)),
-        stream=lambda _: (rows.select(readings).rename(names) for rows in source.chunks(places)),
-    )
+    chunks = (rows.select(readings).rename(names) for rows in chain([blank], source.chunks(places)))
+    return next(chunks), chunks
 
 
-def _readings(scan: pl.LazyFrame, source: Source, ids: Collection[str]) -> list[pl.Expr]:
+def _readings(source: Source, places: Sequence[int], ids: Collection[str]) -> list[pl.Expr]:
     """Spaces around an id or a number are no part of it, as when the file is read as a log."""
-    readings, checks = [], []
-    for place, name in enumerate(scan.collect_schema()):
-        text = pl.nth(place).cast(pl.String).str.strip_chars().replace("", None)
-        integer, is_id = text.cast(pl.Int64, strict=False), fold(name) in ids
+    options, checks = [], {}
+    for number, place in enumerate(places):
+        text = pl.nth(number).cast(pl.String).str.strip_chars().replace("", None)
+        integer, is_id = text.cast(pl.Int64, strict=False), fold(source.names[place]) in ids
         pointed = text.str.replace_many([",", "."], [".", " "]) if source.decimal_comma else text
         real = pointed.cast(pl.Float64, strict=False)
-        exact = integer.cast(pl.String).eq_missing(text)
         parses = text.is_null() | (real.is_not_null() & ~text.str.contains(_NOT_A_QUANTITY))
-        readings.append([integer, text] if is_id else [integer, real, pl.nth(place)])
-        misses = (~exact).any() * (1 + (~parses).any().cast(pl.Int64) * (not is_id))
-        checks.append(misses.cast(pl.Int64).alias(name))
-    chosen = scan.select(checks).collect(engine="streaming").row(0)
-    return [options[n] for options, n in zip(readings, chosen, strict=True)]
-
-
-def _conformed(rows: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    """With these columns and types. A column that the rows lack is blank."""
-    if rows.schema == schema:
-        return rows
-    return pl.concat([pl.DataFrame(schema=schema), rows], how="diagonal_relaxed")
+        checks[f"whole {number}"] = integer.cast(pl.String).eq_missing(text).all()
+        checks[f"real {number}"] = parses.all()
+        options.append((integer, text, text) if is_id else (integer, real, pl.nth(number)))
+    found = [rows.select(**checks).row(0) for rows in source.chunks(places)]
+    holds: Any = np.reshape(found, (-1, len(places), 2)).all(axis=0)
+    return [each[[*passed, True].index(True)] for each, passed in zip(options, holds, strict=True)]

@@ -10,7 +10,6 @@ from slatecast.data.candidates import CandidateTable
 from slatecast.data.columns.expressions import parse_sql
 from slatecast.data.columns.table import Table
 from slatecast.data.fields import Field, Kind
-from slatecast.data.grouping.passes import count
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
 from slatecast.data.profile import Profile
@@ -261,8 +260,6 @@ def _session(engine: str | None, tables: Sequence[Data]) -> Any:
 
 def _weight(table: Table) -> Field | None:
     """The column of how many requests each stands for, if they differ."""
-    if (column := table.sources[0].weight) is None:
-        return None
-    field = table.field(column, Kind.REWARD, "pdrop")
-    weights = count(table, [field], lambda runs: dict.fromkeys(runs.rows[field.key].unique(), 1))
-    return field if len(weights) > 1 else None
+    column = table.sources[0].weight
+    differ = len({weight for source in table.sources for weight in source.weights}) > 1
+    return table.field(column, Kind.REWARD, "pdrop") if column and differ else None

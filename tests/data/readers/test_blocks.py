@@ -31,7 +31,7 @@ def rows(path):
     (source,) = open_sources(path, "")
     places = range(len(source.names))
     whole = pl.concat(source.chunks(places))
-    assert_frame_equal(source.select(places).collect(), whole)
+    assert source.select(places).collect_schema() == whole.schema
     assert source.height == whole.height
     return whole
 

@@ -63,10 +63,8 @@ class Cells:
             values = _masked(values.fill_null(-np.inf) if values.null_count() else values, -np.inf)
         elif field.optional and field.kind is not Kind.ID:
             values = _masked(values, np.nan) if field.is_numeric else _without_nobody(values)
-        for fault in faults(field, values):
-            self.reject(
-                self.origins[int(np.argmax(fault.rows))], field, fault.problem, fault.remedy
-            )
+        for rows, problem, remedy in faults(field, values):
+            self.reject(self.origins[int(rows.argmax())], field, problem, remedy)
         return values
 
     def values(self, field: Field) -> pl.Series:

@@ -52,7 +52,7 @@ def types_in(source: Source, place: int) -> set[ColumnType]:
 
 
 def _parsed_types(source: Source, place: int) -> Iterator[ColumnType]:
-    for chunk in source.select([place]).collect_batches():
+    for chunk in source.chunks([place]):
         values = parse_labels(chunk.to_series()).drop_nulls()
         numbers, unparsed = parse_numbers(values, source.decimal_comma)
         if unparsed.any():

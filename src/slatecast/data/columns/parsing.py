@@ -9,6 +9,7 @@ _PLACEHOLDERS = ["na", "n/a", "#n/a", "<na>", "nan", "NaN", "NaT", "\\n", "-", "
 _PLACEHOLDERS += ["null", "(null)", "<null>", "none", "(none)", "nil", "undefined"]
 #: A letter is a truth only beside its opposite. Beside `m`, `f` is something else.
 _LETTERS = ({"t": "1", "f": "0"}, {"y": "1", "n": "0"})
+_SPACES = " \t\n\v\f\r"
 TIME = pl.Datetime("us")
 _TIMES = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%d")
 
@@ -50,13 +51,13 @@ def parse_labels(raw: pl.Series, padded: bool = True) -> pl.Series:
     if raw.dtype == pl.Duration:
         return raw.dt.to_string()
     text = raw.bin.encode("hex") if raw.dtype == pl.Binary else raw.cast(pl.String)
-    text = text.str.strip_chars() if padded else text
+    text = text.str.strip_chars() if padded and _may_have(text, _SPACES) else text
     return text.replace("", None) if text.str.len_bytes().min() == 0 else text
 
 
 def parse_ids(raw: pl.Series, padded: bool) -> pl.Series:
     """As labels, where 1.0 and 1.00 are 1."""
-    if raw.dtype == pl.String and not _may_have(raw, ". \t\n\v\f\r" if padded else "."):
+    if raw.dtype == pl.String and not _may_have(raw, "." + _SPACES * padded):
         return parse_labels(raw, padded=False)
     text = parse_labels(raw, padded)
     fractions = text.str.contains(".", literal=True).any()

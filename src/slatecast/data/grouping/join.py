@@ -32,7 +32,7 @@ class Index:
         if span := _dense_span(known, keys):
             table = np.full(len(span), -1)
             table[known.to_numpy() - span.start] = np.arange(len(known))
-            return table.take(keys.to_numpy() - span.start)
+            return np.asarray(table.take(keys.to_numpy() - span.start))
         if len(keys) > len(known):  # a hash join builds its table anew, so it pays only then
             return keys.replace_strict(known, np.arange(len(known)), default=-1).to_numpy()
         order, rising = self._sorted

@@ -51,9 +51,9 @@ class Ordering:
     def read(self, job: Callable[[Iterator[Group]], T]) -> T:
         """Run `job` over the groups. It starts again if the rows prove to be out of order."""
         if len(self._streams) > 2 and not self._dealt:
-            self.sort()  # only one table can stream past the log
+            self._sort()  # only one table can stream past the log
         if self._dealt:
-            return job(self._sorted(self._dealt))
+            return job(self.groups_in(self._dealt))
         groups = self._as_they_come()
         try:
             try:
@@ -65,18 +65,18 @@ class Ordering:
                 raise
         except Scattered:
             del groups  # and, once out of this handler, all that they have read
-        self.sort()
+        self._sort()
         return self.read(job)
 
-    def sort(self) -> None:
-        """Assume no order. Reads each stream once, in turn; any may be empty."""
+    def _sort(self) -> None:
+        """Assume no order."""
 
         def reported(stream: Stream) -> Iterator[pl.DataFrame]:
             done = 0
             for rows in stream.chunks():
                 yield rows
                 if self._progress:
-                    self._progress("Sorting rows", done := done + rows.height, stream.height)
+                    self._progress("Sorting rows", done := done + rows.height, stream.table.height)
 
         streams = self._streams
         keys, cells = [each.key for each in streams], sum(each.cells for each in streams)
@@ -91,7 +91,8 @@ class Ordering:
         else:
             yield from self._merged()
 
-    def _sorted(self, dealt: Dealt) -> Iterator[Group]:
+    def groups_in(self, dealt: Dealt) -> Iterator[Group]:
+        """From the streams' rows, dealt by their keys."""
         log = self._log
         for chunks, *others in dealt:
             # Only a key with too many rows comes in several chunks, and the first shows that.
@@ -101,10 +102,8 @@ class Ordering:
             elif not others:
                 yield from (Group(Runs.gathered(rows, log.key)) for rows in logged)
             elif (rows := next(logged, None)) is not None:
-                runs, sides = (
-                    Runs.gathered(rows, log.key),
-                    zip(self._streams[1:], others, strict=True),
-                )
+                runs = Runs.gathered(rows, log.key)
+                sides = zip(self._streams[1:], others, strict=True)
                 yield Group(runs, [self._joined(runs, *side) for side in sides])
 
     def _joined(

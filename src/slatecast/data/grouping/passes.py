@@ -38,16 +38,8 @@ class _Counts:
     sums: dict[Any, Any]
 
     def merge(self, other: "_Counts") -> "_Counts":
-        self.sums |= {key: self.sums.get(key, 0) + each for key, each in other.sums.items()}
-        return self
-
-
-@dataclass
-class _Filtered:
-    parts: list[pl.DataFrame]
-
-    def merge(self, other: "_Filtered") -> "_Filtered":
-        self.parts += other.parts
+        for key, each in other.sums.items():
+            self.sums[key] = self.sums[key] + each if key in self.sums else each
         return self
 
 
@@ -86,8 +78,6 @@ def filtered(
     def kept(rows: pl.DataFrame) -> pl.DataFrame:
         return rows.filter(keep(rows)) if keep else rows
 
-    cluster: Cluster | None = table.cluster
-    if cluster is None:
+    if table.cluster is None:
         return map(kept, table.chunks(fields))
-    found = cluster.over_rows(Stream(table, fields, None), lambda g: _Filtered([kept(g.runs.rows)]))
-    return iter(found.parts)
+    return iter([*count(table, fields, lambda runs: {"parts": [kept(runs.rows)]})["parts"]])

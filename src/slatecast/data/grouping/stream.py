@@ -23,8 +23,6 @@ class Stream:
     fields: Sequence[Field]
     #: What groups its rows. Without one, each row stands alone.
     request: Field | None
-    #: In place of the table's: some of its rows, to be read once, and about how many.
-    dealt: tuple[Iterable[pl.DataFrame], int] | None = None
     #: For one that is read beside the log: what to do if it lacks a request.
     remedy: str = ""
     #: Its chunks are so many times the usual size.
@@ -35,19 +33,15 @@ class Stream:
         return self.request.key if self.request else ROW_KEY
 
     @property
-    def height(self) -> int:
-        return self.dealt[1] if self.dealt else self.table.height
-
-    @property
     def width(self) -> int:
         return len(self.fields) + 1
 
     @property
     def cells(self) -> int:
-        return self.height * self.width
+        return self.table.height * self.width
 
     def chunks(self) -> Iterator[pl.DataFrame]:
-        return iter(self.dealt[0]) if self.dealt else self.keyed(self.table.chunks(self.fields))
+        return self.keyed(self.table.chunks(self.fields))
 
     def keyed(self, chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         for rows in coalesce(chunks, CHUNK_ROWS * self.scale):

@@ -12,8 +12,7 @@ import polars as pl
 
 from slatecast.data.readers.files import File, Partition, is_compressed, opened
 from slatecast.data.readers.limits import PACKED, MemoryBudget
-from slatecast.data.readers.parts import in_parts
-from slatecast.data.readers.source import Source, scanned
+from slatecast.data.readers.source import Source, in_parts, scanned
 from slatecast.data.readers.stores import Remote
 from slatecast.errors import InputError
 

@@ -14,8 +14,7 @@ import polars as pl
 from slatecast.data.names import TOP_ROWS, fold, header_row
 from slatecast.data.readers.blocks import LONGEST_LINE, blocks, too_long
 from slatecast.data.readers.files import File, Partition, is_compressed, opened
-from slatecast.data.readers.parts import in_parts
-from slatecast.data.readers.source import Source, distinct
+from slatecast.data.readers.source import Source, distinct, in_parts
 from slatecast.errors import InputError
 
 _PEEK = 65_536
@@ -102,7 +101,6 @@ def read(name: str, file: File, keys: Partition, names: Collection[str], separat
             check_end(stream.read())
     source = replace(
         in_parts(name, schema, keys, parts),
-        text=True,
         separator=separator,
         decimal_comma=decimal_comma,
         locate=locate,

@@ -16,13 +16,11 @@ from slatecast.data.readers.dsjson_events import (
 )
 from slatecast.data.readers.files import File, Partition
 from slatecast.data.readers.limits import MemoryBudget
-from slatecast.data.readers.parts import in_parts
-from slatecast.data.readers.source import Source
+from slatecast.data.readers.source import Source, in_parts
 from slatecast.errors import InputError
 
 _CONTEXT_EVENTS = 200
 _WEIGHT = "event_weight"
-_PART_ROWS = 65_536
 
 
 @dataclass
@@ -54,12 +52,6 @@ def read(name: str, file: File, keys: Partition, budget: MemoryBudget) -> Source
         return ((slot_rows(events), events) for events, _ in event_blocks(name, file))
 
     def parts(wanted: list[str]) -> Iterator[pl.LazyFrame]:
-        if wanted == [_WEIGHT] and len(survey.rates) == 1:  # every job asks, so spare it a pass
-            weight = pl.lit(1 / (1 - min(survey.rates))).alias(_WEIGHT)
-            for start in range(0, survey.height, _PART_ROWS):
-                rows = pl.DataFrame(schema=schema).clear(min(survey.height - start, _PART_ROWS))
-                yield rows.lazy().with_columns(weight)
-            return
         context = {key: survey.context[key] for key in wanted if key in survey.context}
         for rows, events in decoded(bool(context)):
             owners = rows["line"].rle_id()
@@ -88,6 +80,7 @@ def read(name: str, file: File, keys: Partition, budget: MemoryBudget) -> Source
         notes=_notes(name, survey),
         meaning=min(survey.first.keys() & {"conditional", "independent"}, default=None),
         weight=_WEIGHT,
+        weights=frozenset(1 / (1 - rate) for rate in survey.rates),
         outcomes={"original_reward": "a reward", "baseline": "a probability"},
     )
 

@@ -20,8 +20,7 @@ import polars as pl
 from slatecast.data.readers.blocks import blocks
 from slatecast.data.readers.files import File, Partition, opened
 from slatecast.data.readers.limits import ARRAYS, MemoryBudget
-from slatecast.data.readers.parts import in_parts
-from slatecast.data.readers.source import DEEPEST, Source, first_line, reading
+from slatecast.data.readers.source import DEEPEST, Source, first_line, in_parts, reading
 from slatecast.errors import InputError
 
 #: What a key has held: None, bool, int, float, a list of one shape, or a dict of shapes. It is

@@ -7,12 +7,13 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NoReturn
 
 import polars as pl
 
+from slatecast.data.chunks import ahead
 from slatecast.data.names import fold
 from slatecast.errors import InputError, printable
 from slatecast.urls import redacted
@@ -40,10 +41,9 @@ os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 class Source:
     name: str
     columns: list[str]
-    #: The columns at these places among `names`, in this order.
+    #: The columns at these places among `names`. Beside a `stream`, it may have only their types.
     select: Callable[[Sequence[int]], pl.LazyFrame]
-    #: Values are text that has yet to be parsed.
-    text: bool = False
+    #: Of a file whose values are all text that has yet to be parsed.
     separator: str | None = None
     decimal_comma: bool = False
     #: More that can be selected: the fields of structs, and the keys of partition folders.
@@ -52,7 +52,7 @@ class Source:
     made_up: Sequence[str] = ()
     #: The columns that hold lists, or did before they were spread over rows, by folded name.
     lists: frozenset[str] = frozenset()
-    #: Reads the places in pieces, where `select` alone would not do.
+    #: Reads the places in chunks, in place of `select`.
     stream: Callable[[Sequence[int]], Iterator[pl.DataFrame]] | None = None
     #: Whether a slice of `select` costs only its own rows.
     seekable: bool = False
@@ -60,7 +60,7 @@ class Source:
     traced: bool = False
     #: The same rows of a text file, where the columns at these places may come as numbers.
     with_numbers: Callable[[Sequence[int]], "Source"] | None = None
-    #: Counts the rows, where `select` would have to hold them all.
+    #: Counts the rows, in place of `select`.
     count: Callable[[], int] | None = None
     #: Where in the file a row is.
     locate: Callable[[int], str] = field(default=lambda row: f"row {row + 1}")
@@ -70,8 +70,9 @@ class Source:
     notes: Mapping[str, str] = field(default_factory=dict)
     #: What the format itself says its propensities mean.
     meaning: str | None = None
-    #: A column of how many requests each one stands for, if they differ.
+    #: A column of how many requests each one stands for, and some of its distinct values.
     weight: str | None = None
+    weights: frozenset[float] = frozenset()
     #: What the format's own columns hold that came of the slate, by folded name.
     outcomes: Mapping[str, str] = field(default_factory=dict)
     #: The same rows, where a list that does not run beside the items is repeated whole.
@@ -80,6 +81,10 @@ class Source:
     @property
     def names(self) -> list[str]:
         return [*self.columns, *self.inner]
+
+    @property
+    def text(self) -> bool:
+        return self.separator is not None
 
     def chunks(self, places: Sequence[int], rows: range | None = None) -> Iterator[pl.DataFrame]:
         """All rows, or these of a seekable source."""
@@ -211,13 +216,27 @@ def scanned(name: str, scan: pl.LazyFrame, keys: Mapping[str, str | None] = {}) 
     inner = {key: value for key, value in found.items() if fold(key) not in taken}
     wide = in_utc(scan.with_columns(**inner) if inner else scan)
     lists = (c for c, dtype in wide.collect_schema().items() if dtype in (pl.List, pl.Array))
-    return Source(
-        name, schema.names(), selector(wide), inner=list(inner), lists=frozenset(map(fold, lists))
-    )
+    source = Source(name, schema.names(), lambda places: wide.select(pl.nth(*places)))
+    return replace(source, inner=list(inner), lists=frozenset(map(fold, lists)))
 
 
-def selector(scan: pl.LazyFrame) -> Callable[[Sequence[int]], pl.LazyFrame]:
-    return lambda places: scan.select(pl.nth(*places))
+def in_parts(
+    name: str,
+    schema: pl.Schema,
+    keys: Mapping[str, str | None],
+    parts: Callable[[list[str]], Iterator[pl.LazyFrame]],
+) -> Source:
+    """A source whose memory does not grow with the file. `parts` is told the wanted columns."""
+    empty = scanned(name, pl.LazyFrame(schema=schema), keys)
+
+    def stream(places: Sequence[int]) -> Iterator[pl.DataFrame]:
+        wanted = parts([empty.names[place] for place in places])
+        return ahead(scanned(name, part, keys).select(places).collect() for part in wanted)
+
+    def count() -> int:
+        return sum(part.select(pl.len()).collect().item() for part in parts([]))
+
+    return replace(empty, stream=stream, count=count)
 
 
 def _fields(name: str, column: pl.Expr, dtype: Any) -> dict[str, pl.Expr]:

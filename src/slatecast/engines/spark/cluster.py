@@ -49,7 +49,7 @@ class Spark:
         return type(None), ()
 
     def over_rows(self, stream: Stream, work: Callable[[Group], M]) -> M:
-        job = Job([stream], work, parts=1, tasks=1, heights=[0], in_place=True, grouped=False)
+        job = Job([stream], work, parts=1, tasks=1, in_place=True, grouped=False)
         result: M = self._result(job, self._run(job))
         return result
 
@@ -89,8 +89,9 @@ class Spark:
         return done
 
     def _result(self, job: Job, done: Done) -> Any:
+        is_blank = done.result is None and not done.fault
         for stream in job.streams:
-            if (job.grouped and not stream.height) or (done.result is None and not done.fault):
+            if is_blank or (job.grouped and not stream.table.height):
                 next(stream.chunks())  # raises that the table is empty
         if done.fault and isinstance(done.fault[2], tuple):
             said = Rejected(*done.fault[2])
@@ -134,7 +135,7 @@ def frame_of(table: Table) -> Frame | None:
 def _shuffling(streams: Sequence[Stream], work: Callable[[Group], Any]) -> Job:
     cells = sum(stream.cells for stream in streams)
     parts, tasks = (min(cells // each + 1, _MOST_PARTS) for each in (PART_CELLS, TASK_CELLS))
-    return Job(streams, work, parts, tasks, [s.height // parts for s in streams], in_place=False)
+    return Job(streams, work, parts, tasks, in_place=False)
 
 
 def _delivered(parcels: DataFrame, tasks: int) -> DataFrame:

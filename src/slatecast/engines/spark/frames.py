@@ -66,12 +66,7 @@ class Frame:
                     rows = scanned(self.name, whole.lazy()).select(places).collect()
                 yield pl.DataFrame([*(rows[plain.names[place]] for place in places), trace])
 
-        def select(places: Sequence[int]) -> pl.LazyFrame:
-            none = plain.select(places).collect()
-            chunks = (rows.drop(TRACE) for rows in stream(places))
-            return pl.defer(lambda: pl.concat([none, *chunks]), schema=none.schema)
-
-        fed = replace(plain, select=select, stream=stream, count=self._count, traced=True)
+        fed = replace(plain, stream=stream, count=self._count, traced=True)
         return FrameSource(**vars(fed), frame=self)
 
     def pin(self) -> None:

@@ -23,6 +23,7 @@ from slatecast.data.chunks import coalesce
 from slatecast.data.fields import Kind
 from slatecast.data.grouping.ordering import Group, Ordering, each_row
 from slatecast.data.grouping.runs import Runs, Scattered, Seen
+from slatecast.data.grouping.spill import Dealt
 from slatecast.data.grouping.stream import Stream
 from slatecast.data.keys import stable_hash
 from slatecast.data.rewards.events import Events, Matches
@@ -101,8 +102,6 @@ class Job:
     #: Parts are sized to fit in memory. A task takes several.
     parts: int
     tasks: int
-    #: About how many rows of each stream a part gets.
-    heights: Sequence[int]
     #: Whether tasks may take a request's rows to be adjacent, and whether the work needs all.
     in_place: bool
     grouped: bool = True
@@ -110,7 +109,6 @@ class Job:
     def read(self, side: int, task: int, chunks: Iterable[pl.DataFrame]) -> Parcels:
         """`chunks` are one task's checked rows of the stream numbered `side`."""
         stream, done, places = self.streams[side], Done(), count(task << 32)
-
         work = partial(self._work, done=done, task=task)
 
         def deal(kind: int, chunks: Iterable[pl.DataFrame]) -> Parcels:
@@ -166,13 +164,10 @@ class Job:
                 done.add(self.work(group))
 
     def _groups(self, inbox: "_Inbox") -> Iterator[Group]:
-        dealt = [
-            replace(stream, dealt=(map(pl.read_ipc, inbox.of(Content.LOG + side)), height))
-            for side, (stream, height) in enumerate(zip(self.streams, self.heights, strict=True))
-        ]
-        with closing(Ordering(dealt)) as ordering:
-            ordering.sort()
-            yield from ordering.read(iter)
+        keys = [stream.key for stream in self.streams]
+        tables = [map(pl.read_ipc, inbox.of(Content.LOG + side)) for side in range(len(keys))]
+        with closing(Dealt(tables, keys, cells=0)) as dealt:
+            yield from Ordering(self.streams).groups_in(dealt)
 
 
 class _Inbox:

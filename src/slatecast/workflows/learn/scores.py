@@ -185,7 +185,8 @@ def _for_each(
     known: RowValues, name: str, table: Table, query: Field | None, ids: Collection[str]
 ) -> Table:
     """Candidates that requests share, with a copy for each."""
-    shared = whole(table, ids)[1].collect()
+    schema, parts = whole(table, ids)
+    shared = pl.concat([schema.to_frame(), *(rows for _, rows in parts)], rechunk=True)
     rows = pl.concat(table.chunks([query] if query else []))
     starts = offsets_of(np.array([source.height for source in table.sources]))
     source, row = np.divmod(rows[ORIGIN].to_numpy(), 1 << ROW_BITS)
