@@ -13,6 +13,7 @@ from slatecast.data.columns.casts import casts, constant, written_otherwise
 from slatecast.data.columns.column_types import TEXT, TIME, ColumnType
 from slatecast.data.columns.expressions import parse_sql
 from slatecast.data.columns.parsing import (
+    are_plain_ids,
     is_placeholder,
     parse_ids,
     parse_labels,
@@ -146,6 +147,8 @@ class Cells:
         return numbers
 
     def _ids(self, field: Field, values: pl.Series) -> pl.Series:
+        if are_plain_ids(values, self.source.text):
+            return parse_labels(values, padded=False)
         remedy = "It has been through a float, as in a spreadsheet. Export ids as text."
         rounded = rounded_ids(self._flat(field, values))
         self._refuse(field, rounded, "the id has lost its last digits", remedy)

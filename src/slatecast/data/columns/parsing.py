@@ -55,10 +55,13 @@ def parse_labels(raw: pl.Series, padded: bool = True) -> pl.Series:
     return text.replace("", None) if text.str.len_bytes().min() == 0 else text
 
 
+def are_plain_ids(raw: pl.Series, padded: bool) -> bool:
+    """Whether they are text in which `parse_ids` and `rounded_ids` would find nothing."""
+    return raw.dtype == pl.String and not _may_have(raw, "." + _SPACES * padded)
+
+
 def parse_ids(raw: pl.Series, padded: bool) -> pl.Series:
     """As labels, where 1.0 and 1.00 are 1."""
-    if raw.dtype == pl.String and not _may_have(raw, "." + _SPACES * padded):
-        return parse_labels(raw, padded=False)
     text = parse_labels(raw, padded)
     fractions = text.str.contains(".", literal=True).any()
     return text.str.replace(r"^(-?\d+)\.0+$", "${1}") if fractions else text

@@ -36,13 +36,17 @@ class Index:
         if len(keys) > len(known):  # a hash join builds its table anew, so it pays only then
             return keys.replace_strict(known, np.arange(len(known)), default=-1).to_numpy()
         order, rising = self._sorted
-        places = rising.search_sorted(keys).to_numpy().clip(max=len(known) - 1)
-        return np.where(rising.gather(places).eq_missing(keys).to_numpy(), order[places], -1)
+        places = order.take(rising.search_sorted(_sortable(keys)).to_numpy(), mode="clip")
+        return np.where(known.gather(places).eq_missing(keys).to_numpy(), places, -1)
 
     @cached_property
     def _sorted(self) -> tuple[Ints, pl.Series]:
-        order = self._keys.arg_sort().cast(pl.Int64).to_numpy()
-        return order, self._keys.gather(order)
+        keys = _sortable(self._keys)
+        return (order := keys.arg_sort().cast(pl.Int64).to_numpy()), keys.gather(order)
+
+
+def _sortable(keys: pl.Series) -> pl.Series:
+    return keys.hash() if keys.dtype == pl.String else keys
 
 
 def distinct(keys: pl.Series) -> pl.Series:
