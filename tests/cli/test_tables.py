@@ -77,3 +77,10 @@ def test_every_command_fits_80_columns(cli, tmp_path):
         assert run.status == 0, run.err
         tables_and_prose = run.out.partition("\nServe: ")[0]  # code to copy stays on its line
         assert max(map(len, tables_and_prose.splitlines())) <= 80
+
+
+def test_a_near_twin_of_production_does_not_lengthen_every_figure(capsys):
+    result = sc.evaluate(draw(0, new=0), ["new"], propensities="independent")
+    twin = replace(result.estimates[0], lift=0.0, lift_low=-1e-8, lift_high=1e-8)
+    show(replace(result, estimates=[twin]))
+    assert "+0.00000 (+0.00000 to +0.00000)" in capsys.readouterr().out

@@ -159,5 +159,5 @@ def test_embeddings_are_cached_until_the_text_changes(stories, model):
 
 def test_a_missing_extra_is_named(stories, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(InputError, match=r"slatecast\[text\]"):
+    with pytest.raises(InputError, match=r"pip install '\.\[text\]'"):
         load_documents(stories, str(tmp_path))

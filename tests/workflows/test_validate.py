@@ -53,6 +53,15 @@ def test_the_online_side_may_be_a_result_of_a_random_test():
     assert found.best.regret == pytest.approx(0.7)
 
 
+def test_a_json_file_may_be_a_table_or_a_result_on_either_side(tmp_path):
+    log = {"reward": [1, 0], "propensity": 0.5, "a": [0.9, 0.1], "b": [0.2, 0.8]}
+    sc.evaluate(log, ["a", "b"], estimators="ips", json=(result := tmp_path / "result.json"))
+    rows = '[{"policy": "a", "value": 1}, {"policy": "b", "value": 3}]'
+    (table := tmp_path / "table.json").write_text(rows)
+    assert sc.validate(table, result).best.regret == pytest.approx(0.7)
+    assert sc.validate(result, table).best.regret == 2
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -63,16 +64,12 @@ def validate(options: ValidateOptions) -> Validation:
     """Compare the offline and online orders of the policies that both have.
 
     Each is a table with the columns `policy` and `value`, or a mapping from policy to value.
-    `offline` may be a result, or its file: then each of its estimators is compared. `online` may
-    be a result, whose first estimator counts.
+    Either may be a result, or its file. Each estimator of an offline result is compared, and the
+    first of an online one counts.
     """
-    offline, online, level = options.offline, options.online, options.level
-    inputs: list[str] = []
-    if isinstance(offline, str | os.PathLike) and Path(offline).suffix.lower() == ".json":
-        inputs.append(os.fspath(offline))
-        offline = Result.load(offline)
-    by_estimator, logged = _side(offline, "offline", inputs)
-    first, *_ = _side(online, "online", inputs)[0].values()
+    level, inputs = options.level, list[str]()
+    by_estimator, logged = _side(options.offline, "offline", inputs)
+    first, *_ = _side(options.online, "online", inputs)[0].values()
     earned = {policy: value for policy, value in first.items() if value is not None}
     if PRODUCTION in earned:
         by_estimator = {name: logged | values for name, values in by_estimator.items()}
@@ -97,6 +94,9 @@ def validate(options: ValidateOptions) -> Validation:
 
 def _side(given: Result | Data, name: str, inputs: list[str]) -> tuple[dict[str, _Values], _Values]:
     """The policies' values by estimator, and production's if a result has it."""
+    if isinstance(given, str | os.PathLike) and _is_result(Path(given)):
+        inputs.append(os.fspath(given))
+        given = Result.load(given)
     if not isinstance(given, Result):
         return {name: dict(_values(given, f"the {name} table", inputs))}, {}
     by_estimator: dict[str, _Values] = {}
@@ -104,6 +104,13 @@ def _side(given: Result | Data, name: str, inputs: list[str]) -> tuple[dict[str,
         if each.metric == given.metrics[0].name:
             by_estimator.setdefault(each.estimator, {})[each.policy] = each.value
     return by_estimator, {PRODUCTION: given.logged.value}
+
+
+def _is_result(path: Path) -> bool:
+    """A table may end in .json too. One that cannot be read is left to the readers to explain."""
+    with suppress(OSError):
+        return path.suffix.lower() == ".json" and b'"schema"' in path.read_bytes()
+    return False
 
 
 def _values(data: Data, label: str, inputs: list[str]) -> dict[str, float]:

@@ -32,15 +32,17 @@ class IndexedResult:
         self.interval = f"{100 * result['options']['level']:g}% interval"
         self.per = result["options"]["per"]
         self.units = {metric["name"]: metric.get("per") or self.per for metric in result["metrics"]}
-        #: As many as production's value and the narrowest lift need.
-        self.digits = {
-            metric: Digits.of([(logged["low"], logged["high"]), *map(_ends, self.ranked(metric))])
-            for metric, logged in self.logged.items()
-        }
+        self.digits = {metric: self._digits(metric) for metric in self.logged}
         self._notes: dict[tuple[str | None, str | None], list[Note]] = defaultdict(list)
         for each in result["warnings"]:
             estimator = each["policy"] and (each["estimator"] or self.estimator)
             self._notes[each["policy"], estimator].append(Note(each["message"], each["code"]))
+
+    def _digits(self, metric: str) -> Digits:
+        """As many as production's value needs, and up to two more for a narrower lift."""
+        logged = self.logged[metric]["low"], self.logged[metric]["high"]
+        finest = Digits.of([logged, *map(_ends, self.ranked(metric))])
+        return Digits(min(finest.decimals, Digits.of([logged]).decimals + 2))
 
     def ranked(self, metric: str, estimator: str = "") -> list[Plain]:
         return [self.estimates[metric, estimator or self.estimator, p] for p in self.ranking]

@@ -48,7 +48,7 @@ class _Transformer:
 def embed(texts: Sequence[str], name: str = MODEL, progress: Progress | None = None) -> Floats:
     """Text × dimension. `name` is a model on the Hugging Face hub, or a folder that holds one."""
     if not all(map(find_spec, ["onnxruntime", "tokenizers", "huggingface_hub"])):
-        raise InputError("Embedding text needs an extra.\nRun: pip install 'slatecast[text]'")
+        raise InputError("Embedding text needs an extra.\nIn a clone, run pip install '.[text]'.")
     model = _open(name)
     settings = model.most_tokens, model.lower_case, model.poolings, model.normalise
     key = digest([model.graph, model.tokenizer], repr(settings), *texts)

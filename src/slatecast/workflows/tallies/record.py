@@ -1,6 +1,6 @@
 """A tally with all that it takes to merge it, and to conclude from it.
 
-Its fields, and theirs, are the file's schema: docs/scale.md. A new one needs a default.
+Its fields, and theirs, are the file's schema: docs/formats.md. A new one needs a default.
 """
 
 from collections.abc import Iterable
