@@ -36,7 +36,8 @@ def indicators(codes: Ints, size: int) -> Sparse:
     from scipy import sparse
 
     known = codes >= 0
-    entries = np.ones(known.sum()), codes[known], np.append(0, known.cumsum())
+    starts = np.cumulative_sum(known, dtype=np.int32, include_initial=True)
+    entries = np.ones(known.sum()), codes[known].astype(np.int32), starts
     return sparse.csr_array(entries, (len(codes), size))
 
 

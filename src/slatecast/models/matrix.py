@@ -13,12 +13,14 @@ from slatecast.models.ridge import Design
 
 #: So many rows of the dense columns stay in a core's cache.
 CACHED_ROWS = 1_024
+#: So many make up for the cost of a call to SciPy.
+_ROWS = 8_192
 #: The core's cost grows as its width cubed. A sparse block stays out of it if it is wider than the
 #: first of these, or would take it past the second.
 _WIDEST_BLOCK, MOST_CORE = 512, 1_600
-#: With fewer sparse entries, loading the compiler takes longer than it saves.
-_COMPILED = 20_000
-#: With more sparse entries in a row, their pairs are too many to hold.
+#: With fewer pairs of sparse entries, loading the compiler takes longer than it saves.
+_COMPILED = 3_000_000
+#: With more entries outside the core in a row, their products are too many to hold.
 _FEW = 16
 
 
@@ -46,10 +48,12 @@ class FeatureMatrix(Design):
         )
         # The dense blocks are left apart, as joining them would take as long as a fit.
         self._dense = [np.asarray(blocks[i]) for i in dense]
-        nothing = sparse.csr_array((blocks[0].shape[0], 0))
-        self._narrow: Sparse = sparse.hstack(
-            [nothing, *(sparse.csr_array(blocks[i]) for i in narrow)], format="csr"
-        )
+        self._narrow = self._joined(narrow)
+        self._wide = [i for i in range(len(blocks)) if i not in dense + narrow]
+
+    def _joined(self, chosen: list[int]) -> Sparse:
+        nothing = sparse.csr_array((self.blocks[0].shape[0], 0))
+        return sparse.hstack([nothing, *(self.blocks[i] for i in chosen)], format="csr")
 
     def places(self) -> Ints:
         """Each column's place in the core, or -1."""
@@ -71,26 +75,23 @@ class FeatureMatrix(Design):
     def diagonal(self, weights: Floats) -> Floats:
         return np.concatenate([weights @ squared(block) for block in self.blocks])
 
-    def normal(self, weights: Floats, is_many: bool) -> Callable[[Floats], Floats]:
-        """For a matrix, it pays to form the products of the columns, and so be rid of the rows."""
-        others = [block for block in self.blocks if not isinstance(block, np.ndarray)]
-        if not (is_many and self._dense and 0 < sum(b.nnz for b in others) < _FEW * len(weights)):
-            return super().normal(weights, is_many)
-        rest = sparse.hstack(others, format="csr")
-        weighted, dense = (
-            sparse.csr_array(rest.T * weights),
-            self.core[: sum(b.shape[1] for b in self._dense)],
-        )
-        crossed, apart = (
-            np.hstack([weighted @ b for b in self._dense]),
-            np.delete(np.arange(len(self.groups)), dense),
-        )
-        corner, among = FeatureMatrix(self._dense).gram(weights), weighted @ rest
+    def outer_diagonal(self, weights: Floats) -> Floats:
+        return np.concatenate([weights @ squared(self.blocks[i]) for i in self._wide])
+
+    def normal(self, weights: Floats, gram: Floats, is_many: bool) -> Callable[[Floats], Floats]:
+        """Where there are many more rows than columns, the columns' products stand in for them."""
+        wide, core, outer = self._joined(self._wide), self.core, self.places() < 0
+        if wide.nnz > _FEW * len(weights) or not (is_many or _FEW * outer.sum() < len(weights)):
+            return super().normal(weights, gram, is_many)
+        weighted = sparse.csr_array(wide.T * weights)
+        dense = np.hstack([np.empty((outer.sum(), 0)), *(weighted @ b for b in self._dense)])
+        narrow, among, split = weighted @ self._narrow, weighted @ wide, dense.shape[1]
+        transposed = narrow.T
 
         def times(values: Floats) -> Floats:
-            found, first, second = np.empty_like(values), values[dense], values[apart]
-            found[dense] = corner @ first + crossed.T @ second
-            found[apart] = crossed @ first + among @ second
+            found, inner, others = np.empty_like(values), values[core], values[outer]
+            found[core] = gram @ inner + np.concatenate([dense.T @ others, transposed @ others])
+            found[outer] = dense @ inner[:split] + narrow @ inner[split:] + among @ others
             return found
 
         return times
@@ -106,13 +107,15 @@ class FeatureMatrix(Design):
         parts = np.split(np.zeros(size, dtype=bool) if known is None else known, [split])
         skip = int(parts[0].cumprod().sum()), int(parts[1].cumprod().sum())
         gram, used, roots = np.zeros((size, size)), np.flatnonzero(weights), np.sqrt(weights)
-        entries = rest.indptr.astype(np.uint64), rest.indices.astype(np.uint32), rest.data
-        for rows in np.array_split(used, len(used) // CACHED_ROWS + 1):
+        places = rest.indices.astype(np.int32, copy=False).view(np.uint32)
+        entries = rest.indptr.astype(np.uint64), places, rest.data
+        is_compiled = rest.nnz**2 >= _COMPILED * len(weights)
+        for rows in np.array_split(used, len(used) // (CACHED_ROWS if is_compiled else _ROWS) + 1):
             taken = (block[rows] for block in self._dense)  # `take` would copy a view whole
             dense = np.hstack([np.empty((len(rows), 0)), *taken])
             dense *= roots[rows, None]
             gram[skip[0] : split, :split] += dense[:, skip[0] :].T @ dense
-            if rest.nnz >= _COMPILED:
+            if is_compiled:
                 from slatecast.models.sparse_products import add_products
 
                 add_products(rows, roots, dense, *entries, skip, gram[split:])

@@ -43,11 +43,15 @@ class Design(ABC):
     def diagonal(self, weights: Floats) -> Floats:
         """Of XᵀWX."""
 
+    def outer_diagonal(self, weights: Floats) -> Floats:
+        """The same, outside the core."""
+        return np.delete(self.diagonal(weights), self.core)
+
     def gram(self, weights: Floats) -> Floats:
         """XᵀWX, among the core columns."""
         return np.zeros((0, 0))
 
-    def normal(self, weights: Floats, is_many: bool) -> Callable[[Floats], Floats]:
+    def normal(self, weights: Floats, gram: Floats, is_many: bool) -> Callable[[Floats], Floats]:
         """XᵀWX times a vector, or if `is_many` a matrix."""
         return lambda values: self.backward((self.forward(values).T * weights).T)
 
@@ -68,9 +72,15 @@ class Curvature:
     @cached_property
     def diagonal(self) -> Floats:
         core, size = self.design.core, len(self.design.groups)
-        diagonal = self.design.diagonal(self.weights) if len(core) < size else np.empty(size)
+        diagonal = np.empty(size)
         diagonal[core] = np.diag(self.gram)
+        if len(core) < size:
+            diagonal[np.delete(np.arange(size), core)] = self.design.outer_diagonal(self.weights)
         return diagonal
+
+    @cached_property
+    def normal(self) -> Callable[[Floats], Floats]:
+        return self.design.normal(self.weights, self.gram, is_many=False)
 
     def without(self, rows: Mask) -> "Curvature":
         gram = self.gram - self.design.gram(self.weights * rows)
@@ -112,7 +122,8 @@ class Precision:
         """
         if len(self._core) == len(values):
             return self._roughly(values)
-        normal = self.curvature.design.normal(self.curvature.weights, values.ndim > 1)
+        of = self.curvature
+        normal = of.design.normal(of.weights, of.gram, True) if values.ndim > 1 else of.normal
 
         def times(values: Floats) -> Floats:
             return normal(values) + (values.T * self.penalties).T

@@ -47,12 +47,11 @@ class Effect(NamedTuple):
         if isinstance(left, np.ndarray):
             return products(left, right)
         width, rows = right.shape[1], np.arange(len(right)).repeat(np.diff(left.indptr))
-        values, places = (
-            left.data[:, None] * right[rows],
-            left.indices[:, None] * width + np.arange(width),
-        )
-        shape = len(right), left.shape[1] * width
-        return sparse.csr_array((values.ravel(), places.ravel(), left.indptr * width), shape)
+        values = right.take(rows, axis=0)
+        values *= left.data[:, None]
+        places = left.indices.astype(np.int32)[:, None] * width + np.arange(width, dtype=np.int32)
+        starts, shape = left.indptr.astype(np.int32) * width, (len(right), left.shape[1] * width)
+        return sparse.csr_array((values.ravel(), places.ravel(), starts), shape)
 
     @property
     def parts(self) -> list[Factor]:

@@ -16,7 +16,7 @@ from slatecast.models.rewards.slates import EncodedItems, EncodedSlates
 _MOST_SLOTS = 32
 #: All candidates are encoded, once for every policy, if there are no more than this for each item
 #: that is asked for, or than that in lists that outlive the batch.
-_SHARED, _STANDING = 4, 131_072
+_SHARED, _STANDING = 4, 300_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -202,7 +202,8 @@ class _CellsRead(NamedTuple):
     def sums(self, columns: Ints, width: int) -> Sparse:
         """Adds up each row's cells in the columns that they name. A row may name one twice."""
         shape = len(self.offsets) - 1, width
-        return sparse.csr_array((self.gains, columns, self.offsets), shape, copy=True)
+        places = columns.astype(np.int32), self.offsets.astype(np.int32)
+        return sparse.csr_array((self.gains.copy(), *places), shape)
 
 
 def crossed(left: Matrix, right: Floats, weights: Floats) -> Floats:

@@ -19,7 +19,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from slatecast.arrays import Floats
 
-COUNT = 32
+COUNT = 16
 Lanes: TypeAlias = Floats
 
 _VECTOR, _INDEX = ir.VectorType(ir.DoubleType(), COUNT), ir.IntType(32)
