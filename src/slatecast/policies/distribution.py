@@ -101,13 +101,18 @@ class Independent(Distribution):
         return np.cumsum(np.log(self.probabilities[shown]), axis=1)
 
     def draw(self, keys: Keys, seed: int, draws: int) -> Ints:
-        from slatecast.policies.rankings.sampler import draw
+        """The lists lie end to end on a line, and each is read as a circle from an origin.
 
-        size, length = self.source.shape
-        numbers = stratified(keys, seed, length, draws).reshape(size * length, draws, 1)
-        logs = np.log(self.probabilities).clip(min=-2 * NEVER)
-        picks = draw(logs, self.lists.offsets, self.source.ravel(), 1, numbers)
-        return picks.reshape(size, length, draws).transpose(0, 2, 1)
+        That is the order of the rankings' sampler, which a saved abstraction's results rest on.
+        """
+        line = np.cumulative_sum(self.probabilities, include_initial=True)
+        starts, sizes = (each[self.source, None] for each in (self.lists.offsets, self.lists.sizes))
+        origins = starts + (1 << np.frexp(sizes - 1)[1]) - sizes
+        low, high = line[starts], line[starts + sizes]
+        points = line[origins] + stratified(keys, seed, self.source.shape[1], draws)
+        points = np.where(points < high, points, low + (points - high))
+        picks = line.searchsorted(np.minimum(points, np.nextafter(high, 0)), side="right") - 1
+        return picks.transpose(0, 2, 1)
 
     def beyond(self, logger: "Distribution", keys: Keys) -> Floats:
         assert isinstance(logger, Independent)
@@ -211,5 +216,6 @@ def depth_for(lists: Ragged, places: Ints) -> int:
 def stratified(keys: Keys, seed: int, steps: int, draws: int) -> Floats:
     """A Latin hypercube, by [request, step, draw]: each step's draws cover [0, 1) evenly."""
     numbers = uniforms(keys, seed, steps * 2 * draws).reshape(len(keys), steps, 2, draws)
-    spaced = (numbers[:, :, 0].argsort(axis=2) + numbers[:, :, 1]) / draws
+    strata = numbers[:, :, 0].argsort(axis=2) if draws > 1 else 0
+    spaced = (strata + numbers[:, :, 1]) / draws
     return np.minimum(spaced, np.nextafter(1, 0))

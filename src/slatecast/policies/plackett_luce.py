@@ -45,11 +45,11 @@ class PlackettLuce(Ranking):
 
     def marginal_and_inclusion(self, shown: Ints) -> tuple[Floats, Floats]:
         """The chance of each shown item in its slot, and anywhere in a slate without gaps."""
-        from slatecast.policies.rankings.marginals import shown_marginals_and_inclusions
+        from slatecast.policies.rankings.marginals import slot_marginals
 
-        offsets, lists = self.lists.offsets, self.source[:, 0]
-        placed, included = shown_marginals_and_inclusions(self.odds.logits, offsets, lists, shown)
         length = shown.shape[1]
+        table = slot_marginals(self.odds.logits, self.lists.offsets, length, shown)
+        placed, included = table.diagonal(axis1=1, axis2=2), table.sum(axis=2)
         return self.odds.mixed(placed, shown), length * self.odds.mixed(included / length, shown)
 
     def log_prefix(self, shown: Ints) -> Floats:

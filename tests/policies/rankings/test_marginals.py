@@ -7,11 +7,7 @@ from hypothesis import strategies as st
 from policies.rankings import enumeration
 
 from slatecast.errors import InputError
-from slatecast.policies.rankings.marginals import (
-    shown_marginals,
-    shown_marginals_and_inclusions,
-    slot_marginals,
-)
+from slatecast.policies.rankings.marginals import slot_marginals
 
 
 def assert_close(found, expected):
@@ -83,18 +79,17 @@ def test_ties_share_their_slots_exactly():
 
 @pytest.mark.parametrize("layout", enumeration.LAYOUTS)
 def test_shown_items_match_enumeration(layout):
-    batch = enumeration.random_batch(enumeration.LAYOUTS[layout], 3)
+    scores, offsets, _, shown = enumeration.random_batch(enumeration.LAYOUTS[layout], 3)
     table = np.vstack([enumeration.marginals(s, 3) for s in enumeration.SCORES.values()])
-    assert_close(shown_marginals(*batch), table[batch[-1], range(3)])
-    assert_close(shown_marginals_and_inclusions(*batch)[1], table[batch[-1]].sum(axis=2))
+    assert_close(slot_marginals(scores, offsets, 3, shown), table[shown])
 
 
 def test_shown_items_of_long_lists_match_the_full_table():
     rng = np.random.default_rng(0)
     scores, offsets = enumeration.ragged([rng.normal(0, spread, 200) for spread in range(1, 21)])
     shown = offsets[:-1, None] + [rng.permutation(200)[:8] for _ in range(20)]
-    expected = slot_marginals(scores, offsets, 8)[shown, range(8)]
-    assert_close(shown_marginals(scores, offsets, np.arange(20), shown), expected)
+    expected = slot_marginals(scores, offsets, 8)[shown]
+    assert_close(slot_marginals(scores, offsets, 8, shown), expected)
 
 
 def test_too_long_a_slate_is_refused():

@@ -39,7 +39,7 @@ class Judge:
         information, axes = self._known[effect]
         if not (seen := information > 1e-9 * information.max()).any():
             return Evidence(0.0, 0.0, 0)
-        scores = crossed(left, right, residuals)
+        scores = crossed(left, right, residuals).ravel()
         scores = scores if axes is None else scores @ axes
         scores, information = scores[seen] / noise, information[seen] / noise
         variances = _RATIOS / information.mean()
@@ -52,7 +52,7 @@ class Judge:
         """Along each column, or along the axes that come with it."""
         width = left.shape[1] * right.shape[1]
         if not isinstance(left, np.ndarray) or width > _ROTATED:
-            return crossed(squared(left), right * right, self.weights), None
+            return crossed(squared(left), right * right, self.weights).ravel(), None
         gram, roots = np.zeros((width, width)), np.sqrt(self.weights)[:, None]
         for start in range(0, len(left), CACHED_ROWS):
             rows = slice(start, start + CACHED_ROWS)

@@ -42,7 +42,7 @@ class FittedEffect:
         tables[:, self.kept] = self.coefficients.T
         return tables.reshape(-1, left, right)
 
-    def index(self, left: Matrix, right: Floats, folds: Ints) -> Floats:
+    def index(self, left: Matrix, right: Floats, folds: Ints | int) -> Floats:
         """`left` and `right` are the effect's factors. Each row has the fit of its own fold."""
         tables = self.tables(left.shape[1], right.shape[1])
         return np.asarray(np.einsum("ij,ij->i", _times(left, tables, folds), right))
@@ -137,10 +137,8 @@ class Regression:
         Items that requests share are scored once for each fold.
         """
         alone, owners, others, profiles = slates.by_item, slates.items.requests, [], []
-        count, size = self.effects[0].coefficients.shape[1], len(alone.requests)
-        groups = (
-            np.arange(count).repeat(size).reshape(count, -1) if owners is None else [folds[owners]]
-        )
+        count = self.effects[0].coefficients.shape[1]
+        groups = range(count) if owners is None else [folds[owners]]
         columns: list[Floats] = []
         for each in self.effects:
             if (profile := each.effect.profile(slates)) is None:
@@ -177,7 +175,7 @@ class Regression:
             if profile is not None and effect.left.kind is FactorKind.SLOT:
                 errors += each.error(by_item[:, :-1].T @ right)
             else:
-                errors += each.error(crossed(left, right, weights).reshape(left.shape[1], -1))
+                errors += each.error(crossed(left, right, weights))
         return np.asarray(self.unit * errors)
 
 
@@ -186,9 +184,11 @@ def _above(length: int) -> Floats:
     return np.tri(length, k=REACH) - np.tri(length)
 
 
-def _times(left: Matrix, tables: Floats, folds: Ints) -> Floats:
+def _times(left: Matrix, tables: Floats, folds: Ints | int) -> Floats:
     """Each row of `left` times the table of its fold."""
     count, width, columns = tables.shape
+    if isinstance(folds, int):
+        return np.asarray(left @ tables[folds])
     if isinstance(left, np.ndarray):
         every = (left @ np.hstack(list(tables))).reshape(-1, columns)
         return np.asarray(every.take(np.arange(0, len(every), count) + folds, axis=0))

@@ -215,4 +215,4 @@ def crossed(left: Matrix, right: Floats, weights: Floats) -> Floats:
     else:
         values = left.data * weights.repeat(np.diff(left.indptr))
         left = sparse.csr_array((values, left.indices, left.indptr), left.shape)
-    return np.asarray(left.T @ right).ravel()
+    return np.asarray(left.T @ right)

@@ -1,6 +1,6 @@
-"""A Numba type for 32 floats that stay in vector registers, with elementwise arithmetic.
+"""A Numba type for 16 floats that stay in vector registers, with elementwise arithmetic.
 
-With plain loops over 32 numbers, slot marginals take twice as long at 5 or 10 slots and four times
+With plain loops over the numbers, slot marginals take twice as long at 5 or 10 slots and four times
 as long at 100: Numba vectorises each loop, but first checks that its arrays do not overlap. LLVM
 splits these vectors to fit any processor.
 """

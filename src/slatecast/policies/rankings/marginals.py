@@ -7,71 +7,32 @@ import numpy as np
 from slatecast.arrays import Floats, Ints
 from slatecast.errors import InputError
 from slatecast.policies.rankings.compiler import entry, inner
-from slatecast.policies.rankings.layout import by_list, frozen
+from slatecast.policies.rankings.layout import frozen
 from slatecast.policies.rankings.quadrature import GAP, MAX_SLOTS, integrate
 
 
-def slot_marginals(scores: Floats, offsets: Ints, slots: int) -> Floats:
-    """The chance of every item in every slot, as [rows, slots]."""
-    _check_length(slots)
-    out = np.zeros((len(scores), slots))
-    _fill_all(frozen(scores), frozen(offsets), np.arange(len(scores)), out)
-    return out
-
-
-def shown_marginals(scores: Floats, offsets: Ints, lists: Ints, shown: Ints) -> Floats:
-    """The chance of each shown item in its slot."""
-    return shown_marginals_and_inclusions(scores, offsets, lists, shown)[0]
-
-
-def shown_marginals_and_inclusions(
-    scores: Floats, offsets: Ints, lists: Ints, shown: Ints
-) -> tuple[Floats, Floats]:
-    """The chance of each shown item in its slot, and anywhere in the slate."""
-    _check_length(shown.shape[1])
-    out = np.zeros((2, *shown.shape))
-    _fill_shown(frozen(scores), frozen(offsets), frozen(lists), frozen(shown), *by_list(lists), out)
-    return out[0], out[1]
-
-
-def _check_length(slots: int) -> None:
+def slot_marginals(scores: Floats, offsets: Ints, slots: int, items: Ints | None = None) -> Floats:
+    """The chance of every item in every slot, as [item, slot]. Fewer `items` are quicker."""
     if slots > MAX_SLOTS:
         raise InputError(
             f"Slot marginals of a ranking reach {MAX_SLOTS:,} slots, and a slate has {slots:,}. "
             "Keep only the top slots, or use an estimator that needs no marginals, such as rips."
         )
+    is_wanted = np.full(len(scores), items is None)
+    if items is not None:
+        is_wanted[items] = True
+    rows = np.where(is_wanted, is_wanted.cumsum() - 1, -1)
+    out = np.zeros((np.count_nonzero(is_wanted), slots))
+    _fill(frozen(scores), frozen(offsets), rows, out)
+    return out if items is None else out[rows[items]]
 
 
 @entry
-def _fill_all(scores: Floats, offsets: Ints, rows: Ints, out: Floats) -> None:
+def _fill(scores: Floats, offsets: Ints, rows: Ints, out: Floats) -> None:
     for j in range(len(offsets) - 1):
-        _fill_list(scores[offsets[j] : offsets[j + 1]], rows[offsets[j] : offsets[j + 1]], out)
-
-
-@entry
-def _fill_shown(
-    scores: Floats, offsets: Ints, lists: Ints, shown: Ints, order: Ints, bounds: Ints, out: Floats
-) -> None:
-    slots = shown.shape[1]
-    for group in range(len(bounds) - 1):
-        requests = order[bounds[group] : bounds[group + 1]]
-        start, stop = offsets[lists[requests[0]]], offsets[lists[requests[0]] + 1]
-        rows = np.empty(stop - start, np.int64)
-        rows[:] = -1
-        wanted = 0
-        for request in requests:
-            for item in shown[request]:
-                if rows[item - start] < 0:
-                    rows[item - start] = wanted
-                    wanted += 1
-        table = np.zeros((wanted, slots))
-        _fill_list(scores[start:stop], rows, table)
-        for request in requests:
-            for slot in range(slots):
-                row = rows[shown[request, slot] - start]
-                out[0, request, slot] = table[row, slot]
-                for k in range(slots):
-                    out[1, request, slot] += table[row, k]
+        own = slice(offsets[j], offsets[j + 1])
+        if rows[own].max() >= 0:
+            _fill_list(scores[own], rows[own], out)
 
 
 @inner
