@@ -29,9 +29,9 @@ def likelihood(folder):
     import polars as pl
 
     from slatecast.data.keys import stable_hash
-    from slatecast.models.clicks.behaviour import Pages, states
     from slatecast.models.clicks.learner import ClickLearner
     from slatecast.models.clicks.model import FittedUnits
+    from slatecast.models.clicks.pages import Pages, states
     from slatecast.options import LogOptions
     from slatecast.policies.policy import unknown_logger
     from slatecast.workflows.log_inputs import open_inputs
@@ -45,9 +45,7 @@ def likelihood(folder):
         model = fit(log, [learner], 0, lambda profile: None)[learner]
     test = pl.read_parquet(folder / "held-out.parquet")
     units = {name: stable_hash(test[name].cast(pl.Int64)) for name in ("query", "item")}
-    units = pl.DataFrame(units).with_columns(
-        pl.lit(-1).alias("own place"), key=pl.lit(0, pl.UInt64)
-    )
+    units = pl.DataFrame(units).with_columns(pl.lit(-1).alias("own place"), new=False)
     place, clicks, rows = (
         test["slot"].to_numpy() - 1,
         test["reward"].to_numpy() > 0,
@@ -55,7 +53,7 @@ def likelihood(folder):
     )
     pages = Pages(np.append(np.flatnonzero(place == 0), len(test)), rows, place, 0.0 * rows)
     chances, _ = (
-        FittedUnits(model, units).browsing(pages).chances(rows, states(clicks, rows - place))
+        FittedUnits(model, units).browsing(pages).chances(rows, states(clicks, pages.offsets))
     )
     return np.log(np.where(clicks, chances, 1 - chances)).mean()
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import slatecast as sc
-from slatecast.models.clicks import learner, placements, training
+from slatecast.models.clicks import budget, learner, placements, training
 from slatecast.simulate import search
 
 world = cache(search)
@@ -167,7 +167,8 @@ def test_a_query_and_an_item_with_each_others_ids_are_two_units(monkeypatch):
 
 def test_valuing_a_share_of_the_requests_moves_a_lift_by_little(monkeypatch):
     made = world(users="choice", world_seed=7)
-    monkeypatch.setattr(learner, "_MOST_ROWS", 30_000)
+    monkeypatch.setattr(budget, "_MOST_VALUED", 25_000)
+    monkeypatch.setattr(budget, "_FEWEST_VALUED", 0)
     some = evaluate(made).table
     # Segments need all of theirs valued.
     every = evaluate(made, made.log.with_columns(half=pl.col("request") % 2), by="half").table
@@ -213,16 +214,23 @@ def test_a_near_copy_of_today_s_score_is_no_second_release():
     assert result.decision.verdicts["other"] == "unsupported"
 
 
-def test_likes_and_dislikes_that_cancel_are_valued_as_gains_less_losses():
-    made = world(10_000, users="position")
-    likes = pl.col("item") % 2 == 0
-    signed, gains, losses = (
-        evaluate(made, made.log.with_columns(reward=pl.col("reward") * sign)).table
-        for sign in (2 * likes - 1, likes, ~likes)
-    )
-    apart = signed["lift"] - (gains["lift"] - losses["lift"])
-    assert (apart.abs() < (signed["lift_high"] - signed["lift_low"]) / 2).all()
-    assert (signed["lift_high"] - signed["lift_low"]).max() < 0.5
+@pytest.mark.parametrize("seed", range(3))
+def test_likes_and_dislikes_that_cancel_are_valued_as_gains_less_losses(seed):
+    rng, size, curve = np.random.default_rng(seed), 10_000, np.array([1, 0.6, 0.4, 0.3])
+    quality, signs = rng.normal(size=(100, 6)), rng.choice([-1, 1], (100, 6))
+    appeal, query = 1 / (1 + np.exp(1.5 - quality)), rng.integers(100, size=(size, 1))
+    orders = np.argsort(-quality - rng.normal(size=(3, 100, 6)))[..., :4]
+    shown, score = orders[rng.integers(3, size=size), query[:, 0]], quality * signs
+    reward = (rng.random(shown.shape) < curve * appeal[query, shown]) * signs[query, shown]
+    log = {"request": np.arange(size).repeat(4), "query": query.repeat(4)}
+    log |= {"slot": np.tile(range(4), size), "item": shown.ravel(), "reward": reward.ravel()}
+    offered = {"query": np.arange(100).repeat(6), "item": np.tile(range(6), 100)}
+    offered = pl.DataFrame(offered | {"score": score.ravel()})
+    result = sc.evaluate(pl.DataFrame(log), "top(score)", candidates=offered, logger="unknown")
+    (found,), earned = result.estimates, appeal * signs
+    best = np.argsort(-score)[query[:, 0], :4]
+    truth = (earned[query, best] - earned[query, shown]).mean(axis=0) @ curve
+    assert found.lift_low < truth < found.lift_high < found.lift_low + truth
 
 
 def test_a_curve_that_the_clicks_contradict_is_refused():

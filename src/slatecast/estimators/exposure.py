@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from slatecast.arrays import Floats, Ints
+from slatecast.data.keys import factorised
 from slatecast.estimators.needs import Need, Setting
 from slatecast.estimators.terms import Term, View
 from slatecast.models.clicks.curves import KnownCurve
@@ -14,8 +15,8 @@ from slatecast.models.clicks.learner import ClickLearner
 from slatecast.models.clicks.placements import (
     PlacementCounter,
     Placements,
-    distinct_slates,
     item_keys,
+    slate_keys,
 )
 from slatecast.policies.distribution import Ranking
 from slatecast.policies.policy import Chances, Gives
@@ -91,7 +92,7 @@ class Exposure:
 
     @cached_property
     def _counter(self) -> PlacementCounter:
-        return PlacementCounter(None)
+        return PlacementCounter()
 
     def _exposure(self, view: View, policy: Chances) -> Floats:
         """Of each shown item."""
@@ -111,10 +112,11 @@ class Exposure:
             return np.broadcast_to(np.eye(batch.length), (*batch.index.shape, batch.length))
         placements: Placements = view.fitted[self._counter]
         is_new = batch.keys > np.uint64(placements.last)
-        firsts, numbers = distinct_slates(batch, batch.queries + is_new)
+        firsts, numbers = factorised(slate_keys(batch) + is_new)
         places, items = batch.places[firsts], item_keys(batch)[firsts].ravel()
-        queries, keys = (each[firsts].repeat(batch.length) for each in (batch.queries, batch.keys))
-        chances = placements.chances(queries, items, places.ravel(), keys, int(places.max()) + 1)
+        rows = firsts.repeat(batch.length)
+        queries, is_new = batch.queries[rows], is_new[rows]
+        chances = placements.chances(queries, items, places.ravel(), is_new, int(places.max()) + 1)
         return _at(chances.reshape(*places.shape, -1), places)[numbers]
 
 

@@ -24,6 +24,8 @@ class Need(Enum):
     FULL = auto()
     #: What weights by exposure take: a ranking that is known in full, and item rewards.
     RANKING = auto()
+    #: It is added up over a click model's sample, and not over the batches of the log.
+    SAMPLE = auto()
 
 
 _PROBABILITIES = {

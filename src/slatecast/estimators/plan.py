@@ -125,6 +125,7 @@ class Plan:
     baselines: Mapping[str, Baseline] = field(default_factory=dict)
     #: For each baseline that is not a candidate, and each metric, as any may be a denominator.
     baseline_questions: Sequence[Question] = ()
+    _checked: dict[object, dict[str, list[Term]]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -183,13 +184,20 @@ class Plan:
             options = tuple(option for option in choice.options if not option.reach)
             return replace(question, choice=replace(choice, options=options))
 
-        before = set(self.learners)
+        before, self._checked = set(self.learners), {}
         self.questions = [*map(narrowed, self.questions)]
         self.baseline_questions = [*map(narrowed, self.baseline_questions)]
         return before.difference(self.learners)
 
     def check(self, profile: Profile) -> dict[str, list[Term]]:
         """Each policy's terms on a log of this profile. Raises if a question has no answer."""
+        # Every batch asks, and only these facts of its profile matter.
+        facts = profile.longest, profile.widest, profile.skip is None, profile.hole is None
+        if facts not in self._checked:
+            self._checked[facts] = self._wanted(profile)
+        return self._checked[facts]
+
+    def _wanted(self, profile: Profile) -> dict[str, list[Term]]:
         check_meaning(self.inputs, [self.logger, *self.evaluated.values()], profile)
         common = [ONE, ITEMS, *(logged(metric).slate for metric in self.inputs.roles.metrics)]
         common += [reuse.OF_LOGGER] * (Gives.REUSED in self.logger.gives)
@@ -219,6 +227,6 @@ class Plan:
             view.turn_to(name)
             for term in terms:
                 owner = name if term.personal else None
-                if (owner, term.name) not in done:
+                if (owner, term.name) not in done and Need.SAMPLE not in term.needs:
                     done.add((owner, term.name))
                     yield owner, term

@@ -60,9 +60,9 @@ class Tally:
         with np.errstate(all="ignore"):
             for policy, term in plan.terms(view, tally.profile):
                 key = policy, term.name
-                tally.sums[key] = _add_up(term, view, buckets, BUCKETS)
+                tally.sums[key] = add_up(term, view, buckets, BUCKETS)
                 for parts, cells in splits if term.layout is not Layout.POOLED else ():
-                    groups = _add_up(term, view, cells, len(parts) * SEGMENT_BUCKETS)
+                    groups = add_up(term, view, cells, len(parts) * SEGMENT_BUCKETS)
                     for i, part in enumerate(parts.values()):
                         own = slice(i * SEGMENT_BUCKETS, (i + 1) * SEGMENT_BUCKETS)
                         part[key] = {group: sums[..., own] for group, sums in groups.items()}
@@ -113,7 +113,7 @@ class Tally:
         }
 
 
-def _add_up(term: Term, view: View, cells: Ints, count: int) -> dict[str, Floats]:
+def add_up(term: Term, view: View, cells: Ints, count: int) -> dict[str, Floats]:
     """`cells` says in which of `count` sums each request belongs."""
     if term.layout is Layout.POOLED:
         return {"": view[term]}
@@ -140,7 +140,7 @@ def _add_up(term: Term, view: View, cells: Ints, count: int) -> dict[str, Floats
 def _moments(term: Term, view: View, cells: Ints, count: int) -> Floats:
     assert isinstance(term, SlotMoments)
     powers = SHOWN, term.weight, term.weight * term.weight
-    return np.array([_add_up(by_slot(power), view, cells, count)[""] for power in powers])
+    return np.array([add_up(by_slot(power), view, cells, count)[""] for power in powers])
 
 
 def _scatter(cells: Ints, values: Floats, count: int) -> Floats:

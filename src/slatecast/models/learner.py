@@ -10,6 +10,7 @@ import polars as pl
 from slatecast.arrays import Floats
 from slatecast.codec import Form, Stored
 from slatecast.data.batch import Batch
+from slatecast.data.lists import Candidates
 from slatecast.data.profile import Profile
 from slatecast.options import Progress
 from slatecast.output import Output
@@ -76,8 +77,17 @@ class Learner(Generic[Fitted]):
         """Learners to fit before it, in order."""
         return ()
 
+    def last_key(self, height: int) -> int | None:
+        """If its sample is the requests up to a key, in a log of `height` rows.
+
+        Their rows may then be gathered from all batches first, so that they share their work.
+        """
+        return None
+
     def sampled(self, batch: Batch, height: int, seed: int) -> list[pl.DataFrame]:
-        """Its share of a batch, in a log of `height` rows."""
+        """Its share of a batch."""
+        if (last := self.last_key(height)) is not None:
+            return [*map(self.extract, lowest_keys(batch, last))]
         return [self.extract(some) for some in batch.sample(self.rows / height, seed)]
 
     def extract(self, batch: Batch) -> pl.DataFrame:
@@ -98,6 +108,14 @@ class Learner(Generic[Fitted]):
     def batch_rows(self, fitted: Fitted) -> int:
         """The most rows of the log that the fitted model should be given at a time."""
         return sys.maxsize
+
+
+def lowest_keys(batch: Batch, last: int) -> list[Batch]:
+    """A sample that a request's key alone shows it to be in, and that holds every smaller one."""
+    chosen = batch.keys <= last
+    if chosen.all():
+        return [batch]
+    return [batch.take(chosen).relisted(Candidates.pruned)] if chosen.any() else []
 
 
 class Predictions(Protocol):

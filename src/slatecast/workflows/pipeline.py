@@ -2,19 +2,20 @@
 
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from slatecast import engines
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
 from slatecast.data.inputs import Inputs
-from slatecast.data.log import Log
 from slatecast.data.names import DEFAULTS
 from slatecast.data.roles import Roles, find_denominator
 from slatecast.errors import InputError
+from slatecast.estimators.needs import Need
 from slatecast.estimators.plan import Plan
 from slatecast.inference.guardrails import Guardrail, resolve_guardrails
-from slatecast.inference.tally import Tally
+from slatecast.inference.tally import Sums, Tally
 from slatecast.models.learner import KeptModel
 from slatecast.options import EvaluateOptions, several
 from slatecast.output import Output
@@ -25,7 +26,8 @@ from slatecast.workflows.fingerprint import Fingerprint
 from slatecast.workflows.log_inputs import check_whole
 from slatecast.workflows.logging_policy import is_estimated, meaning_in
 from slatecast.workflows.result import Result
-from slatecast.workflows.sampling_pass import fit
+from slatecast.workflows.sample_tally import tally_samples
+from slatecast.workflows.sampling_pass import Samples, SamplingPass
 from slatecast.workflows.summary.caveats import Read
 from slatecast.workflows.summary.conclusion import conclude
 from slatecast.workflows.thinned_tally import tally_thinned
@@ -38,11 +40,14 @@ if TYPE_CHECKING:
 class Tallied:
     tally: Tally
     fingerprint: Fingerprint | None
+    samples: Samples | None = None
 
     def merge(self, other: "Tallied") -> "Tallied":
         self.tally.merge(other.tally)
         if self.fingerprint and other.fingerprint:
             self.fingerprint += other.fingerprint
+        if self.samples and other.samples:
+            self.samples.merge(other.samples)
         return self
 
 
@@ -112,29 +117,49 @@ class Evaluation:
         return [*Result.outputs(self.options.json, self.options.report), *saved]
 
     def tally(self) -> Tallied:
-        """Read the log, to fit the models and to add it up."""
-        plan, weight, fingerprint = self.plan, self.plan.inputs.weight, self.kept is not None
-
-        def job(batch: Batch) -> Tallied:
-            tally = tally_thinned(plan, batch, weight) if weight else Tally.of(plan, batch)
-            return Tallied(tally, Fingerprint.of(batch) if fingerprint else None)
-
+        """Read the log, to fit the models and to add it up. One pass does both, if it can."""
+        plan, learners = self.plan, [*filter(None, [self.estimated]), *self.plan.learners]
         with closing(plan.inputs.open(self.options.progress)) as log:
-            tallied = engines.run(log, job, "Evaluating", self._fit(log))
+            sampling = SamplingPass(log, learners, self.options.seed, plan.check, self.kept)
+            if self.estimated or self._has_fitted_terms:
+                sums, most_rows = self._fit(sampling, sampling.run())
+                tallied = engines.run(log, self._tallied, "Evaluating", most_rows)
+            else:
+                job = partial(self._tallied, sampling=sampling if learners else None)
+                tallied = engines.run(log, job, "Evaluating")
+                sums = self._fit(sampling, tallied.samples)[0] if tallied.samples else {}
+        tallied.tally.sums = sums | tallied.tally.sums
         plan.check(tallied.tally.profile)
         check_whole(self.options, plan.inputs, tallied.tally.profile)
         if self.estimated and self.estimated.fitted:
             tallied.tally.logger_rows = int(self.estimated.fitted.quality["slots"])
         return tallied
 
-    def _fit(self, log: Log) -> int | None:
-        """Returns the most rows that the models want in a batch."""
-        plan, learners = self.plan, [*filter(None, [self.estimated]), *self.plan.learners]
-        if not learners:
-            return None
-        fitted = fit(log, learners, self.options.seed, plan.check, self.kept, plan.narrow)
+    @property
+    def _has_fitted_terms(self) -> bool:
+        """Whether any term of a batch needs a model that is yet to be fitted."""
+        plan, learners = self.plan, set(self.plan.learners)
+        return any(
+            Need.SAMPLE not in term.needs and term.needs & learners
+            for question in (*plan.questions, *plan.baseline_questions)
+            for option in question.choice.options
+            for term in option.all_terms
+        )
+
+    def _tallied(self, batch: Batch, sampling: SamplingPass | None = None) -> Tallied:
+        plan, weight = self.plan, self.plan.inputs.weight
+        return Tallied(
+            tally_thinned(plan, batch, weight) if weight else Tally.of(plan, batch),
+            None if self.kept is None else Fingerprint.of(batch),
+            sampling.draw(batch) if sampling else None,
+        )
+
+    def _fit(self, sampling: SamplingPass, samples: Samples) -> tuple[Sums, int | None]:
+        """Returns the sums that the samples give, and the most rows for a batch of the models'."""
+        plan, fitted = self.plan, sampling.fit(samples, self.plan.narrow)
+        most_rows = min((each.batch_rows(model) for each, model in fitted.items()), default=None)
         plan.fitted |= {learner: fitted[learner] for learner in plan.learners}
-        return min((each.batch_rows(model) for each, model in fitted.items()), default=None)
+        return tally_samples(plan, samples.profile), most_rows
 
     def conclude(self, tally: Tally) -> Result:
         reads, seed = [Read.of(self.plan.inputs)], self.options.seed

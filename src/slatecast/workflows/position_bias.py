@@ -13,8 +13,8 @@ from slatecast.arrays import Floats
 from slatecast.data.roles import Level
 from slatecast.errors import InputError, worded
 from slatecast.inference.diagnostics import ONE_ORDER
+from slatecast.models.clicks.curves import relative
 from slatecast.models.clicks.learner import ClickLearner
-from slatecast.models.clicks.placements import HARDLY_EVER
 from slatecast.options import PositionBiasOptions, keywords
 from slatecast.output import check_outputs
 from slatecast.policies.policy import unknown_logger
@@ -125,7 +125,7 @@ def position_bias(options: PositionBiasOptions) -> PositionBias:
         )
     quantile = NormalDist().inv_cdf((1 + options.level) / 2)
     slots = _slots(model.curves.of(), profile, quantile)
-    habits, is_identified = list(_habits(model, quantile)), model.moved >= HARDLY_EVER
+    habits, is_identified = list(_habits(model, quantile)), model.is_identified
     notes = [*inputs.notes(), *[("one-order", ONE_ORDER)] * (not is_identified)]
     found = PositionBias(
         requests=profile.requests,
@@ -143,8 +143,6 @@ def position_bias(options: PositionBiasOptions) -> PositionBias:
 
 
 def _slots(parts: Floats, profile: "Profile", quantile: float) -> list[SlotAttention]:
-    from slatecast.models.clicks.model import relative
-
     grid = profile.grid
     first = 1 if grid else min(profile.first_slot, 1)
     return [
@@ -167,7 +165,7 @@ def _habits(model: "ClickModel", quantile: float) -> Iterator[Habit]:
     fitted, filled = model.clicks, model.curves.filled.sum(axis=0)
     # The first column is the estimate, and the others are draws of its error.
     parameters = np.column_stack([fitted.parameters, fitted.parameter_errors])
-    attention, after, trust, powers = model.shape.split(parameters)
+    attention, after, trust, powers, _ = model.shape.split(parameters)
     first = int(np.flatnonzero(filled)[0])
 
     def factor(logs: Floats) -> tuple[float, float, float]:

@@ -3,7 +3,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from slatecast.models.clicks.behaviour import Browsing, Pages, Shape, states
+from slatecast.models.clicks.behaviour import Browsing, Shape
+from slatecast.models.clicks.pages import Pages, states
 
 LENGTH, SHAPE = 5, Shape(layouts=2, places=5)
 RNG = np.random.default_rng(0)
@@ -24,15 +25,14 @@ def swept(parameters=PARAMETERS, index=INDEX):
 
 def test_a_state_counts_clicks_and_the_distance_from_the_last():
     clicks = np.array([0, 1, 0, 0, 0, 0, 1, 0, 1, 0, 0], bool)
-    firsts = np.array([0] * 9 + [9] * 2)
-    assert states(clicks, firsts).tolist() == [0, 0, 1, 2, 3, 3, 3, 4, 5, 0, 0]
+    assert states(clicks, np.array([0, 9, 11])).tolist() == [0, 0, 1, 2, 3, 3, 3, 4, 5, 0, 0]
 
 
 def test_the_sweep_is_the_mean_over_every_pattern_of_clicks():
     browsing, expected = Browsing(SHAPE, PARAMETERS, PAGES, INDEX, LAYOUT), np.zeros((2, LENGTH))
     for page, pattern in product(range(2), product([False, True], repeat=LENGTH)):
         clicks = np.array(pattern)
-        state = states(clicks, np.zeros(LENGTH, int))
+        state = states(clicks, np.array([0, LENGTH]))
         chances, _ = browsing.chances(page * LENGTH + np.arange(LENGTH), state)
         expected[page] += np.where(clicks, chances, 1 - chances).prod() * clicks
     assert swept()[0] == pytest.approx(expected)

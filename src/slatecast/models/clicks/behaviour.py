@@ -9,39 +9,42 @@ below. docs/methods.md says which published models this contains.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from slatecast.arrays import Floats, Ints, Mask
+from slatecast.arrays import Floats, Ints
+from slatecast.models.clicks.pages import NEXT, STATES, Pages
 from slatecast.models.encoding import Sparse
 
-#: State 0 is before any click. States 1 to 3 are one, two, and three or more slots after the
-#: first click, and 4 to 6 the same after a later one.
-STATES = 7
-_AFTER_SKIP, _AFTER_CLICK = np.array([0, 2, 3, 3, 5, 6, 6]), np.array([1, 4, 4, 4, 4, 4, 4])
 #: The powers of crowding: from above before a click, from above after one, and from below.
 POWERS = 3
 
 
-def states(clicks: Mask, firsts: Ints) -> Ints:
-    """The state at each row of slates that lie end to end. `firsts` is its slate's first row."""
-    rows, before = np.arange(len(clicks)), clicks.cumsum() - clicks
-    last = np.maximum.accumulate(np.where(clicks, rows, -1))
-    distance, earlier = rows - np.append(-1, last[:-1]), before - before[firsts]
-    return np.where(earlier > 0, np.minimum(distance, 3) + 3 * (earlier > 1), 0)
+class Parameters(NamedTuple):
+    """Views of a vector of parameters, which are logs or logits, or of a matrix's rows."""
+
+    #: By [layout, place], by [place, state], and by place.
+    attention: Floats
+    after: Floats
+    trust: Floats
+    powers: Floats
+    #: The click rate of each period.
+    drift: Floats
 
 
 @dataclass(frozen=True)
 class Shape:
-    """Where each part of a behaviour lies in one vector of parameters, which are logs or logits."""
+    """Where each part of a behaviour lies in one vector of parameters."""
 
     #: Contexts, such as devices, that have curves of their own.
     layouts: int
     places: int
     #: The cards on a shelf, for a page of shelves.
     width: int | None = None
+    periods: int = 0
 
     @property
     def axes(self) -> Ints:
@@ -51,33 +54,14 @@ class Shape:
 
     @property
     def edges(self) -> Ints:
-        return np.cumsum([self.layouts * self.places, self.places * STATES, self.places, POWERS])
+        sizes = self.layouts * self.places, self.places * STATES, self.places, POWERS
+        return np.cumsum([*sizes, 1 + self.periods])
 
-    def split(self, vector: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """Views of attention [layout, place], after [place, state], trust [place] and powers."""
-        attention, after, trust, powers = np.split(vector, self.edges[:-1])
+    def split(self, vector: Floats) -> Parameters:
+        attention, after, *others = np.split(vector, self.edges[:-1])
         rest = vector.shape[1:]
         attention = attention.reshape(self.layouts, self.places, *rest)
-        return attention, after.reshape(self.places, STATES, *rest), trust, powers
-
-
-@dataclass(frozen=True)
-class Pages:
-    """Slates end to end. Each array has a value for each shown item."""
-
-    #: Where each slate starts, and where the last ends.
-    offsets: Ints
-    #: Its row in the design of appeal.
-    unit: Ints
-    place: Ints
-    #: The log of the attention that the user gave, or 0.
-    known: Floats
-
-    def around(self, values: Floats) -> tuple[Floats, Floats]:
-        """The sums of the values above each item, and below it."""
-        sums, sizes = np.append(0, values.cumsum()), np.diff(self.offsets)
-        starts, ends = (sums[at].repeat(sizes) for at in (self.offsets[:-1], self.offsets[1:]))
-        return sums[:-1] - starts, ends - sums[1:]
+        return Parameters(attention, after.reshape(self.places, STATES, *rest), *others)
 
 
 class Browsing:
@@ -86,10 +70,10 @@ class Browsing:
     def __init__(
         self, shape: Shape, parameters: Floats, pages: Pages, index: Floats, layout: Ints
     ) -> None:
-        attention, after, trust, self._powers = shape.split(parameters)
+        attention, after, trust, self._powers, drift = shape.split(parameters)
         self._shape, self._pages, self._after = shape, pages, np.exp(after)
         self._curve = layout[pages.unit] * shape.places + pages.place
-        self._looks = np.exp(attention.ravel()[self._curve] + pages.known)
+        self._looks = np.exp(attention.ravel()[self._curve] + pages.known + drift[pages.period])
         self.appeal, self.trust = expit(index)[pages.unit], expit(trust)[pages.place]
         self._taken = self.trust + (1 - self.trust) * self.appeal
         self._above, self._below = map(np.log1p, pages.around(self._looks * self.appeal))
@@ -121,7 +105,7 @@ class Browsing:
 
     def by_parameters(self, items: Ints, state: Ints, by_trust: Floats) -> Sparse:
         """The slopes of the log chances, by [row, parameter], with the pulls held as they are."""
-        after, trust, powers, size = self._shape.edges
+        after, trust, powers, drift, size = self._shape.edges
         place, ones = self._pages.place[items], np.ones(len(items))
         entries = [
             (self._curve[items], ones),
@@ -130,6 +114,8 @@ class Browsing:
             (powers + np.minimum(state, 1), self._above[items]),
             (np.full(len(items), powers + 2), self._below[items]),
         ]
+        if isinstance(period := self._pages.period, np.ndarray):
+            entries.append((drift + period[items], ones))
         columns, values = zip(*entries, strict=True)
         indices = np.stack(columns, axis=1, dtype=np.int32).ravel()
         starts = np.arange(len(items) + 1, dtype=np.int32) * len(entries)
@@ -148,7 +134,7 @@ class Browsing:
         for slot in range(self._pages.offsets[1]):
             chance, bend = self.chances(starts + slot, np.arange(STATES)[:, None])
             yield (click := reach * chance), chance, bend
-            reach = moves[:, _AFTER_CLICK] @ click + moves[:, _AFTER_SKIP] @ (reach - click)
+            reach = moves[:, NEXT[1]] @ click + moves[:, NEXT[0]] @ (reach - click)
 
     def sweep(self, amounts: Floats, counts: Floats) -> tuple[Floats, Floats, Floats]:
         """For pages of one length, with what a click earns by [page, slot].
@@ -159,9 +145,9 @@ class Browsing:
         clicks, chance, bend = zip(*self._downward(), strict=True)
         slopes, onward = np.empty((STATES, *amounts.shape)), np.zeros((STATES, len(amounts)))
         for slot in reversed(range(len(clicks))):
-            gain = amounts[:, slot] + onward[_AFTER_CLICK] - onward[_AFTER_SKIP]
+            gain = amounts[:, slot] + onward[NEXT[1]] - onward[NEXT[0]]
             slopes[..., slot] = clicks[slot] * gain * bend[slot] * counts
-            onward = onward[_AFTER_SKIP] + chance[slot] * gain
+            onward = onward[NEXT[0]] + chance[slot] * gain
         totals = np.array([click.sum(axis=0) for click in clicks]).T
         return totals, *self._chained(slopes.reshape(STATES, -1))
 
@@ -178,5 +164,8 @@ class Browsing:
             np.column_stack([np.bincount(place, each, shape.places) for each in slopes]).ravel(),
             np.bincount(place, total * self.by_trust, shape.places),
             np.array([before @ self._above, since @ self._above, total @ self._below]),
+            np.bincount(
+                np.broadcast_to(self._pages.period, len(place)), total + by_pull, 1 + shape.periods
+            ),
         ]
         return total * self.by_index + by_pull * (1 - self.appeal), np.concatenate(parameters)

@@ -4,18 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 from scipy.special import expit
 
 from slatecast.arrays import Floats
 from slatecast.data.batch import Batch
-from slatecast.data.keys import GOLDEN, mix
-from slatecast.models.clicks.behaviour import Pages
-from slatecast.models.clicks.learner import ClickLearner, table
-from slatecast.models.clicks.model import ClickModel, FittedUnits, relative
-from slatecast.models.clicks.sample import ClickSample
-from slatecast.models.clicks.units import ITEM, OWN, PLACED, QUERY
-from slatecast.models.features import KEY
+from slatecast.models.clicks.curves import relative
+from slatecast.models.clicks.learner import ClickLearner
+from slatecast.models.clicks.model import ClickModel, FittedUnits
+from slatecast.models.clicks.units import PLACED
 from slatecast.models.learner import Sample
 
 #: With this many clicks, a correction removes about as much bias as it adds noise.
@@ -36,18 +32,17 @@ class Correction:
 
     @classmethod
     def of(cls, clicks: ClickLearner, sample: Sample) -> "Correction":
-        units, shown, slates = (table(sample, name) for name in ("units", "shown", "slates"))
-        model = clicks.trained(sample, ClickSample.of(units, shown, slates))
-        counted = units.unique("unit").join(shown.group_by("unit").len(), "unit").sort("unit")
-        appeal = np.average(expit(FittedUnits(model, counted).index), weights=counted["len"])
-        count = np.count_nonzero(shown["reward"].to_numpy())
+        logged, _ = clicks.taken(sample)
+        model = clicks.trained(sample, logged)
+        appeal = expit(FittedUnits(model, logged.units).index)[logged.pages.unit]
+        count, usual = np.count_nonzero(logged.rewards), float(np.average(appeal, 0, logged.counts))
         # Too much correction costs more than too little, so a fitted curve counts only as far as
         # it is two standard errors from flat.
         _, curve, errors = np.transpose([*relative(model.curves.of())])
         sure = 1 - 2 * np.linalg.norm(errors) / (np.linalg.norm(np.log(curve)) + 1e-12)
         enough = count / (count + _EVEN_CLICKS)
         shares = enough * (1.0 if clicks.known else max(float(sure), 0.0)), enough
-        return cls(clicks, model, count / shown.height, float(appeal), shares)
+        return cls(clicks, model, count / len(logged.rewards), usual, shares)
 
     def on(self, batch: Batch) -> tuple[Floats, Floats]:
         """Targets and weights, by [request, slot]."""
@@ -72,26 +67,13 @@ class Correction:
         The first is not given the clicks above. If it were, LambdaRank would never see an item at
         the foot of a cascade lose to one above it.
         """
-        model, known, describer = self.model, self.clicks.known, self.clicks.describer(batch)
-        places, rows = batch.places.clip(max=model.shape.places - 1), np.arange(batch.size)
-        logs = np.log(known.on(batch)) if known else np.zeros(places.shape)
-        keys = describer.keys(rows[:, None], describer.shown) * GOLDEN + places.astype(np.uint64)
-        # A request that the placements have not counted adds its own slate to them.
-        is_new = batch.keys > np.uint64(model.placements.last if model.placements else 2**64 - 1)
-        _, first, page = np.unique(mix(keys + logs.view(np.uint64)).sum(1) + is_new, True, True)
-        units = describer.frame(first.repeat(batch.length), describer.shown[first].ravel())
-        fitted, every = FittedUnits(model, units), np.arange(units.height)
-        offsets = np.arange(len(first) + 1) * batch.length
-        browsing = fitted.browsing(
-            Pages(offsets, every, places[first].ravel(), logs[first].ravel())
-        )
+        logged = self.clicks.described(batch, self.model, is_valued=False)
+        units = FittedUnits(self.model, logged.units)
+        browsing = units.browsing(logged.pages)
         chance = browsing.clicks()
-        found = np.stack([chance.ravel().clip(1e-12, 0.99), browsing.appeal, self._shown(units)])
-        chance, appeal, shown = found.reshape(3, *chance.shape)[:, page]
+        shown = (
+            logged.units[PLACED].to_numpy()[:, 0] if units.placed is None else units.placed.sum(1)
+        )
+        found = [chance.ravel().clip(1e-12, 0.99), browsing.appeal, shown[logged.pages.unit]]
+        chance, appeal, shown = np.reshape(found, (3, *chance.shape))[:, logged.page[:, 0]]
         return chance, appeal, shown
-
-    def _shown(self, units: pl.DataFrame) -> Floats:
-        if (placements := self.model.placements) is None:
-            return np.asarray(units[PLACED].to_numpy()[:, 0])
-        query, item, own, key = (units[name].to_numpy() for name in (QUERY, ITEM, OWN, KEY))
-        return np.asarray(placements.chances(query, item, own, key, self.model.shape.places).sum(1))

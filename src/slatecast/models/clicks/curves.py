@@ -1,12 +1,13 @@
-"""`--position-bias`: a curve of attention that the user knows."""
+"""Curves of attention: the one that `--position-bias` gives, and those that are fitted."""
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from slatecast.arrays import Floats
+from slatecast.arrays import Floats, Mask
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field, Kind
 from slatecast.data.inputs import Inputs
@@ -53,3 +54,31 @@ class KnownCurve:
                 "Give one for each slot, or leave it out to fit the curve."
             )
         return np.array(self.values)[places]
+
+
+@dataclass(frozen=True)
+class Curves:
+    """By [layout, place]: the items shown, their total attention, and draws of its error."""
+
+    filled: Floats
+    sums: Floats
+    errors: Floats
+
+    @property
+    def attention(self) -> Floats:
+        """A layout that never filled a place has the mean of all layouts there."""
+        usual = (self.sums.sum(axis=0) + 1e-9) / (self.filled.sum(axis=0) + 1e-6)
+        return np.asarray((self.sums + 1e-3 * usual) / (self.filled + 1e-3))
+
+    def of(self, layouts: Mask | slice = slice(None)) -> Floats:
+        """The three side by side, by [place, part], for one request of these layouts."""
+        parts = np.dstack([self.filled, self.sums, self.errors])[layouts].sum(axis=0)
+        return np.asarray(parts / max(parts[:, 0].max(), 1))
+
+
+def relative(parts: Floats) -> Iterator[tuple[int, float, float]]:
+    """From `Curves.of`: each place, its attention beside the first's, and its log's error."""
+    places = np.flatnonzero(parts[:, 0])
+    attention, draws = parts[places, 1] / parts[places, 0], parts[places, 2:] / parts[places, 1:2]
+    errors = np.sqrt(np.mean((draws - draws[0]) ** 2, axis=1))
+    return zip(places.tolist(), (attention / attention[0]).tolist(), errors.tolist(), strict=True)

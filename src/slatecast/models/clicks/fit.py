@@ -6,6 +6,7 @@ that the cost follows the number of distinct items and not of requests.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,10 +52,20 @@ class Expansion:
 class Observations:
     #: The unit of each row.
     unit: Ints
-    #: The row, outcome and user of each observation.
+    #: The row and outcome of each observation.
     row: Ints
-    outcome: Floats
+    outcome: Floats | Mask
+    #: The user of each run of observations, and its length.
     cluster: Keys
+    sizes: Ints
+
+    @cached_property
+    def counts(self) -> Floats:
+        return np.bincount(self.row, None, len(self.unit)).astype(np.float64)
+
+    @cached_property
+    def totals(self) -> Floats:
+        return np.asarray(np.bincount(self.row, self.outcome, len(self.unit)), np.float64)
 
 
 @dataclass(frozen=True)
@@ -88,9 +99,12 @@ def scattered(keys: Keys, values: Floats, rows: Ints, size: int) -> Sparse:
     clustered variance. A key meets the same draw in every log, as its error recurs in each.
     """
     hashes = mix(keys)
-    signs = np.where(hashes >> np.uint64(63), DRAWS**0.5, -(DRAWS**0.5))
     draws = (hashes % np.uint64(DRAWS)).astype(np.int64)
-    return sparse.csr_array((values * signs, (rows, draws)), (size, DRAWS))
+    return sparse.csr_array((values * _signs(hashes), (rows, draws)), (size, DRAWS))
+
+
+def _signs(hashes: Keys) -> Floats:
+    return np.where(hashes >> np.uint64(63), DRAWS**0.5, -(DRAWS**0.5))
 
 
 def fit(
@@ -111,7 +125,7 @@ def fit(
     padded = [_padded(block.columns, basis.shape[1]) for block in blocks]
     appeal, edges = FeatureMatrix(padded), np.cumsum([b.shape[1] for b in prior.bases])
     size, is_effect = len(appeal.groups), np.array([b.keys is not None for b in blocks])
-    counts, totals = (np.bincount(seen.row, w, len(seen.unit)) for w in (None, seen.outcome))
+    counts, totals = seen.counts, seen.totals
     members = indicators(seen.unit, units).T.tocsr()
     posterior, apart = _before(blocks, appeal, prior, level), np.zeros(prior.within.shape[1])
     pace, before = 1.0, np.zeros(basis.shape[1])  # the pace is halved whenever a step turns back
@@ -154,14 +168,18 @@ def fit(
     # The same step, from each user's residuals and a draw of the priors, is a draw of the error.
     precision = posterior.precision(curvature)
     by_row: Sparse = sparse.csr_array((len(counts), DRAWS))
+    cluster = seen.cluster.repeat(seen.sizes)
     for start in range(0, len(seen.row), _AT_ONCE):
         row = seen.row[part := slice(start, start + _AT_ONCE)]
         residuals = near.gain[row] * (seen.outcome[part] - near.mean[row])
-        by_row = by_row + scattered(seen.cluster[part], residuals, row, len(counts))
-    keys = [b.keys if b.keys is not None else _numbered(i, b.columns) for i, b in enumerate(blocks)]
+        by_row = by_row + scattered(cluster[part], residuals, row, len(counts))
     roots = np.append(precision.penalties**0.5, np.ones(len(apart)))
-    hashes = np.concatenate([*keys, _numbered(len(blocks), basis)])
-    pulls = scattered(hashes, roots, np.arange(len(roots)), len(roots)).toarray()
+    keys = np.concatenate([b.keys for b in blocks if b.keys is not None])
+    columns, is_keyed = np.arange(len(roots)), np.pad(is_effect[appeal.groups], (0, basis.shape[1]))
+    pulls = scattered(keys, roots[is_keyed], columns[is_keyed], len(roots)).toarray()
+    # A few of the other priors can make most of an error, so these take the draws in turn.
+    turns = np.arange(len(roots) - len(keys), dtype=np.uint64)
+    pulls[~is_keyed, turns % DRAWS] = roots[~is_keyed] * _signs(mix(turns))
     move, gradient = np.empty((len(apart), DRAWS)), pulls[: size + edges[-1]]
     for some in np.split(np.arange(DRAWS), 8):  # a few at a time, to spare memory
         scores = reduced.scores(by_row[:, some])
@@ -236,7 +254,3 @@ def _padded(block: Matrix, rows: int) -> Matrix:
     if isinstance(block, np.ndarray):
         return np.pad(block, ((0, rows), (0, 0)))
     return sparse.vstack([block, sparse.csr_array((rows, block.shape[1]))], format="csr")
-
-
-def _numbered(group: int, block: Matrix) -> Keys:
-    return np.arange(block.shape[1], dtype=np.uint64) + np.uint64(group << 32)

@@ -127,14 +127,14 @@ class Forecast:
         """Arrays are by [unit, place]."""
         model, rehearsal, appeal = self._model, self._rehearsal, self._appeal
         shape, layout = model.shape, self._encoded.layout
-        trust = expit(shape.split(model.clicks.parameters)[2])
+        trust = expit(shape.split(model.clicks.parameters).trust)
         taken = trust + (1 - trust) * appeal
         looks = rehearsal.clicks / ((self._placed[:, 0] * taken).sum(axis=0) + 1e-12)
         chance = (looks * taken).clip(max=0.95)
         repeats = bool(self._requests[self._requests > 1].sum() > self._requests.sum() / 2)
         prior = priors.of_clicks(shape, model.encoder.levels, self._is_known, is_within=repeats)
         basis = np.hstack([*prior.bases, prior.within])
-        attention, _, blind, _ = shape.split(basis)
+        attention, _, blind, *_ = shape.split(basis)
         used = np.asarray(attention.any(axis=(0, 1)) | blind.any(axis=0))
         by_trust = trust * (1 - trust) * (1 - appeal) / taken
         clicks = self._regression(

@@ -1,58 +1,22 @@
-"""A fitted click model, and what it says of the slates of a batch."""
+"""A fitted click model, and what it says of pages."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from slatecast.arrays import Floats, Ints, Mask
-from slatecast.data.grouping.runs import numbered
-from slatecast.data.keys import factorised, mix, row_hashes
-from slatecast.models.clicks.behaviour import Browsing, Pages, Shape
-from slatecast.models.clicks.fit import DRAWS, Fit, scattered
-from slatecast.models.clicks.periods import Periods, clock
+from slatecast.arrays import Floats, Ints
+from slatecast.models.clicks.behaviour import Browsing, Shape
+from slatecast.models.clicks.curves import Curves
+from slatecast.models.clicks.fit import Fit, scattered
+from slatecast.models.clicks.pages import Pages
+from slatecast.models.clicks.periods import Periods
 from slatecast.models.clicks.placements import Placements
-from slatecast.models.clicks.units import Describer, UnitEncoder
+from slatecast.models.clicks.sample import ClickSample
+from slatecast.models.clicks.units import UnitEncoder
 from slatecast.models.encoding import Sparse
 from slatecast.models.matrix import FeatureMatrix
-
-#: With a smaller error in the log of the last slot's attention, values are nearly linear in it.
-_WELL_KNOWN = 0.25
-
-
-@dataclass(frozen=True)
-class Curves:
-    """By [layout, place]: the items shown, their total attention, and draws of its error."""
-
-    filled: Floats
-    sums: Floats
-    errors: Floats
-
-    @property
-    def attention(self) -> Floats:
-        """A layout that never filled a place has the mean of all layouts there."""
-        usual = (self.sums.sum(axis=0) + 1e-9) / (self.filled.sum(axis=0) + 1e-6)
-        return np.asarray((self.sums + 1e-3 * usual) / (self.filled + 1e-3))
-
-    def of(self, layouts: Mask | slice = slice(None)) -> Floats:
-        """The three side by side, by [place, part], for one request of these layouts."""
-        parts = np.dstack([self.filled, self.sums, self.errors])[layouts].sum(axis=0)
-        return np.asarray(parts / max(parts[:, 0].max(), 1))
-
-
-@dataclass(frozen=True)
-class Valued:
-    """A batch. The requests that were chosen count for the rest, whose figures are 0."""
-
-    #: The mean reward of each logged item, by [request, slot].
-    logged: Floats
-    #: For each policy: the lift of each request, and draws of the model's error in their total.
-    lifts: dict[str, Floats] = field(default_factory=dict)
-    errors: dict[str, Floats] = field(default_factory=dict)
-    #: For each policy and request: the share of attention on items that production never shows.
-    never: dict[str, Floats] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -68,87 +32,24 @@ class ClickModel:
     scale: float
     curves: Curves
     periods: Periods
-    #: How often production shows an item outside its usual slot. 1 if the curve shows anyway.
-    moved: float
+    #: Whether the user gave the curve, and whether the log can tell attention from appeal.
+    is_given: bool
+    is_identified: bool
+    #: How the coefficients and parameters move with two errors of the curve's steepness, unless
+    #: that is well known.
+    ridge: tuple[Floats, Floats] | None
     #: The mean chance of a click in the first slot.
     first_clicks: float
-    #: The most candidates of a request, and the seed of the slates that policies draw.
+    #: The most candidates of a request, and the share of the requests that it was fitted to.
     widest: int = 1
-    seed: int = 0
-    #: Of the requests, that are valued under each policy: as many as it was fitted to.
     share: float = 1.0
-
-    @cached_property
-    def ridge(self) -> tuple[Floats, Floats] | None:
-        """How the coefficients and parameters move with two errors of the curve's steepness.
-
-        None if that is well known.
-        """
-        fitted, used = self.clicks, np.flatnonzero(self.curves.filled.sum(axis=0))
-        curves = self.shape.split(fitted.parameter_errors)[0].mean(axis=0)
-        draws = curves[used[-1]] - curves[used[0]]
-        if (error := np.sqrt(np.mean(draws**2))) < _WELL_KNOWN:
-            return None
-        along = 2 * draws / error / len(draws)
-        return fitted.errors @ along, fitted.parameter_errors @ along
+    #: Those of them that have the policies' pages.
+    valued: ClickSample | None = None
 
     def attention(self, requests: pl.DataFrame, places: Ints) -> Floats:
         """By [request, slot]. `requests` has their context."""
         layouts = self.encoder.layout(requests)[:, None]
         return np.asarray(self.curves.attention[layouts, places.clip(max=self.shape.places - 1)])
-
-    def value(
-        self, describer: Describer, chosen: Ints, slates: Mapping[str, Ints], known: Floats | None
-    ) -> Valued:
-        """Each policy's `slates` are entries for the `chosen` requests.
-
-        Requests that are alike are worked out once.
-        """
-        batch, everyone = describer.batch, np.arange(describer.batch.size)
-        places = batch.places.clip(max=self.shape.places - 1)
-        logs = np.zeros(places.shape) if known is None else np.log(known)
-        logs = logs + self.periods.levels[self.periods.numbers(clock(batch)), None]
-        setting = row_hashes(places.view(np.uint64) + logs.view(np.uint64))
-        # A request that the placements have not counted adds its own slate to them.
-        is_new = batch.keys > np.uint64(self.placements.last if self.placements else 2**64 - 1)
-        own = mix(describer.page_keys(everyone, describer.shown)) * is_new
-        distinct, parts = [], []
-        for rows, entries in [(everyone, describer.shown), *((chosen, s) for s in slates.values())]:
-            first, page = factorised(describer.page_keys(rows, entries) + (own + setting)[rows])
-            distinct.append((rows[first], page))
-            parts.append((rows[first].repeat(batch.length), entries[first].ravel()))
-        requests, entries = map(np.concatenate, zip(*parts, strict=True))
-        firsts, unit = factorised(describer.keys(requests, entries) + own[requests])
-        units = FittedUnits(self, describer.frame(requests[firsts], entries[firsts]))
-        shown = np.split(unit.reshape(-1, batch.length), np.cumsum([len(r) for r, _ in distinct]))
-
-        def pages(number: int, some: Ints | slice = slice(None)) -> Pages:
-            rows, unit = distinct[number][0][some], shown[number][some].ravel()
-            offsets = np.arange(len(rows) + 1) * batch.length
-            return Pages(offsets, unit, places[rows].ravel(), logs[rows].ravel())
-
-        def swept(number: int, page: Ints) -> tuple[Floats, Floats]:
-            """The total of each chosen request's page, and draws of the error over them all."""
-            if not len(page):
-                return np.zeros(0), np.zeros(DRAWS)
-            some, page = numbered(page)
-            means, errors = units.swept(pages(number, some), np.bincount(page) / self.share)
-            return means.sum(axis=1)[page], errors
-
-        def spread(values: Floats) -> Floats:
-            return np.bincount(chosen, values / self.share, batch.size).astype(np.float64)
-
-        valued = Valued(units.rewards(pages(0))[distinct[0][1]])
-        before, errors = swept(0, distinct[0][1][chosen])
-        looks = (self.attention(describer.requests, places) if known is None else known)[chosen]
-        looks /= looks.sum(axis=1, keepdims=True)
-        for number, name in enumerate(slates, 1):
-            after, draws = swept(number, page := distinct[number][1])
-            valued.lifts[name], valued.errors[name] = spread(after - before), draws - errors
-            valued.never[name] = spread(
-                np.einsum("ij,ij->i", units.never[shown[number]][page], looks)
-            )
-        return valued
 
 
 class FittedUnits:
@@ -156,7 +57,8 @@ class FittedUnits:
 
     def __init__(self, model: ClickModel, frame: pl.DataFrame) -> None:
         encoded = model.encoder.encode(frame, model.placements)
-        self._model, self._layout, self.never = model, encoded.layout, encoded.never
+        self._model, self.layout, self.never = model, encoded.layout, encoded.never
+        self.placed = encoded.placed
         self._design = FeatureMatrix([block.columns for block in encoded.blocks])
         self.index = self._design.forward(model.clicks.coefficients)
         if model.amounts:
@@ -178,7 +80,7 @@ class FittedUnits:
         if along and model.ridge:
             index = index + along * self._design.forward(model.ridge[0])
             parameters = parameters + along * model.ridge[1]
-        return Browsing(model.shape, parameters, pages, index, self._layout)
+        return Browsing(model.shape, parameters, pages, index, self.layout)
 
     def amounts(self, pages: Pages) -> Floats:
         """What a click on each item earns."""
@@ -217,11 +119,3 @@ class FittedUnits:
         for unmet, variance in zip(self._unmet, fitted.variances[-len(self._unmet) :], strict=True):
             errors += variance**0.5 * (by_unit @ unmet)
         return np.asarray(errors)
-
-
-def relative(parts: Floats) -> Iterator[tuple[int, float, float]]:
-    """From `Curves.of`: each place, its attention beside the first's, and its log's error."""
-    places = np.flatnonzero(parts[:, 0])
-    attention, draws = parts[places, 1] / parts[places, 0], parts[places, 2:] / parts[places, 1:2]
-    errors = np.sqrt(np.mean((draws - draws[0]) ** 2, axis=1))
-    return zip(places.tolist(), (attention / attention[0]).tolist(), errors.tolist(), strict=True)

@@ -8,46 +8,43 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from slatecast.arrays import Floats, Ints
-from slatecast.data.batch import Batch
-from slatecast.data.columns.table import ORIGIN
+from slatecast.arrays import Ints
+from slatecast.data.grouping.runs import numbered
+from slatecast.models.clicks.pages import Pages
+from slatecast.models.clicks.sample import CLOCK, ClickSample
+from slatecast.models.clicks.units import QUERY
 
 _PERIODS = 12
-#: The prior standard deviation of a period's log rate.
-DRIFT = 0.3
 #: Orders take turns if knowing one leaves less than this share of a query's variance in time.
 _IN_TURNS = 0.8
 
 
-def clock(batch: Batch) -> Ints:
-    """Requests come in the order of their ids if those are whole numbers, and else of the rows."""
-    ids = batch.per_request(batch.roles.request) if batch.roles.request else None
-    if ids is None or not ids.dtype.is_integer():
-        ids = batch.rows[ORIGIN].gather(batch.index[:, 0])
-    return ids.cast(pl.Int64, wrap_numerical=True).to_numpy()
-
-
 @dataclass(frozen=True)
 class Periods:
-    #: The clock at which each but the first starts.
+    #: The clock at which each starts. They count from 1, and a log without any is all period 0.
     starts: Ints
-    #: Each one's log rate.
-    levels: Floats
 
     @classmethod
-    def of(cls, slates: pl.DataFrame) -> "Periods":
-        """A single one, unless the orders of a query took turns."""
-        timed = slates.select("query", "page", time=pl.col("clock").rank())
+    def of(cls, sample: ClickSample) -> "Periods":
+        """None, unless the orders of a query took turns."""
+        clocks = sample.requests[CLOCK]
+        timed = pl.DataFrame({"time": clocks.rank(), "page": sample.page[:, 0]})
 
-        def variance(*group: str) -> tuple[float, int]:
+        def variance(group: pl.Series) -> tuple[float, int]:
             parts = timed.group_by(group).agg(sum=pl.col("time").var(ddof=0) * pl.len())
             freedom = timed.height - parts.height
             return float(parts["sum"].sum()) / max(freedom, 1), freedom
 
-        (left, freedom), (whole, _) = variance("query", "page"), variance("query")
-        count = _PERIODS if freedom > 100 * _PERIODS and left < _IN_TURNS * whole else 1
-        starts = np.sort(slates["clock"].to_numpy())[np.arange(1, count) * slates.height // count]
-        return cls(starts, np.zeros(count))
+        (left, freedom), (whole, _) = variance(timed["page"]), variance(sample.requests[QUERY])
+        count = _PERIODS if freedom > 100 * _PERIODS and left < _IN_TURNS * whole else 0
+        return cls(np.sort(clocks.to_numpy())[np.arange(count) * timed.height // _PERIODS])
 
-    def numbers(self, clocks: Ints) -> Ints:
-        return np.searchsorted(self.starts, clocks, side="right")
+    def numbers(self, sample: ClickSample) -> Ints:
+        """Of each request."""
+        found = np.searchsorted(self.starts, sample.requests[CLOCK].to_numpy(), side="right")
+        return found.clip(min=min(len(self.starts), 1))
+
+    def split(self, pages: Pages, page: Ints, period: Ints) -> tuple[Pages, Ints]:
+        """The distinct ones among these pages in these periods, and the number of each."""
+        distinct, numbers = numbered(page * (count := len(self.starts) + 1) + period)
+        return pages.take(*np.divmod(distinct, count)), numbers

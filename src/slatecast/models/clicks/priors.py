@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from slatecast.arrays import Floats, Ints
-from slatecast.models.clicks.behaviour import POWERS, STATES, Shape
+from slatecast.models.clicks.behaviour import POWERS, Shape
+from slatecast.models.clicks.pages import STATES
 
 #: Attention falls as slot^-steepness. Each pair is a mean and a standard deviation.
 _STEEPNESS = 0.7, 0.45
@@ -22,6 +23,8 @@ _TRUST, _TRUST_FALL = (-3.5, 1.2), (0.7, 0.4)
 #: What a click does to the log chance of the next, and how much more the details of a state do.
 _AFTER, _AFTER_DETAIL = 2.0, 0.5
 _CROWDING = 0.3
+#: The log of a period's click rate.
+_DRIFT = 0.3
 #: Production may know of appeal what no column holds. This is how much appeal's logit may follow
 #: where it puts an item: by the slot's log, by single slots, and for being left out.
 _INSIGHT, _INSIGHT_BUMP, _LEFT_OUT, _INSIGHT_SLOTS = 0.6, 0.07, 0.4, 12
@@ -46,7 +49,7 @@ def of_clicks(shape: Shape, levels: Ints, is_known: bool, is_within: bool = Fals
     """`levels` is each layout's value of each context. `is_within` puts the curve in `within`."""
     logs = np.log1p(shape.axes).sum(axis=0)
     mean = np.zeros(shape.edges[-1])
-    attention, _, trust, _ = shape.split(mean)
+    attention, _, trust, *_ = shape.split(mean)
     attention += np.log(FIRST_SLOT) - (0 if is_known else _STEEPNESS[0] * logs)
     trust += -np.inf if is_known else _TRUST[0] - _TRUST_FALL[0] * logs
     state = np.arange(STATES)
@@ -56,9 +59,11 @@ def of_clicks(shape: Shape, levels: Ints, is_known: bool, is_within: bool = Fals
         _AFTER_DETAIL * np.vstack([state > 0, details])[:, None] * (logs - logs.mean())[:, None]
     )
     curves = _curves(shape.axes)[: 0 if is_known else None]
+    drift = np.eye(shape.periods)
     shared = [
         _columns(shape, 1, after[:, None]),
         _columns(shape, 1, slopes),
+        _columns(shape, 4, np.pad(_DRIFT * (drift - 1 / max(shape.periods, 1)), ((0, 0), (1, 0)))),
     ]
     within = [
         _columns(shape, 2, np.array([np.full_like(logs, _TRUST[1]), _TRUST_FALL[1] * logs])),

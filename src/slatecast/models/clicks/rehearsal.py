@@ -9,9 +9,9 @@ import polars as pl
 from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
 from slatecast.data.lists import Candidates
-from slatecast.models.clicks.behaviour import Pages
 from slatecast.models.clicks.learner import ClickLearner
 from slatecast.models.clicks.model import ClickModel, FittedUnits
+from slatecast.models.clicks.pages import Pages
 from slatecast.policies.perturbations import Perturbation
 from slatecast.policies.policy import Policy
 from slatecast.policies.sorted_ranking import SortedRanking
@@ -57,31 +57,30 @@ def rehearse(
     candidates: Sequence[str],
     production: Policy,
     ways: Sequence[Perturbation],
+    seed: int,
 ) -> Rehearsal:
     batch = batch.relisted(Candidates.unshared)
     offered = batch.candidates
     assert offered is not None
-    describer = learner.describer(batch)
+    describer = learner.describer(batch, model)
     plain = production.on(batch).distribution
     assert isinstance(plain, SortedRanking)
     exploring = [replace(plain, perturbation=way) for way in ways]
     # Each is by [request, draw, slot].
-    loggers = [offered.shown[:, None], plain.draw(batch.keys, model.seed, 1)]
-    loggers += [each.draw(batch.keys, model.seed, _DRAWS) for each in exploring]
-    proposed = [describer.policies[name].draw(batch.keys, model.seed, 1) for name in candidates]
+    loggers = [offered.shown[:, None], plain.draw(batch.keys, seed, 1)]
+    loggers += [each.draw(batch.keys, seed, _DRAWS) for each in exploring]
+    proposed = [describer.policies[name].draw(batch.keys, seed, 1) for name in candidates]
 
     entries = np.unique(np.concatenate(loggers + proposed, axis=1))
     requests = offered.lists.owner[entries]
-    describer = replace(describer, wanted=[entries])
-    frame = describer.frame(requests, entries)
+    distinct, numbers = describer.units(requests, entries)
+    frame = distinct[numbers]
     units, places = FittedUnits(model, frame), batch.places.clip(max=model.shape.places - 1)
-    known = np.log(learner.known.on(batch)) if learner.known else np.zeros(places.shape)
 
     def pages(slates: Ints) -> Pages:
         draws = slates.shape[1]
-        offsets = np.arange(batch.size * draws + 1) * batch.length
-        place, logs = places.repeat(draws, axis=0).ravel(), known.repeat(draws, axis=0).ravel()
-        return Pages(offsets, np.searchsorted(entries, slates.ravel()), place, logs)
+        place, known = places.repeat(draws, axis=0), describer.known.repeat(draws, axis=0)
+        return Pages.of(np.searchsorted(entries, slates).reshape(place.shape), place, known)
 
     def total(slates: Ints) -> Floats:
         draws = slates.shape[1]
@@ -114,7 +113,7 @@ def rehearse(
     amounts = units.amounts(logged)[rewards != 0]
     clicks, above = units.browsing(logged).clicks(), amounts - model.floor
     return Rehearsal(
-        frame.with_columns(unit=describer.keys(requests, entries)),
+        frame,
         placed,
         by_index,
         lifts,

@@ -1,107 +1,127 @@
 """The sampled requests, with each distinct unit and each distinct page held once."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.grouping.runs import numbered, offsets_of, spans
-from slatecast.data.keys import GOLDEN, factorised, mix
-from slatecast.models.clicks.behaviour import STATES, Pages, states
-from slatecast.models.clicks.periods import Periods
-from slatecast.models.clicks.units import QUERY
-from slatecast.models.features import CLUSTER, KEY
+from slatecast.data.keys import factorised
+from slatecast.models.clicks.pages import Pages
+from slatecast.models.clicks.units import ITEM, QUERY, UNIT
+from slatecast.models.features import KEY
 
-#: The most distinct units times their columns, and the most items on distinct pages.
-_MOST_CELLS, _MOST_ITEMS = 25_000_000, 1_600_000
-#: About how many columns a fit adds to those that describe a unit.
-_ADDED = 60
-_AT_ONCE = 200_000
+#: Columns of the requests: whether the policies' pages were drawn for it, its time, and a bit for
+#: each feature whose best items it shows in order.
+VALUED, CLOCK, RELEASES = "valued", "clock", "releases"
 
 
 @dataclass(frozen=True)
 class ClickSample:
     units: pl.DataFrame
-    #: A row for each request.
-    slates: pl.DataFrame
     pages: Pages
-    #: For each shown item: its place among the items of `pages`, the state of the clicks above it,
-    #: its reward and its user.
-    item: Ints
-    state: Ints
-    reward: Floats
-    cluster: Keys
-    #: How many places the requests fill, those that it could not afford included.
-    places: int
-    #: The log's periods, and that of each item of `pages`.
-    periods: Periods
-    period: Ints
+    #: Equal keys are the same units in the same places.
+    page_keys: Keys
+    requests: pl.DataFrame
+    #: By [request, policy]. The logged page comes first, and stands in where none was drawn.
+    page: Ints
+    #: Of the logged items, end to end.
+    rewards: Floats
 
-    @classmethod
-    def of(cls, units: pl.DataFrame, shown: pl.DataFrame, slates: pl.DataFrame) -> "ClickSample":
-        """`shown` has the items of the `slates`, end to end, and `units` describes them."""
-        hashes = units["unit"].unique().sort()
-        unit = shown["unit"].replace_strict(hashes, np.arange(len(hashes))).to_numpy()
-        place, starts = shown["place"].to_numpy(), offsets_of(slates["length"].to_numpy())[:-1]
-        known = shown["known"].to_numpy() if "known" in shown else np.broadcast_to(0.0, len(unit))
-        content = unit.view(np.uint64) * GOLDEN + place.astype(np.uint64) + known.view(np.uint64)
-        slates = slates.with_columns(start=starts, page=np.add.reduceat(mix(content), starts))
-        del content
-        periods = Periods.of(slates)
-        period = periods.numbers(slates["clock"].to_numpy())
-        slates = slates.with_columns(
-            period=period, page=slates["page"].to_numpy() + period.view(np.uint64)
-        )
-        # In the order of their hashes, the first requests are a random sample.
-        most_units = _MOST_CELLS // (units.width - 1 + _ADDED)
-        slates = _affordable(slates.sort(KEY, "page"), unit, most_units)
-        starts, lengths = (slates[name].cast(pl.Int64).to_numpy() for name in ("start", "length"))
-        firsts, page = factorised(slates["page"].to_numpy())
-        items, edges = spans(starts[firsts], lengths[firsts]), offsets_of(lengths[firsts])
-        used, numbers = numbered(unit[items])
-        pages = Pages(edges, numbers, place[items].astype(np.int64), known[items])
-        reward = shown["reward"].to_numpy()[spans(starts, lengths)]
-        del unit
-        state = np.concatenate([*_states(reward != 0, lengths)])
-        cluster = slates[CLUSTER].to_numpy().repeat(lengths)
-        is_used = pl.col("unit").is_in(hashes.gather(used).implode())
-        kept = units.filter(pl.col("unit").is_first_distinct() & is_used)
-        kept = kept.sort("unit").drop("unit")
-        item, places = spans(edges[page], lengths), int(place.max()) + 1
-        period = slates["period"].to_numpy()[firsts].repeat(lengths[firsts])
-        return cls(kept, slates, pages, item, state, reward, cluster, places, periods, period)
+    @property
+    def keys(self) -> Keys:
+        return self.requests[KEY].to_numpy()
+
+    @property
+    def lengths(self) -> Ints:
+        return self.pages.sizes[self.page[:, 0]]
 
     @property
     def repeated(self) -> Keys:
         """The queries of several requests."""
-        return self.slates[QUERY].filter(self.slates[QUERY].is_duplicated()).unique().to_numpy()
+        queries = np.sort(self.requests[QUERY].to_numpy())
+        return np.unique(queries[1:][queries[1:] == queries[:-1]])
 
     @property
-    def moved(self) -> float:
-        """The share of the shown items that are outside the usual slot of their unit."""
-        shown = {"unit": self.pages.unit, "place": self.pages.place, "n": np.bincount(self.item)}
-        by_place = pl.DataFrame(shown).group_by("unit", "place").agg(pl.sum("n"))
-        return 1 - float(by_place.group_by("unit").agg(pl.max("n"))["n"].sum()) / len(self.item)
+    def logged(self) -> "ClickSample":
+        """Without the policies' pages."""
+        return replace(self, page=self.page[:, :1]).take(np.arange(len(self.page)))
 
-    def rows(self) -> tuple[Ints, Ints, Ints]:
-        """Each distinct pair of a page's item and a state, and the pair of each shown item."""
-        pairs, row = numbered(self.item * STATES + self.state)
-        return pairs // STATES, pairs % STATES, row
+    @property
+    def counts(self) -> Ints:
+        """How many requests showed each item of the pages."""
+        return np.bincount(self.page[:, 0], None, len(self.page_keys)).repeat(self.pages.sizes)
+
+    @property
+    def shown(self) -> pl.DataFrame:
+        """A row for each item of the pages, with how many `requests` showed it."""
+        units = self.units.select(QUERY, ITEM)[self.pages.unit]
+        return units.with_columns(place=self.pages.place, requests=self.counts)
+
+    def take(self, requests: Ints | Mask) -> "ClickSample":
+        """These requests, and only what they use."""
+        used, page = numbered(self.page[requests].ravel())
+        pages, lengths = self.pages.take(used), self.lengths
+        units, unit = numbered(pages.unit)
+        return ClickSample(
+            self.units[units],
+            replace(pages, unit=unit),
+            self.page_keys[used],
+            self.requests[np.arange(len(lengths))[requests]],
+            page.reshape(-1, self.page.shape[1]),
+            self.rewards[spans(offsets_of(lengths)[:-1][requests], lengths[requests])],
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["ClickSample"]) -> "ClickSample":
+        """In the order of the keys, which owes nothing to that of the rows or the batches."""
+        units = pl.concat([part.units for part in parts], rechunk=False)
+        page_keys = np.concatenate([part.page_keys for part in parts])
+        (kept_units, unit), (kept, page) = map(factorised, (units[UNIT].to_numpy(), page_keys))
+        unit_starts, page_starts, ours, theirs = 0, 0, [], []
+        for part in parts:
+            ours.append(page[part.page + page_starts])
+            theirs.append(unit[part.pages.unit + unit_starts])
+            unit_starts += part.units.height
+            page_starts += len(part.page_keys)
+        sizes, place, known = (
+            np.concatenate([getattr(part.pages, name) for part in parts])
+            for name in ("sizes", "place", "known")
+        )
+        pages = Pages(offsets_of(sizes), np.concatenate(theirs), place, known).take(kept)
+        requests = pl.concat([part.requests for part in parts])
+        rewards, page = np.concatenate([part.rewards for part in parts]), np.concatenate(ours)
+        # Text ids can share a key.
+        order = (requests[KEY].to_numpy() ^ page_keys[kept][page[:, 0]]).argsort()
+        lengths = pages.sizes[page[:, 0]]
+        rewards = rewards[spans(offsets_of(lengths)[order], lengths[order])]
+        return cls(units[kept_units], pages, page_keys[kept], requests[order], page[order], rewards)
+
+    def packed(self) -> pl.DataFrame:
+        """One row, with a table in each cell, which can travel between processes."""
+        pages = self.pages
+        tables = {
+            "units": self.units,
+            "items": pl.DataFrame({"unit": pages.unit, "place": pages.place, "known": pages.known}),
+            "pages": pl.DataFrame({"key": self.page_keys, "size": pages.sizes}),
+            "requests": self.requests.with_columns(page=self.page),
+            "rewards": pl.DataFrame({"reward": self.rewards}),
+        }
+        return pl.DataFrame([table.to_struct(name).implode() for name, table in tables.items()])
+
+    @classmethod
+    def unpacked(cls, frame: pl.DataFrame) -> "ClickSample":
+        units, items, pages, requests, rewards = (table(frame, n) for n in frame.columns[:5])
+        unit, place, known = (column.to_numpy() for column in items)
+        keys, sizes = (column.to_numpy() for column in pages)
+        page, reward = requests["page"].to_numpy(), rewards.to_series().to_numpy()
+        shown = Pages(offsets_of(sizes), unit, place, known)
+        return cls(units, shown, keys, requests.drop("page"), page, reward)
 
 
-def _states(clicks: Mask, lengths: Ints) -> Iterator[Ints]:
-    """Some slates at a time, to spare memory."""
-    start = 0
-    for some in np.array_split(lengths, len(clicks) // _AT_ONCE + 1):
-        edges = offsets_of(some)
-        yield states(clicks[start : (start := start + edges[-1])], edges[:-1].repeat(some))
-
-
-def _affordable(slates: pl.DataFrame, unit: Ints, most_units: int) -> pl.DataFrame:
-    """The first slates, as far as their distinct pages and units stay within the limits."""
-    lengths = slates["length"].to_numpy() * slates["page"].is_first_distinct().to_numpy()
-    units = pl.Series(unit[spans(slates["start"].to_numpy(), lengths)])
-    ends, counts = lengths.cumsum(), units.is_first_distinct().to_numpy().cumsum()
-    return slates.head(int(((ends <= _MOST_ITEMS) & (counts[ends - 1] <= most_units)).sum()))
+def table(frame: pl.DataFrame, name: str) -> pl.DataFrame:
+    """One of those that a packed frame holds."""
+    found: pl.DataFrame = frame[name][0].struct.unnest()
+    return found

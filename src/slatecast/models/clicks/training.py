@@ -8,17 +8,20 @@ from scipy import sparse
 from scipy.special import logit
 
 from slatecast.arrays import Floats, Ints
-from slatecast.data.grouping.runs import numbered
+from slatecast.data.grouping.runs import numbered, offsets_of, spans
 from slatecast.errors import InputError
 from slatecast.models.clicks import priors
 from slatecast.models.clicks.behaviour import Browsing, Shape
+from slatecast.models.clicks.curves import Curves
 from slatecast.models.clicks.fit import Block, Expansion, Fit, Observations, Report, fit
-from slatecast.models.clicks.model import ClickModel, Curves
-from slatecast.models.clicks.periods import DRIFT
+from slatecast.models.clicks.model import ClickModel
+from slatecast.models.clicks.pages import STATES, states
+from slatecast.models.clicks.periods import Periods
 from slatecast.models.clicks.placements import HARDLY_EVER, Placements
-from slatecast.models.clicks.sample import ClickSample
-from slatecast.models.clicks.units import QUERY, UnitEncoder
+from slatecast.models.clicks.sample import RELEASES, ClickSample
+from slatecast.models.clicks.units import UnitEncoder
 from slatecast.models.encoding import Sparse, indicators
+from slatecast.models.features import CLUSTER
 from slatecast.models.matrix import FeatureMatrix
 
 #: Where the columns explain nearly every order, production's insight is this share of the usual.
@@ -26,76 +29,75 @@ _EXPLAINED, _NEARLY_ALL = 0.15, 0.98
 #: Where a click changes the next one much, the model's states are rough, and may leave the log of
 #: the last slot's attention off by this much however long the log is.
 _ROUGH = 0.1
-#: Where no query repeats and nothing was random, only the model's form tells a slot from its items.
-#: Its errors then count so many times.
-_UNCHECKED = 1.7
+#: With a smaller error in that log, values are nearly linear in it.
+_WELL_KNOWN = 0.25
 
 
 def train(
     sample: ClickSample,
     placements: Placements | None,
-    places: int,
     width: int | None,
     is_known: bool,
     report: Report,
 ) -> ClickModel:
-    """`is_known` says that the user gave the curve."""
-    if is_known:
-        _check_curve(sample)
-    is_explained = _is_explained(sample.slates["releases"], is_known)
-    insight = _EXPLAINED if is_explained else 1.0
+    """`width` is that of a shelf, and `is_known` says that the user gave the curve."""
+    is_explained = _is_explained(sample.requests[RELEASES], is_known)
+    places = max(int(sample.pages.place.max()) + 1, placements.counts.shape[1] if placements else 0)
+    insight, periods = _EXPLAINED if is_explained else 1.0, Periods.of(sample)
     encoder = UnitEncoder.of(sample.units, sample.repeated, places, insight)
     units = encoder.encode(sample.units, placements)
-    clicks = _ClickLikelihood(
-        sample, Shape(len(encoder.levels), places, width), units.layout, is_known
-    )
-    moved = 1.0 if is_explained else float(units.moved[sample.pages.unit[sample.item]].mean())
+    shape = Shape(len(encoder.levels), places, width, len(periods.starts))
+    clicks = _ClickLikelihood(sample, periods, shape, units.layout, is_known)
+    if is_known:
+        clicks.check_curve()
+    moved = 1.0 if is_explained else np.average(units.moved[sample.pages.unit], 0, sample.counts)
     # Between items, the bend of the logistic function would seem to show the curve. That is borne
     # only where items do move, but seldom with the same context and scores.
-    is_within = moved < HARDLY_EVER or sample.moved > min(moved, 0.2) / 2
-    prior = priors.of_clicks(clicks.shape, encoder.levels, is_known, is_within)
-    fitted, levels = clicks.fit(units.blocks, prior, report)
-    is_once = 2 * sample.slates[QUERY].is_unique().sum() > sample.slates.height
-    if is_once and placements and not (is_within or is_known):
-        errors = _UNCHECKED * fitted.errors, _UNCHECKED * fitted.parameter_errors
-        fitted = replace(fitted, errors=errors[0], parameter_errors=errors[1])
-    earned = sample.reward[sample.reward != 0]
+    is_within = bool(moved < HARDLY_EVER or _moved_units(sample) > min(moved, 0.2) / 2)
+    prior = priors.of_clicks(shape, encoder.levels, is_known, is_within)
+    fitted, curves = clicks.fit(units.blocks, prior, report)
+    if placements and not (is_within or is_known or len(sample.repeated)):
+        fitted = replace(
+            fitted, errors=1.7 * fitted.errors, parameter_errors=1.7 * fitted.parameter_errors
+        )
+    ridge = _ridge(fitted, clicks.steepness(fitted))
+    earned = sample.rewards[sample.rewards != 0]
     is_mixed = (earned > 0).any() and (earned < 0).any()
     floor = float(earned.min() - np.ptp(earned)) if is_mixed else 0.0
     scale = float(earned.mean()) - floor if len(earned) else 0.0
     amounts = None
     if scale and np.ptp(earned):
-        amounts = _amounts(units.blocks, sample, (earned - floor) / scale, clicks.shape)
-    place = sample.pages.place[sample.item]
-    model = ClickModel(
+        amounts = _amounts(units.blocks, clicks, (earned - floor) / scale, shape)
+    # In a long log, the few moves may be enough.
+    is_shown = moved > 0 and np.ptp(sample.pages.place) > 0 and ridge is None
+    return ClickModel(
         encoder=encoder,
         placements=placements,
-        shape=clicks.shape,
+        shape=shape,
         clicks=fitted,
         amounts=amounts,
         floor=floor,
         scale=scale,
-        curves=clicks.curves(FeatureMatrix([block.columns for block in units.blocks]), fitted),
-        periods=replace(sample.periods, levels=levels),
-        moved=moved,
-        first_clicks=float(np.mean(sample.reward[place == place.min()] != 0)),
+        curves=curves,
+        periods=periods,
+        is_given=is_known,
+        is_identified=bool(moved >= HARDLY_EVER or is_shown),
+        ridge=ridge,
+        first_clicks=clicks.first_clicks,
     )
-    is_shown = 0 < moved < HARDLY_EVER and np.ptp(place) and model.ridge is None
-    return replace(model, moved=1.0) if is_shown else model
 
 
-def _check_curve(sample: ClickSample) -> None:
-    """A slot cannot be clicked more often than it is looked at."""
-    place, known = sample.pages.place[sample.item], sample.pages.known[sample.item]
-    most = np.bincount(place, priors.FIRST_SLOT * np.exp(known - known.max()))
-    clicks, shown = np.bincount(place, sample.reward != 0), np.bincount(place)
-    for slot in np.flatnonzero(clicks > most + 4 * np.sqrt(most) + 4)[:1]:
-        given, rate = most[slot] / shown[slot] / priors.FIRST_SLOT, clicks[slot] / shown[slot]
-        raise InputError(
-            f"--position-bias gives slot {slot + 1} {given:.0%} of the best slot's attention, but "
-            f"{rate:.0%} of its items have a reward other than 0.\n"
-            "Correct the curve. If the rewards are not clicks, use --estimator pbm."
-        )
+def _moved_units(sample: ClickSample) -> float:
+    """The share of the shown items that are outside the usual slot of their unit."""
+    cells = sample.counts, (sample.pages.unit, sample.pages.place)
+    return 1 - float(sparse.csr_array(cells).max(axis=1).sum()) / len(sample.rewards)
+
+
+def _ridge(fitted: Fit, steepness: Floats) -> tuple[Floats, Floats] | None:
+    if (error := np.sqrt(np.mean(steepness**2))) < _WELL_KNOWN:
+        return None
+    along = 2 * steepness / error / len(steepness)
+    return fitted.errors @ along.astype(np.float32), fitted.parameter_errors @ along
 
 
 def _is_explained(releases: pl.Series, is_known: bool) -> bool:
@@ -112,54 +114,69 @@ def _is_explained(releases: pl.Series, is_known: bool) -> bool:
 class _ClickLikelihood:
     """The likelihood of the clicks, with a row for each item of a page and state above it."""
 
-    def __init__(self, sample: ClickSample, shape: Shape, layout: Ints, is_known: bool) -> None:
-        self.shape, self._is_known = shape, is_known
-        self._pages = pages = sample.pages
-        self._layout, self._period, self._periods = (
-            layout,
-            sample.period,
-            len(sample.periods.levels),
-        )
-        self._items, self._state, row = sample.rows()
-        clicked = (sample.reward != 0).astype(np.float64)
-        self._seen = Observations(pages.unit[self._items], row, clicked, sample.cluster)
-        self._counts = np.bincount(row).astype(np.float64)
-        self._slots = layout[self._seen.unit] * shape.places + pages.place[self._items]
+    def __init__(
+        self, sample: ClickSample, periods: Periods, shape: Shape, layout: Ints, is_known: bool
+    ) -> None:
+        self._shape, self._layout, self._is_known = shape, layout, is_known
+        self._pages, page = periods.split(sample.pages, sample.page[:, 0], periods.numbers(sample))
+        clicked, lengths = sample.rewards != 0, sample.lengths
+        item = spans(self._pages.offsets[page], lengths)
+        rows, row = numbered(item * STATES + states(clicked, offsets_of(lengths)))
+        self._items, self._state = np.divmod(rows, STATES)
+        unit, self.place = self._pages.unit[self._items], self._pages.place[self._items]
+        self.seen = Observations(unit, row, clicked, sample.requests[CLUSTER].to_numpy(), lengths)
+        self._counts, self._clicks = self.seen.counts, self.seen.totals
+        self._slots = layout[unit] * shape.places + self.place
 
-    def fit(self, blocks: list[Block], prior: priors.Prior, report: Report) -> tuple[Fit, Floats]:
-        """Also each period's log rate."""
+    @property
+    def first_clicks(self) -> float:
+        first = self.place == self.place.min()
+        return float(self._clicks[first].sum() / self._counts[first].sum())
+
+    def check_curve(self) -> None:
+        """A slot cannot be clicked more often than it is looked at."""
+        known = self._pages.known[self._items]
+        looks = self._counts * priors.FIRST_SLOT * np.exp(known - known.max())
+        most, clicks, shown = (
+            np.bincount(self.place, x) for x in (looks, self._clicks, self._counts)
+        )
+        for slot in np.flatnonzero(clicks > most + 4 * np.sqrt(most) + 4)[:1]:
+            given, rate = most[slot] / shown[slot] / priors.FIRST_SLOT, clicks[slot] / shown[slot]
+            raise InputError(
+                f"--position-bias gives slot {slot + 1} {given:.0%} of the best slot's attention, "
+                f"but {rate:.0%} of its items have a reward other than 0.\n"
+                "Correct the curve. If the rewards are not clicks, use --estimator pbm."
+            )
+
+    def fit(self, blocks: list[Block], prior: priors.Prior, report: Report) -> tuple[Fit, Curves]:
         known, mean = self._pages.known, prior.mean.copy()
-        attention = self.shape.split(mean)[0]
+        attention = self._shape.split(mean).attention
         attention -= known.max()  # only a given curve's shape counts
         looks = self._counts @ np.exp(attention.ravel()[self._slots] + known[self._items])
-        appeal = min((self._seen.outcome.sum() + 0.5) / (looks + 1), 0.7)
+        appeal = min((self._clicks.sum() + 0.5) / (looks + 1), 0.7)
         level, skew = float(logit(appeal)) / priors.INTERCEPT, 1 - 2 * appeal
-        # The periods' rates follow the other parameters. A single one has none of its own.
-        count, size = self._periods, len(mean)
-        drift = np.pad(DRIFT * (np.eye(count) - 1 / count), ((size, 0), (0, 0)))
-        *bases, within = (np.pad(b, ((0, count), (0, 0))) for b in (*prior.bases, prior.within))
-        bases[0] = np.hstack([bases[0], drift])
-        prior = replace(prior, mean=np.pad(mean, (0, count)), bases=bases, within=within)
-        whole = fit(blocks, prior, self._seen, self._expand, level, skew, report)
-        fitted = replace(
-            whole,
-            parameters=whole.parameters[:size],
-            parameter_errors=whole.parameter_errors[:size],
+        fitted = fit(
+            blocks, replace(prior, mean=mean), self.seen, self._expand, level, skew, report
         )
-        if not self._is_known:
-            return self._roughened(fitted), whole.parameters[size:]
-        index = FeatureMatrix([block.columns for block in blocks]).forward(fitted.coefficients)
-        browsing = self._browsing(index, fitted.parameters)
-        slopes = browsing.by_parameters(self._items, self._state, browsing.by_trust)
-        means = np.asarray(self._slot_means(slopes) @ fitted.parameter_errors)
-        fitted.parameter_errors[: len(means)] -= means
-        return fitted, whole.parameters[size:]
+        design = FeatureMatrix([block.columns for block in blocks])
+        browsing = self._browsing(design.forward(fitted.coefficients), fitted.parameters)
+        fitted = self._with_curve_errors(fitted, browsing)
+        return fitted, self._curves(design, fitted, browsing)
 
-    def _roughened(self, fitted: Fit) -> Fit:
-        """With `_ROUGH` added to the error of the curve's steepness, and all that moves with it."""
-        curves = self.shape.split(fitted.parameter_errors)[0].mean(axis=0)
-        draws = curves[self._pages.place.max()] - curves[self._pages.place.min()]
-        after = abs(self.shape.split(fitted.parameters)[1][:, 1:4].mean())
+    def steepness(self, fitted: Fit) -> Floats:
+        """Draws of the error in the log of the last slot's attention, beside the first's."""
+        curve = self._shape.split(fitted.parameter_errors).attention.mean(axis=0)
+        return np.asarray(curve[self.place.max()] - curve[self.place.min()])
+
+    def _with_curve_errors(self, fitted: Fit, browsing: Browsing) -> Fit:
+        """A given curve has no error. A fitted one has `_ROUGH` more in its steepness."""
+        if self._is_known:
+            slopes = browsing.by_parameters(self._items, self._state, browsing.by_trust)
+            errors = fitted.parameter_errors.copy()
+            errors[: self._shape.edges[0]] -= np.asarray(self._slot_means(slopes) @ errors)
+            return replace(fitted, parameter_errors=errors)
+        draws = self.steepness(fitted)
+        after = abs(self._shape.split(fitted.parameters).after[:, 1:4].mean())
         if not (variance := np.mean(draws**2)):
             return fitted
         growth = np.sqrt(1 + (_ROUGH * min(after, 1)) ** 2 / variance) - 1
@@ -167,44 +184,38 @@ class _ClickLikelihood:
         errors = fitted.errors @ change.astype(np.float32)
         return replace(fitted, errors=errors, parameter_errors=fitted.parameter_errors @ change)
 
-    def curves(self, design: FeatureMatrix, fitted: Fit) -> Curves:
+    def _curves(self, design: FeatureMatrix, fitted: Fit, browsing: Browsing) -> Curves:
         """How often an average item is clicked in each slot, whatever the clicks above it."""
-        browsing = self._browsing(design.forward(fitted.coefficients), fitted.parameters)
-        items, state, table = self._items, self._state, (self.shape.layouts, self.shape.places)
+        items, state, table = self._items, self._state, (self._shape.layouts, self._shape.places)
         shares, appeal, trust = self._counts / self._counts.sum(), browsing.appeal, browsing.trust
         usual = shares @ appeal[items]
         taken = trust + (1 - trust) * usual
         attention = browsing.attention(items, state) * taken[items]
         slopes = browsing.by_parameters(items, state, trust * (1 - trust) * (1 - usual) / taken)
         totals = indicators(self._slots, table[0] * table[1]).T * (self._counts * attention)
-        by_unit = np.bincount(self._seen.unit, shares * (appeal * (1 - appeal))[items])
+        by_unit = np.bincount(self.seen.unit, shares * (appeal * (1 - appeal))[items])
         of_usual = design.backward(by_unit.astype(np.float64)) @ fitted.errors
         errors = np.outer(np.asarray(totals @ ((1 - trust) / taken)[items]), of_usual)
         errors += np.asarray((totals @ slopes) @ fitted.parameter_errors)
         filled, sums = self._by_slot(np.ones(1)), self._by_slot(attention)
         return Curves(filled, sums, errors.reshape(*table, -1))
 
-    def _expand(self, index: Floats, whole: Floats) -> Expansion:
+    def _expand(self, index: Floats, parameters: Floats) -> Expansion:
         items, state = self._items, self._state
-        parameters, levels = np.split(whole, [-self._periods])
         if self._is_known:  # the given curve is what attention averages to, over the clicks above
-            attention = self.shape.split(parameters)[0]
+            attention = self._shape.split(parameters).attention
             plain = np.exp(attention.ravel()[self._slots] + self._pages.known[items])
             added = self._browsing(index, parameters).attention(items, state) / plain
             attention -= np.log((self._by_slot(added) + 1e-9) / (self._by_slot(np.ones(1)) + 1e-9))
-        browsing = self._browsing(index, parameters, levels[self._period])
+        browsing = self._browsing(index, parameters)
         chance, bend = browsing.chances(items, state)
         gain, slopes = bend / (1 - chance), browsing.by_parameters(items, state, browsing.by_trust)
         if self._is_known:
             slopes = sparse.csr_array(slopes - self._slot_means(slopes)[self._slots])
-        slopes = sparse.hstack(
-            [slopes, indicators(self._period[items], self._periods)], format="csr"
-        )
         return Expansion(chance, browsing.by_index[items], slopes, gain, gain * bend * chance)
 
-    def _browsing(self, index: Floats, parameters: Floats, drift: Floats | float = 0.0) -> Browsing:
-        pages = replace(self._pages, known=self._pages.known + drift)
-        return Browsing(self.shape, parameters, pages, index, self._layout)
+    def _browsing(self, index: Floats, parameters: Floats) -> Browsing:
+        return Browsing(self._shape, parameters, self._pages, index, self._layout)
 
     def _slot_means(self, slopes: Sparse) -> Sparse:
         filled = self._by_slot(np.ones(1)).ravel()
@@ -212,18 +223,20 @@ class _ClickLikelihood:
         return sparse.csr_array(members @ slopes)
 
     def _by_slot(self, values: Floats) -> Floats:
-        layouts, places = self.shape.layouts, self.shape.places
+        layouts, places = self._shape.layouts, self._shape.places
         sums = np.bincount(self._slots, self._counts * values, layouts * places)
         return np.asarray(sums, np.float64).reshape(layouts, places)
 
 
-def _amounts(blocks: list[Block], sample: ClickSample, earned: Floats, shape: Shape) -> Fit:
+def _amounts(blocks: list[Block], clicks: _ClickLikelihood, earned: Floats, shape: Shape) -> Fit:
     """A log-linear mean of the rewards that are not 0, with a variance in proportion to it."""
-    clicked, pages, places = sample.reward != 0, sample.pages, shape.places
-    pairs, row = numbered((pages.unit * places + pages.place)[sample.item[clicked]])
+    every, places = clicks.seen, shape.places
+    clicked = np.flatnonzero(every.outcome)
+    pairs, row = numbered((every.unit * np.int64(places) + clicks.place)[every.row[clicked]])
     unit, place = np.divmod(pairs, places)
-    seen = Observations(unit, row, earned, sample.cluster[clicked])
-    counts, totals, squares = (np.bincount(row, seen.outcome**power) for power in range(3))
+    sizes = np.diff(np.searchsorted(clicked, offsets_of(every.sizes)))
+    seen = Observations(unit, row, earned, every.cluster, sizes)
+    counts, totals, squares = seen.counts, seen.totals, np.bincount(row, earned**2)
     slopes = indicators(place, places)
 
     def expand(index: Floats, parameters: Floats) -> Expansion:

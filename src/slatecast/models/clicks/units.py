@@ -1,6 +1,6 @@
-"""Units of appeal: an item for one query and context. What describes one, and its encoding."""
+"""Units of appeal: an item for one query and context. Its columns, and their encoding."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,100 +8,17 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Floats, Ints, Keys, Mask
-from slatecast.data.batch import Batch
-from slatecast.data.keys import GOLDEN, content_hash, mix, row_hashes, stable_hash
+from slatecast.data.keys import GOLDEN
 from slatecast.models.clicks import priors
 from slatecast.models.clicks.fit import Block
-from slatecast.models.clicks.placements import Placements, item_keys, pair_keys, query_keys
+from slatecast.models.clicks.placements import Placements, pair_keys
 from slatecast.models.encoding import KeyIndex, Vocabulary
-from slatecast.models.features import CLUSTER, KEY, Features
-from slatecast.policies.distribution import Ranking
 
 #: Columns of a frame of units, beside the context and the item's features.
-QUERY, ITEM, OWN, PLACED, EXPOSURE = "query", "item", "own place", "placed", "exposure"
+UNIT, QUERY, ITEM = "unit", "query", "item"
+OWN, NEW, PLACED, EXPOSURE = "own place", "new", "placed", "exposure"
 #: A context with more values has no curves of its own, nor have more contexts than fit the rest.
 _MOST_VALUES, _MOST_CURVES, _MOST_LAYOUTS = 8, 16, 64
-
-
-@dataclass(frozen=True)
-class Describer:
-    """Describes the items of one batch."""
-
-    batch: Batch
-    features: Features
-    #: The logger, if it is known in full, and the policies.
-    logger: Ranking | None
-    policies: Mapping[str, Ranking]
-    #: The entries that it will be asked about, beside those that were shown.
-    wanted: Sequence[Ints] = ()
-
-    @cached_property
-    def queries(self) -> Keys:
-        return query_keys(self.batch, self.features)
-
-    @cached_property
-    def requests(self) -> pl.DataFrame:
-        return self.features.requests(self.batch).with_columns(pl.Series(QUERY, self.queries))
-
-    @cached_property
-    def shown(self) -> Ints:
-        """Entries by [request, slot]: candidates, or without any, rows of the log."""
-        offered, index = self.batch.candidates, self.batch.index
-        return offered.shown if offered else np.arange(index.size).reshape(index.shape)
-
-    @cached_property
-    def _used(self) -> tuple[Ints, Ints]:
-        """The entries to describe, and the row of any entry among them."""
-        offered = self.batch.candidates
-        used = np.zeros(len(offered.lists.order) if offered else self.shown.size, dtype=bool)
-        for entries in (self.shown, *self.wanted):
-            used[entries] = True
-        return np.flatnonzero(used), used.cumsum() - 1
-
-    @cached_property
-    def _entries(self) -> pl.DataFrame:
-        if (offered := self.batch.candidates) is None:
-            return pl.DataFrame({ITEM: item_keys(self.batch).ravel()})
-        frame = self.features.candidates(offered.lists, used := self._used[0])
-        columns = [pl.Series(ITEM, stable_hash(frame[ITEM]))]
-        # A policy's exposure stands for its score, whatever that is and whatever its scale.
-        curve = (1.0 + np.arange(offered.places.max() + 1)) ** -0.5
-        for number, policy in enumerate(self.policies.values()):
-            columns.append(pl.Series(f"{EXPOSURE} {number}", policy.exposure(used, curve)))
-        if self.logger is not None:
-            columns.append(pl.Series(PLACED, priors.summarised(self.logger.slot_marginals()[used])))
-        return frame.with_columns(columns)
-
-    @cached_property
-    def situations(self) -> Keys:
-        """A hash of each request's query and context."""
-        context = self.requests.drop(KEY, CLUSTER, QUERY)
-        return pair_keys(self.queries, content_hash(context)) if context.width else self.queries
-
-    def keys(self, requests: Ints, entries: Ints) -> Keys:
-        """Equal keys are one unit."""
-        return pair_keys(self.situations[requests], self._entry_keys[entries])
-
-    def page_keys(self, requests: Ints, slates: Ints) -> Keys:
-        """Equal keys are the same units in the same order."""
-        return pair_keys(self.situations[requests], row_hashes(self._entry_keys[slates]))
-
-    @cached_property
-    def _entry_keys(self) -> Keys:
-        entries = self._entries.with_columns(pl.col(ITEM).reinterpret(signed=True))
-        if self.logger is not None:
-            entries = entries.with_columns(pl.col(PLACED).arr.get(1))
-        # Without the last mix, a query and an item could swap their ids and keep their key.
-        return mix(content_hash(entries))[self._used[1]]
-
-    def frame(self, requests: Ints, entries: Ints) -> pl.DataFrame:
-        own = np.full(len(entries), -1)
-        for shown, places in zip(self.shown.T, self.batch.places.T, strict=True):
-            np.copyto(own, places[requests], where=shown[requests] == entries)
-        columns = *self._entries[self._used[1][entries]], pl.Series(OWN, own)
-        return self.requests.select(KEY, QUERY, *self.features.context_columns)[
-            requests
-        ].with_columns(columns)
 
 
 @dataclass(frozen=True)
@@ -112,6 +29,8 @@ class EncodedUnits:
     #: Whether production never shows each, and its chance of being outside its usual slot.
     never: Mask
     moved: Floats
+    #: By [unit, place]: production's chances, if those were counted.
+    placed: Floats | None
 
 
 @dataclass(frozen=True)
@@ -132,7 +51,9 @@ class UnitEncoder:
     @classmethod
     def of(cls, units: pl.DataFrame, repeated: Keys, places: int, insight: float) -> "UnitEncoder":
         """`repeated` are the queries of several requests."""
-        columns = [name for name in units.columns if name not in (KEY, QUERY, ITEM, OWN, PLACED)]
+        columns = [
+            name for name in units.columns if name not in (UNIT, QUERY, ITEM, OWN, NEW, PLACED)
+        ]
         offsets = {name: by for name in columns if (by := _log_offset(units[name]))}
         vocabulary = Vocabulary.of(_straightened(units, offsets), columns)
         pairs = units.select(QUERY, ITEM).unique()
@@ -153,10 +74,12 @@ class UnitEncoder:
 
     def encode(self, units: pl.DataFrame, placements: Placements | None) -> EncodedUnits:
         if placements is None:
-            summary = units[PLACED].to_numpy()
+            placed, summary = None, units[PLACED].to_numpy()
         else:
-            query, item, own, key = (units[name].to_numpy() for name in (QUERY, ITEM, OWN, KEY))
-            summary = priors.summarised(placements.chances(query, item, own, key, self.places))
+            query, item, own, new = (units[name].to_numpy() for name in (QUERY, ITEM, OWN, NEW))
+            summary = priors.summarised(
+                placed := placements.chances(query, item, own, new, self.places)
+            )
         never = summary[:, 0] < 1e-6
         insight = priors.insight(summary, self.places) * self.insight
         fixed = np.full(len(never), priors.INTERCEPT), insight, priors.NEVER_SHOWN * never
@@ -167,7 +90,7 @@ class UnitEncoder:
             Block(index.indicators(keys), None if len(index.known) > 1 else 1e-9, index.known)
             for index, keys in self.effect_keys(units)
         ]
-        return EncodedUnits(blocks, self.layout(units), never, 1 - summary[:, 2])
+        return EncodedUnits(blocks, self.layout(units), never, 1 - summary[:, 2], placed)
 
     @cached_property
     def levels(self) -> Ints:

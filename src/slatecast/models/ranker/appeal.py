@@ -9,14 +9,14 @@ from scipy.special import expit
 
 from slatecast.arrays import Floats, Ints, Mask
 from slatecast.data.batch import Batch
-from slatecast.data.grouping import offsets_of, spans
+from slatecast.data.grouping import spans
 from slatecast.data.keys import uniforms
-from slatecast.models.clicks.behaviour import Pages, states
-from slatecast.models.clicks.learner import ClickLearner, table
+from slatecast.models.clicks.learner import ClickLearner
 from slatecast.models.clicks.model import FittedUnits
+from slatecast.models.clicks.pages import Pages, states
 from slatecast.models.clicks.placements import pair_keys
-from slatecast.models.clicks.sample import ClickSample
-from slatecast.models.clicks.units import QUERY
+from slatecast.models.clicks.sample import table
+from slatecast.models.clicks.units import QUERY, UNIT
 from slatecast.models.features import KEY
 from slatecast.models.learner import Sample
 from slatecast.models.ranker.regression import LEAST_EVIDENCE
@@ -46,15 +46,14 @@ def with_candidates(clicks: ClickLearner, batch: Batch) -> pl.DataFrame:
     drawn = offered.lists.offsets[lists].repeat(counts) + (turns * strides).astype(np.int64)
     requests = np.append(firsts[alike].repeat(batch.length), firsts.repeat(counts))
     entries = np.append(describer.shown[order], drawn)
-    describer = replace(describer, wanted=[drawn])
-    keys = describer.keys(requests, entries)
-    kept = pl.Series(keys).arg_unique().to_numpy()
-    units = describer.frame(requests[kept], entries[kept]).with_columns(
+    units, numbers = describer.units(requests, entries)
+    kept = np.unique(numbers, return_index=True)[1]
+    units = units.with_columns(
         offered.lists.column(offered.lists.item).gather(entries[kept]).alias(ID),
         pl.Series(WEIGHT, np.append(np.ones(batch.index.size), strides)[kept]),
-        pl.Series("unit", keys[kept]),
+        pl.Series(KEY, batch.keys[requests[kept]]),
     )
-    return clicks.described(describer).with_columns(units.to_struct("offered").implode())
+    return clicks.extract(batch).with_columns(units.to_struct("offered").implode())
 
 
 @dataclass(frozen=True)
@@ -73,34 +72,30 @@ class Appeal:
 class AppealSample:
     def __init__(self, clicks: ClickLearner, sample: Sample) -> None:
         self._clicks, self._sample = clicks, sample
-        self._described, self.shown, self.slates, offered = (
-            table(sample, name) for name in ("units", "shown", "slates", "offered")
-        )
-        least = offered.with_columns(pl.min(KEY, WEIGHT).over("unit")).unique("unit")
+        offered = pl.concat([table(frame, "offered") for frame in sample.frames])
+        self.taken, _ = clicks.taken(sample)
+        least = offered.with_columns(pl.min(KEY, WEIGHT).over(UNIT)).unique(UNIT)
         #: Those of one list share the key of a request, and so are adjacent and in random order.
-        self.units = least.sort(KEY, "unit")
+        self.units = least.filter(pl.col(KEY) <= self.taken.keys.max()).sort(KEY, UNIT)
 
     @cached_property
     def _unit(self) -> Ints:
-        """Of each shown item."""
-        order = np.argsort(keys := self.units["unit"].to_numpy())
-        return np.asarray(order[np.searchsorted(keys[order], self.shown["unit"].to_numpy())])
+        """Of each item of the logged pages."""
+        order = np.argsort(keys := self.units[UNIT].to_numpy())
+        found = order[np.searchsorted(keys[order], self.taken.units[UNIT].to_numpy())]
+        return np.asarray(found[self.taken.pages.unit])
 
     def appeal(self, requests: Mask) -> Appeal | None:
         """From a click model of these requests alone. None if it finds all items alike."""
-        slates = self.slates.filter(requests)
-        shown = self.shown.filter(rows := requests.repeat(self.slates["length"].to_numpy()))
-        model = self._clicks.trained(self._sample, ClickSample.of(self._described, shown, slates))
+        taken, model = self.taken, self._clicks.trained(self._sample, self.taken, requests)
         fitted, size = FittedUnits(model, self.units), self.units.height
         every = np.arange(size)
         worth = fitted.amounts(Pages(every, every, 0 * every, np.zeros(size)))
         mean = expit(fitted.index) * worth
 
-        lengths, reward = slates["length"].to_numpy(), shown["reward"].to_numpy()
-        unit, offsets = self._unit[rows], offsets_of(lengths)
-        known = shown["known"].to_numpy() if "known" in shown else np.zeros(len(unit))
-        pages = Pages(offsets, unit, shown["place"].to_numpy().astype(np.int64), known)
-        state = states(reward != 0, offsets[:-1].repeat(lengths))
+        pages = replace(taken.pages, unit=self._unit).take(taken.page[requests, 0])
+        unit, reward = pages.unit, taken.rewards[requests.repeat(taken.lengths)]
+        state = states(reward != 0, pages.offsets)
         chances = fitted.browsing(pages).chances(np.arange(len(unit)), state)[0]
         expected = chances * fitted.amounts(pages)
         looks = np.bincount(unit, expected, size) / (mean + 1e-300)

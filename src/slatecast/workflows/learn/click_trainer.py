@@ -13,7 +13,7 @@ from slatecast.data.batch import Batch
 from slatecast.data.inputs import Inputs
 from slatecast.data.keys import GOLDEN
 from slatecast.models.clicks.learner import ClickLearner
-from slatecast.models.clicks.placements import lowest_keys, pair_keys
+from slatecast.models.clicks.placements import pair_keys
 from slatecast.models.clicks.units import ITEM, QUERY
 from slatecast.models.encoding import KeyIndex
 from slatecast.models.features import CLUSTER, KEY, SLOT
@@ -47,26 +47,32 @@ class ClickTrainer(Learner[Model | None]):
     def rests_on(self) -> Sequence[Learner[Any]]:
         return self.clicks.rests_on
 
-    def sampled(self, batch: Batch, height: int, seed: int) -> list[pl.DataFrame]:
+    def last_key(self, height: int) -> int:
         # Lists that requests share take little room, however many requests there are.
         offered = self.inputs.need_candidates("Learning a policy")
-        rows = self.clicks.rows // (8 if offered.request or self.clicks.features.context else 2)
-        return [with_candidates(self.clicks, some) for some in lowest_keys(batch, rows / height)]
+        return self.clicks.last_key(
+            height * (8 if offered.request or self.clicks.features.context else 2)
+        )
+
+    def extract(self, batch: Batch) -> pl.DataFrame:
+        return with_candidates(self.clicks, batch)
 
     def fit(self, sample: Sample) -> Model | None:
         if not reads_as_clicks(sample.profile, self.clicks.logger):
             return None
         check_whole(self.options, self.inputs, sample.profile)
         logged = AppealSample(self.clicks, sample)
-        check_size(self.inputs, logged.shown["reward"], logged.slates)
+        check_size(self.inputs, pl.Series(logged.taken.rewards), logged.taken.requests)
         candidates = _Units(self.clicks, logged.units, self.inputs.roles.query is not None)
 
         def scorer(fold: int, seen: Mask) -> tuple[FoldFit, Floats]:
             return candidates.fit(logged.appeal(seen), self.options.model, fold, sample.seed)
 
-        folds = user_folds(logged.slates[CLUSTER].to_numpy())
+        folds = user_folds(logged.taken.requests[CLUSTER].to_numpy())
         fits, effects = zip(*cross_fit(folds, scorer, sample.reporter("Training")), strict=True)
-        model = assembled(self.inputs, self.clicks.features, candidates.basis, logged.slates, fits)
+        model = assembled(
+            self.inputs, self.clicks.features, candidates.basis, logged.taken.requests, fits
+        )
         if not (kept := np.any(effects, axis=0)).any():
             return model
         pairs = KeyIndex(candidates.pairs.known[kept])

@@ -198,7 +198,9 @@ def _forecast(
 
     def sample(batch: Batch) -> _Rehearsed:
         some = batch.sample(sampled / profile.requests, options.seed)
-        return _Rehearsed([rehearse(learner, model, b, names, production, full) for b in some])
+        return _Rehearsed(
+            [rehearse(learner, model, b, names, production, full, options.seed) for b in some]
+        )
 
     with closing(job.inputs.open(options.progress)) as log:
         parts = engines.run(log, sample, "Planning", learner.batch_rows(model)).parts

@@ -15,7 +15,6 @@ from slatecast.data.profile import Profile
 from slatecast.errors import InputError
 from slatecast.inference.diagnostics import ONE_ORDER
 from slatecast.models.clicks.learner import ClickLearner
-from slatecast.models.clicks.placements import HARDLY_EVER
 from slatecast.models.learner import Learner, Sample
 from slatecast.options import WeightsOptions
 from slatecast.workflows.click_log import not_clicks, reads_as_clicks
@@ -40,8 +39,11 @@ class _Corrector(Learner["Correction | None"]):
     def rests_on(self) -> Sequence[Learner[Any]]:
         return self.clicks.rests_on
 
-    def sampled(self, batch: Batch, height: int, seed: int) -> list[pl.DataFrame]:
-        return self.clicks.sampled(batch, height, seed)
+    def last_key(self, height: int) -> int:
+        return self.clicks.last_key(height)
+
+    def extract(self, batch: Batch) -> pl.DataFrame:
+        return self.clicks.extract(batch)
 
     def fit(self, sample: Sample) -> "Correction | None":
         from slatecast.models.clicks.correction import Correction
@@ -81,5 +83,5 @@ def weigh_clicks(
     columns.complete(lambda batch: correction.on(batch)[0], lambda batch: correction.on(batch)[1])
     cap = options.cap or math.inf
     summary = WeightSummary.of("equal attention", "click weight", cap, profile.items, columns)
-    said = [ONE_ORDER] * (correction.model.moved < HARDLY_EVER and not clicks.known)
+    said = [ONE_ORDER] * (not (correction.model.is_identified or clicks.known))
     return replace(summary, warnings=summary.warnings + said, corrected=correction.shares[0])
