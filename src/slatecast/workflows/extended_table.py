@@ -150,7 +150,7 @@ def write(
     separator = "\t" if form == "tsv" else first.separator if first.separator in (";", "|") else ","
     try:
         if form == "parquet":
-            rows.sink_parquet(draft)
+            rows.sink_parquet(draft, compression_level=1)  # faster, and nearly as small
             return
         opener: Any = gzip.open if draft.suffix.lower() == ".gz" else open
         with opener(draft, "wb") as file:

@@ -42,7 +42,7 @@ _WIDTHS: dict[Any, list[type]] = {
 class _Piece(NamedTuple):
     """Some rows of one part: a record of each row's numbers, and then an Arrow batch of the rest.
 
-    Records move a row at once, in a third of the time that its columns take one by one.
+    Records move a row at once, in half the time that its columns take one by one.
     """
 
     start: int
