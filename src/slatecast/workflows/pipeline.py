@@ -110,6 +110,10 @@ class Evaluation:
         }
         return cls(plan, estimated, options, rules, recorded, kept)
 
+    def __getstate__(self) -> dict[str, object]:
+        """A cluster gets no options, as they may hold the driver's frames."""
+        return vars(self) | {"options": None}
+
     @property
     def outputs(self) -> list[Output]:
         """The files that it writes, but for a tally."""
