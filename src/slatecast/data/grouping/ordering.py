@@ -13,7 +13,7 @@ from slatecast.arrays import Ints, Mask
 from slatecast.data.chunks import coalesce
 from slatecast.data.columns.table import ORIGIN
 from slatecast.data.grouping.join import HELD_CELLS, Index
-from slatecast.data.grouping.runs import Copies, Runs, Scattered, in_order
+from slatecast.data.grouping.runs import MOST_EDGES, Copies, Runs, Scattered, in_order
 from slatecast.data.grouping.spill import Dealt
 from slatecast.data.grouping.stream import MOST_CANDIDATES, MOST_SLOTS, ROW_KEY, Stream
 from slatecast.errors import InputError
@@ -128,13 +128,14 @@ class Ordering:
             whole = Runs.gathered(pl.concat(log.chunks(), rechunk=True), log.key)
             waiting, step, blocks = _Waiting(whole, log.key), 0, iter(list[pl.DataFrame]())
         else:
-            step = HELD_CELLS // 8 // log.width + 1
+            step = HELD_CELLS // 32 // log.width + 1
             blocks = coalesce(log.chunks(), 2 * step)
             waiting = _Waiting.on(next(blocks), log.key, ends=False)
         for offered in in_order(candidates.chunks(), candidates.key, MOST_CANDIDATES):
             taken = np.zeros(len(offered), dtype=bool)
             yield from waiting.match(offered, candidates.key, taken)
-            while not waiting.ends and waiting.height <= step + MOST_SLOTS:
+            # The requests at the edges of the candidates' chunks come late.
+            while not waiting.ends and waiting.height <= step + (MOST_EDGES + 1) * MOST_SLOTS:
                 more = [*islice(blocks, 1)]
                 rows = pl.concat([waiting.rest(), *more], rechunk=True)
                 waiting = _Waiting.on(rows, log.key, ends=not more)

@@ -38,8 +38,16 @@ class _Counts:
     sums: dict[Any, Any]
 
     def merge(self, other: "_Counts") -> "_Counts":
-        for key, each in other.sums.items():
-            self.sums[key] = self.sums[key] + each if key in self.sums else each
+        self.sums |= {key: self.sums.get(key, 0) + each for key, each in other.sums.items()}
+        return self
+
+
+@dataclass
+class _Filtered:
+    parts: list[pl.DataFrame]
+
+    def merge(self, other: "_Filtered") -> "_Filtered":
+        self.parts += other.parts
         return self
 
 
@@ -78,6 +86,8 @@ def filtered(
     def kept(rows: pl.DataFrame) -> pl.DataFrame:
         return rows.filter(keep(rows)) if keep else rows
 
-    if table.cluster is None:
+    cluster: Cluster | None = table.cluster
+    if cluster is None:
         return map(kept, table.chunks(fields))
-    return iter([*count(table, fields, lambda runs: {"parts": [kept(runs.rows)]})["parts"]])
+    found = cluster.over_rows(Stream(table, fields, None), lambda g: _Filtered([kept(g.runs.rows)]))
+    return iter(found.parts)

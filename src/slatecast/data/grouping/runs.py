@@ -15,7 +15,7 @@ from slatecast.arrays import Ints, Keys, Mask
 from slatecast.data.grouping.spill import MOST_PARTS, Spill
 from slatecast.data.keys import mix, sorted_with_order
 
-_MOST_EDGES = 8
+MOST_EDGES = 8
 _GLIMPSE = 1_000
 _HELD_KEYS = 2_000_000
 
@@ -217,7 +217,7 @@ def _whole_runs(chunks: Iterable[pl.DataFrame], key: str, longest: int) -> Itera
         outside = np.r_[: runs.offsets[first], runs.offsets[last] : rows.height]
         edges.append(rows[outside])
         # An edge keeps its chunk's text in memory, so edges cannot wait for the end.
-        if following is None or len(edges) >= _MOST_EDGES:
+        if following is None or len(edges) >= MOST_EDGES:
             joined = Runs.of(pl.concat(edges, rechunk=True), key)
             done = len(joined) - int(following is not None and joined.sizes[-1] <= longest)
             yield joined.between(0, done)
