@@ -25,8 +25,7 @@ def pytest_collection_modifyitems(items):
 def short_training():
     """For LIPS, where how well it learns is not the point."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("slatecast.models.abstractions.training._STRIDES", 3)
-        patch.setattr("slatecast.models.abstractions.training._JOINT_STRIDES", 1)
+        patch.setattr("slatecast.models.abstractions.training._STRIDES", 6)
         yield
 
 

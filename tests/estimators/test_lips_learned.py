@@ -1,5 +1,3 @@
-"""All logs of one world have arrays of one shape, so that JAX compiles once for each world."""
-
 import itertools
 import json
 
@@ -10,7 +8,7 @@ from logs import products, rankings, softmax
 
 import slatecast as sc
 from slatecast.data.keys import stable_hash
-from slatecast.models.abstractions import training
+from slatecast.models.abstractions import objective, training
 from slatecast.models.abstractions.abstraction import FOLDS
 from slatecast.models.abstractions.abstraction_file import ARCHIVE
 from slatecast.models.folds import user_folds
@@ -121,9 +119,7 @@ def test_sampled_marginals_match_enumerated_ones(saved):
 
 def test_no_request_trains_its_own_encoder(monkeypatch):
     seen, real = [], training.fast
-    monkeypatch.setitem(
-        training.SCHEDULES, "fast", lambda d, *rest: seen.append(d) or real(d, *rest)
-    )
+    monkeypatch.setattr(training, "fast", lambda d, *rest: seen.append(d) or real(d, *rest))
     noise = draw([LOGGER], 1_001, lambda slate, rng: rng.random() < 0.3)
     result = evaluate(LIPS, noise)
     assert np.bincount(np.concatenate(seen[0].seen)).tolist() == [3] * 1_001
@@ -156,8 +152,8 @@ def test_a_constant_reward_is_the_estimate():
 
 
 def test_the_published_schedule_takes_its_epochs_and_reports_them(monkeypatch):
-    monkeypatch.setattr(training, "FIRST_EPOCHS", 4)
-    monkeypatch.setattr(training, "LATER_EPOCHS", 2)
+    monkeypatch.setattr(objective, "FIRST_EPOCHS", 4)
+    monkeypatch.setattr(objective, "LATER_EPOCHS", 2)
     stages = []
     result = evaluate(
         "lips(beta=(10, 0.1), schedule=published)", progress=lambda *s: stages.append(s)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,15 +15,13 @@ from slatecast.estimators.needs import Need, Setting
 from slatecast.estimators.rewards import Reward, logged
 from slatecast.estimators.terms import Layout, Term, View
 from slatecast.models.abstractions import parts, pas_if
+from slatecast.models.abstractions.abstraction import Classified, Weights
 from slatecast.models.abstractions.given_classes import GivenClasses
 from slatecast.models.abstractions.learner import AbstractionLearner
 from slatecast.models.features import Features
 from slatecast.policies.distribution import Distribution
 from slatecast.policies.policy import Chances, Gives
 from slatecast.specs import count, number, one_of
-
-if TYPE_CHECKING:
-    from slatecast.models.abstractions.abstraction import Classified, Weights
 
 BETAS = (0.01, 0.1, 1.0, 10.0)
 MOST_BETAS = 16
@@ -105,21 +103,19 @@ def _learned(on: Setting, draws: int, select: object, **options: object) -> Late
         rule = Rule.SLOPE
     elif len(learner.betas) > 1:
         slates = pas_if.Alternatives(learner, on.logger)
-        selection = pas_if.Selection(pas_if.Imitation(slates, on.policy), on.metric)
+        selection = pas_if.Selection(slates, on.policy, on.metric)
         needs |= {selection}
 
         def rule(fitted: Mapping[Any, Any], policy: str) -> int:
             return int(fitted[selection])
 
-    def classified(view: View) -> "Classified":
-        from slatecast.models.abstractions.abstraction import Classified
-
+    def classified(view: View) -> Classified:
         ready = view.fitted[learner]
         model = ready.abstraction.layout, ready.abstraction.trained[metric], learner.features
         classify = partial(Classified, *model, view.batch, _full(view.logger), ready.seed, draws)
         return view.once((learner, metric), classify)
 
-    def weights(view: View) -> "Weights":
+    def weights(view: View) -> Weights:
         key, policy = (learner, metric), _full(view.policy)
         return view.once(key, lambda: classified(view).weights(policy), personal=True)
 

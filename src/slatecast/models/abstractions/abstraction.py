@@ -2,22 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-import jax
 import numpy as np
 
 from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
 from slatecast.models.abstractions import pool
-from slatecast.models.abstractions.inputs import InputLayout, Singles, SlateInputs
-from slatecast.models.abstractions.networks import Network, class_rewards, classify
+from slatecast.models.abstractions.inputs import InputLayout, Singles
+from slatecast.models.abstractions.networks import CLASSES, Network
 from slatecast.models.features import Features
 from slatecast.models.folds import user_folds
 from slatecast.policies.distribution import Distribution
 
 #: Saved abstractions have so many.
 FOLDS = 4
+#: So many rows stay in a core's cache.
+_CHUNK = 256
+#: No class is further below the likeliest, in the log: tinier numbers are slow to multiply.
+_NEGLIGIBLE = -28.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +34,16 @@ class Trained:
     #: By [β][class].
     typical: list[list[str]]
 
-    def classes(self, slates: SlateInputs, folds: Ints) -> Singles:
+    def classes(self, slates: Singles, folds: Ints) -> Singles:
         """p(z|x,s) by [slate, β, class]."""
-        return _by_fold(classify, self.encoders, slates, folds, 1_024)
+        encoders, layer = self.encoders, self.encoders[:2]
+        if all((part == part[:, :1]).all() for part in layer):  # one hidden layer serves every β
+            encoders = Network(*(part[:, :1] for part in layer), *encoders[2:])
+        return _by_fold(_classify, encoders, slates, folds)
 
     def rewards(self, context: Singles, folds: Ints) -> Floats:
         """q̂(x,z) by [request, β, class]."""
-        standard = _by_fold(class_rewards, self.heads, context, folds, 64).astype(np.float64)
+        standard = _by_fold(_class_rewards, self.heads, context, folds).astype(np.float64)
         return self.mean + self.deviation * standard
 
 
@@ -131,20 +136,28 @@ def _over_classes(a: Floats, b: Floats) -> Floats:
     return np.asarray(np.einsum("rbz,rbz->rb", a, b))
 
 
+def _classify(encoders: Network, slates: Singles) -> Singles:
+    logits: Singles = encoders(slates)
+    logits -= logits.max(axis=2, keepdims=True)
+    chances = np.exp(np.maximum(logits, _NEGLIGIBLE, out=logits), out=logits)
+    chances *= 1 / np.einsum("bsz->bs", chances)[..., None]
+    return chances
+
+
+def _class_rewards(heads: Network, context: Singles) -> Singles:
+    shift = context @ heads.first[:, CLASSES:] + heads.first_bias[:, None]
+    hidden = (shift[:, :, None] + heads.first[:, None, :CLASSES]).clip(min=0)
+    rewards = np.einsum("brzh,bh->brz", hidden, heads.second[..., 0])
+    return np.asarray(rewards + heads.second_bias[:, None])
+
+
 def _by_fold(
-    function: Callable[..., Any], networks: Network, inputs: Any, folds: Ints, size: int
+    function: Callable[[Network, Singles], Singles], networks: Network, inputs: Singles, folds: Ints
 ) -> Singles:
-    """Each row through its own fold's network, `size` at a time so that it compiles once."""
-    outputs = None
-    for fold in np.unique(folds):
-        network = jax.device_put(Network(*(part[fold] for part in networks)))
+    """Each row through its own fold's networks, by [row, β, class]."""
+    outputs = np.empty((len(folds), networks.second.shape[1], CLASSES), np.float32)
+    for fold in range(FOLDS):
         rows = np.flatnonzero(folds == fold)
-        for start in range(0, len(rows), size):
-            some = rows[start : start + size]
-            full = np.resize(some, size)
-            chunk = np.asarray(function(network, jax.tree.map(lambda a: a[full], inputs)))  # noqa: B023
-            if outputs is None:
-                outputs = np.empty((len(folds), *chunk.shape[1:]), np.float32)
-            outputs[some] = chunk[: len(some)]
-    assert outputs is not None
+        for some in np.array_split(rows, len(rows) // _CHUNK + 1):
+            outputs[some] = function(networks.of_fold(fold), inputs[some]).transpose(1, 0, 2)
     return outputs

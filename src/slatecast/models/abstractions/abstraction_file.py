@@ -120,8 +120,8 @@ def _is_whole(saved: SavedAbstraction) -> bool:
     for trained in saved.trained.values():
         require([*map(len, trained.typical)] == [CLASSES] * len(betas))
         require(np.isfinite([*betas, trained.mean, trained.deviation]).all())
-        shapes = Network.shapes(len(layout.groups), CLASSES)
-        shapes += Network.shapes(CLASSES + layout.context_width, 1)
+        shapes = Network.shapes(len(layout.groups), trained.encoders.first.shape[-1], CLASSES)
+        shapes += Network.shapes(CLASSES + layout.widths.context, trained.heads.first.shape[-1], 1)
         for array, shape in zip((*trained.encoders, *trained.heads), shapes, strict=True):
             require(array.shape == (FOLDS, len(betas), *shape) and np.isfinite(array).all())
     return all(len(set(ids)) == len(ids) for ids in layout.ids)

@@ -24,18 +24,25 @@ _LEVELS = 32
 _NUMBER_SCALE = 0.3
 
 
-class SlateInputs(NamedTuple):
-    """NumPy arrays, or JAX's inside the networks."""
+class Widths(NamedTuple):
+    """The inputs are the context, each slot's id, each slot's features, their sums, and the
+    products of the context with those sums. Id 0 is any item without one of its own there."""
 
-    #: [slate, input].
-    context: Any
-    #: [slate, slot]: 0 for an item without weights of its own there, and -1 for no item.
-    ids: Any
-    #: [slate, slot, input].
-    features: Any
+    context: int
+    slots: int
+    ids: int
+    features: int
 
-    def take(self, rows: Any) -> "SlateInputs":
-        return SlateInputs(*(part[rows] for part in self))
+    @property
+    def has_products(self) -> bool:
+        return 0 < self.context * self.features <= MOST_PRODUCTS
+
+    def split(self, inputs: Any) -> tuple[Any, Any, Any]:
+        """The context, and the ids and the features by [slate, slot, input]."""
+        middle, size = self.context + self.slots * self.ids, len(inputs)
+        ids = inputs[:, self.context : middle].reshape(size, self.slots, self.ids)
+        features = inputs[:, middle : middle + self.slots * self.features]
+        return inputs[:, : self.context], ids, features.reshape(size, self.slots, self.features)
 
 
 @dataclass(frozen=True)
@@ -62,24 +69,17 @@ class InputLayout:
         return layout
 
     @property
-    def choices(self) -> int:
-        return 1 + max(map(len, self.ids))
-
-    @property
-    def context_width(self) -> int:
-        return sum(_widths(self.context))
+    def widths(self) -> Widths:
+        context, features = (sum(_widths(each)) for each in (self.context, self.features))
+        return Widths(context, len(self.ids), 1 + max(map(len, self.ids)), features)
 
     @property
     def groups(self) -> Ints:
-        """A group for each of the encoder's inputs. Training keeps or drops a group as a whole.
-
-        The inputs are the context, each slot's id, each slot's features, their sums, and the
-        products of the context with those sums.
-        """
-        depth, features = len(self.ids), _widths(self.features)
-        context = [*self.context.sizes, self.context_width - sum(self.context.sizes)]
-        groups = _numbered(context + [self.choices] * depth + features * (depth + 1))
-        if not crossed(sum(context), sum(features)):
+        """A group for each of the inputs. Training keeps or drops a group as a whole."""
+        widths, features = self.widths, _widths(self.features)
+        context = [*self.context.sizes, widths.context - sum(self.context.sizes)]
+        groups = _numbered(context + [widths.ids] * widths.slots + features * (widths.slots + 1))
+        if not widths.has_products:
             return groups
         products = _numbered(context)[:, None] * len(features) + _numbered(features)
         return np.append(groups, groups[-1] + 1 + products)
@@ -96,26 +96,32 @@ class InputLayout:
             row[[code_of[item] for item in slot]] = np.arange(1, len(slot) + 1)
         features = _dense(self.features, frame)
         nothing = np.zeros((1, features.shape[1]), np.float32)
-        return Items(table, codes, np.vstack([features, nothing]))
+        return Items(self.widths, table, codes, np.vstack([features, nothing]))
 
 
 @dataclass(frozen=True)
 class Items:
     """Some items, encoded once for all the slates that they make."""
 
+    widths: Widths
     #: The id of each code in each slot.
     table: NDArray[np.int32]
     codes: Ints
     #: With a last row of zeros, for no item.
     features: Singles
 
-    def slates(self, context: Singles, items: Ints) -> SlateInputs:
-        """`items` are by [slate, slot], with -1 for none."""
-        depth = len(self.table)
+    def slates(self, context: Singles, items: Ints) -> Singles:
+        """Their inputs. `items` are by [slate, slot], with -1 for none."""
+        size, (_, depth, choices, _) = len(items), self.widths
         spare = max(depth - items.shape[1], 0)
         items = np.pad(items[:, :depth], ((0, 0), (0, spare)), constant_values=-1)
-        ids = np.where(items < 0, -1, self.table[np.arange(depth), self.codes[items]])
-        return SlateInputs(context, ids, self.features.take(items, axis=0))
+        ids = np.zeros((size, depth, choices), np.float32)
+        own = self.table[np.arange(depth), self.codes[items]]
+        np.put_along_axis(ids, own[..., None], items[..., None] >= 0, axis=2)
+        features = self.features.take(items, axis=0)
+        sums = np.einsum("ijk->ik", features) * depth**-0.5
+        products = [np.einsum("ij,ik->ijk", context, sums)] if self.widths.has_products else []
+        return np.hstack([a.reshape(size, -1) for a in (context, ids, features, sums, *products)])
 
 
 def cells(frame: pl.DataFrame) -> Ints:
@@ -125,11 +131,6 @@ def cells(frame: pl.DataFrame) -> Ints:
     rows = np.full((owners[-1] + 1, places[read].max() + 1), -1)
     rows[owners[read], places[read]] = read
     return rows
-
-
-def crossed(context: int, features: int) -> int:
-    """How many products of context and features the encoder reads: all, or none."""
-    return context * features if context * features <= MOST_PRODUCTS else 0
 
 
 def _numbered(sizes: list[int]) -> Ints:

@@ -1,7 +1,6 @@
 """Learning an abstraction from a sample of the log, or loading one."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -11,6 +10,11 @@ from slatecast.data.batch import Batch
 from slatecast.data.profile import Profile
 from slatecast.data.roles import Level, Metric
 from slatecast.errors import InputError
+from slatecast.models.abstractions import training
+from slatecast.models.abstractions.abstraction import FOLDS, Abstraction, Ready, Trained
+from slatecast.models.abstractions.inputs import InputLayout, cells
+from slatecast.models.abstractions.networks import CLASSES
+from slatecast.models.abstractions.typical_items import typical_items
 from slatecast.models.features import (
     CLUSTER,
     Features,
@@ -22,25 +26,22 @@ from slatecast.models.features import (
 from slatecast.models.folds import user_folds
 from slatecast.models.learner import Learner, Sample
 
-if TYPE_CHECKING:
-    from slatecast.models.abstractions.abstraction import Abstraction, Ready
-
 FEWEST_REQUESTS, MOST_REQUESTS = 20, 32_768
 #: The most numbers, over all sampled slates' inputs and classes, to hold at a time.
 _NUMBERS = 20_000_000
 
 
 @dataclass(frozen=True)
-class AbstractionLearner(Learner["Ready"]):
+class AbstractionLearner(Learner[Ready]):
     features: Features = field(repr=False)
     metrics: tuple[Metric, ...] = field(repr=False)
     betas: tuple[float, ...]
-    #: One of `training.SCHEDULES`.
+    #: "fast" or "published".
     schedule: str
     draws: int
     save: str | None = None
     load: str | None = None
-    loaded: "Abstraction | None" = field(default=None, compare=False, repr=False)
+    loaded: Abstraction | None = field(default=None, compare=False, repr=False)
     rows: int = 262_144
     #: The file to save or load as the user wrote it, which is the same on any machine.
     typed: str = ""
@@ -50,9 +51,7 @@ class AbstractionLearner(Learner["Ready"]):
         return f"abstraction {source}, {self.draws} draws, file {self.typed!r}"
 
     @property
-    def form(self) -> Form["Ready"]:
-        from slatecast.models.abstractions.abstraction import Ready
-
+    def form(self) -> Form[Ready]:
         return Form("lips ready", 1, Ready)
 
     def extract(self, batch: Batch) -> pl.DataFrame:
@@ -63,28 +62,21 @@ class AbstractionLearner(Learner["Ready"]):
                 columns[f"item {reward_column(metric)}"] = row_rewards(batch, metric)
         return self.features.frame(batch).with_columns(pl.DataFrame(columns))
 
-    def fit(self, sample: Sample) -> "Ready":
-        from slatecast.models.abstractions.abstraction import Ready
-
+    def fit(self, sample: Sample) -> Ready:
         abstraction = self.loaded or self._train(sample)
         return Ready(abstraction, sample.seed, sample.profile.items / sample.profile.requests)
 
-    def reused(self, fitted: "Ready", first: Profile, now: Profile) -> "Ready":
+    def reused(self, fitted: Ready, first: Profile, now: Profile) -> Ready:
         return replace(fitted, length=now.items / now.requests)
 
-    def batch_rows(self, fitted: "Ready") -> int:
-        from slatecast.models.abstractions.networks import CLASSES
-
+    def batch_rows(self, fitted: Ready) -> int:
         width = len(fitted.abstraction.layout.groups) + CLASSES * len(self.betas)
         return int(fitted.length * max(_NUMBERS // (width * self.draws), 1))
 
-    def _train(self, sample: Sample) -> "Abstraction":
-        import jax
-
-        from slatecast.models.abstractions import training
-        from slatecast.models.abstractions.abstraction import FOLDS, Abstraction, Trained
-        from slatecast.models.abstractions.inputs import InputLayout, cells
-        from slatecast.models.abstractions.typical_items import typical_items
+    def _train(self, sample: Sample) -> Abstraction:
+        schedule = training.fast
+        if self.schedule == "published":  # it loads JAX
+            from slatecast.models.abstractions.objective import published as schedule
 
         frame = first_requests(training_frame(sample.frames), MOST_REQUESTS)
         requests = first_rows(frame)
@@ -111,12 +103,9 @@ class AbstractionLearner(Learner["Ready"]):
                 parts[:, -1] += rewards - parts.sum(axis=1)  # the slots below the deepest
             # Rounded, so that the reward's unit leaves no trace in the last bits.
             standard = ((parts - parts.mean(axis=0)) / (deviation or np.inf)).round(4)
-            examples = training.Examples(slates, standard, seen, layout.groups)
-            path = training.SCHEDULES[self.schedule](examples, self.betas, sample.seed, report)
-            both = jax.tree.map(
-                lambda *a: np.stack(a, axis=1), *((n.encoder, n.head) for n in path)
-            )
-            bare = Trained(both[0], both[1], float(mean), float(deviation), [])
+            examples = training.Examples(layout, slates, standard.astype(np.float32), seen)
+            encoders, heads = schedule(examples, self.betas, sample.seed, report)
+            bare = Trained(encoders, heads, float(mean), float(deviation), [])
             members = bare.classes(slates, folds).transpose(1, 0, 2).astype(np.float64)
             trained[metric.name] = replace(bare, typical=[typical_items(frame, m) for m in members])
         return Abstraction(layout, self.betas, trained)

@@ -7,7 +7,7 @@ is the logistic function of a·log w + b(x): b holds E_μ[ρ] at 0.2, and a is f
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,15 +17,14 @@ from slatecast.codec import Form
 from slatecast.data.batch import Batch
 from slatecast.data.roles import Metric
 from slatecast.models.abstractions import pool
+from slatecast.models.abstractions.abstraction import FOLDS, Ready
+from slatecast.models.abstractions.inputs import cells
 from slatecast.models.abstractions.learner import AbstractionLearner, reward_column
 from slatecast.models.features import CLUSTER, first_requests, first_rows, training_frame
 from slatecast.models.folds import user_folds
 from slatecast.models.learner import Learner, Sample
 from slatecast.policies.distribution import Distribution
 from slatecast.policies.policy import Policy
-
-if TYPE_CHECKING:
-    from slatecast.models.abstractions.abstraction import Ready
 
 TARGET_SHARE = 0.2
 _SLOPES = 2.0 ** np.linspace(-2, 1, 7)
@@ -51,12 +50,24 @@ class Alternatives(Learner[pl.DataFrame]):
 
 
 @dataclass(frozen=True)
-class Imitation(Learner[Floats]):
-    """ρ for one policy, by [request, slate] of the `Alternatives`."""
+class Selection(Learner[int]):
+    """The index of the best β. Only this outlives the fit, and not the rows that it rests on."""
 
     alternatives: Alternatives
     policy: Policy = field(repr=False)
+    metric: Metric
     rows = _ROWS
+
+    @property
+    def form(self) -> Form[int]:
+        return Form("choice", 1, int)
+
+    def __str__(self) -> str:
+        return f"beta of {self.alternatives.of} for {self.policy.spec} and {self.metric.name}"
+
+    @property
+    def rests_on(self) -> Sequence[Learner[Any]]:
+        return self.alternatives.of, self.alternatives
 
     def extract(self, batch: Batch) -> pl.DataFrame:
         logger = self.alternatives.logger
@@ -65,34 +76,11 @@ class Imitation(Learner[Floats]):
         requests = first_rows(self.alternatives.of.features.frame(batch))
         return requests.with_columns(pl.Series("log weights", logs))
 
-    def fit(self, sample: Sample) -> Floats:
-        return imitate(training_frame(sample.frames)["log weights"].head(_REQUESTS).to_numpy())
-
-
-@dataclass(frozen=True)
-class Selection(Learner[int]):
-    """The index of the best β. Only this outlives the fit, and not the rows that it rests on."""
-
-    imitation: Imitation
-    metric: Metric
-    rows = 0
-
-    @property
-    def form(self) -> Form[int]:
-        return Form("choice", 1, int)
-
-    def __str__(self) -> str:
-        learned, policy = self.imitation.alternatives.of, self.imitation.policy
-        return f"beta of {learned} for {policy.spec} and {self.metric.name}"
-
-    @property
-    def rests_on(self) -> Sequence[Learner[Any]]:
-        return self.imitation.alternatives.of, self.imitation.alternatives, self.imitation
-
     @np.errstate(all="ignore")
     def fit(self, sample: Sample) -> int:
-        ready, frame, rho = (sample.fitted[each] for each in self.rests_on)
-        return choose(ready, frame, rho, self.imitation.alternatives.of, self.metric)
+        ready, frame = (sample.fitted[each] for each in self.rests_on)
+        rho = imitate(training_frame(sample.frames)["log weights"].head(_REQUESTS).to_numpy())
+        return choose(ready, frame, rho, self.alternatives.of, self.metric)
 
 
 def imitate(log_weights: Floats) -> Floats:
@@ -124,12 +112,9 @@ def split_errors(weights: Floats, rewards: Floats, rho: Floats, seed: int) -> Fl
 
 
 def choose(
-    ready: "Ready", frame: pl.DataFrame, rho: Floats, of: AbstractionLearner, metric: Metric
+    ready: Ready, frame: pl.DataFrame, rho: Floats, of: AbstractionLearner, metric: Metric
 ) -> int:
     """The index of the best β."""
-    from slatecast.models.abstractions.abstraction import FOLDS
-    from slatecast.models.abstractions.inputs import cells
-
     layout, trained = ready.abstraction.layout, ready.abstraction.trained[metric.name]
     requests, each = first_rows(frame), _DRAWS + 1
     items = layout.items(pl.DataFrame([frame[c].reshape((-1,)) for c in of.features.item_columns]))

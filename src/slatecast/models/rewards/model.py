@@ -147,7 +147,7 @@ def _regressors(
     return cross_fit(folds, fit, sample.reporter("Fitting the reward model"), count)
 
 
-class _Drawn(NamedTuple):
+class _Predicted(NamedTuple):
     """A policy's slates, as many for each kind of request."""
 
     slates: EncodedSlates
@@ -204,7 +204,7 @@ class BatchPredictions:
             slates, indexes, counts = slates.take(used), indexes[used], counts[used]
         return means, self._model.regression.errors(slates, indexes, counts)
 
-    def _drawn(self, policy: Distribution | None) -> _Drawn:
+    def _drawn(self, policy: Distribution | None) -> _Predicted:
         """Where requests of one kind get the same slate, as under a sort, it is predicted once."""
         batch, model, (requests, kinds) = self._batch, self._model, self._kinds
         shown = self._offered.shown[:, None]
@@ -216,7 +216,7 @@ class BatchPredictions:
         requests = requests.repeat(draws := shown.shape[1])
         places = self._encoder.places[requests]
         slates = self._encoder.slates(requests, shown.reshape(-1, batch.length), places)
-        return _Drawn(slates, kinds, draws, *self._predicted(slates))
+        return _Predicted(slates, kinds, draws, *self._predicted(slates))
 
     def _predicted(self, slates: EncodedSlates) -> tuple[Floats, Floats]:
         regression, regressors = self._model.regression, self._model.regressors

@@ -57,8 +57,8 @@ class EncodedItems:
     kept: dict[Any, Any] = field(default_factory=dict, init=False)
 
     def take(self, chosen: Ints, requests: Ints) -> "EncodedItems":
-        codes, numbers, leads = (a.take(chosen, 0) for a in (self.codes, self.numbers, self.leads))
-        return EncodedItems(codes, self.sizes, numbers, leads, requests)
+        numbers, leads = self.numbers.take(chosen, 0), self.leads.take(chosen, 0)
+        return EncodedItems(self.codes[chosen], self.sizes, numbers, leads, requests)
 
     def matrix(self, kind: FactorKind, column: int | None) -> Floats:
         if kind is FactorKind.NUMBERS:
