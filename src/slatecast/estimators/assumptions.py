@@ -19,16 +19,17 @@ class Assumption(Enum):
     #: Changes to two slots add up, and so do changes to three or more.
     PAIRS = auto()
     TRIPLES = auto()
-    #: What a ranking puts in one slot is still there for the next.
+    #: Nor do they multiply, as in a bundle that sells only if every item pleases.
+    PRODUCT = auto()
+    #: What a ranking puts in one slot is still there for the next, and was taken from no other.
     REFILL = auto()
+    DISPLACEMENT = auto()
+    #: What a cap cuts off earns like the rest.
+    CAP = auto()
     #: Items compete as the click model has it.
     COMPETITION = auto()
-    #: A slate's single reward has no form that a model, or pairs of slots, would miss.
-    SLATE_FORM = auto()
     #: A model neither overstates nor understates how much slates differ.
     SLOPE = auto()
-    #: A slot shifts the odds of all items alike, where users who skip it would scale their chances.
-    ODDS = auto()
     #: The reward model, or the click model, is right about each item.
     REWARD_MODEL = auto()
     CLICK_MODEL = auto()

@@ -1,13 +1,14 @@
 """The default estimator: the estimates that it combines. docs/methods.md has the method."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from slatecast.arrays import Floats
 from slatecast.errors import InputError
-from slatecast.estimators.assumptions import BY_PAIRS, BY_PREFIXES, BY_SLOTS, BY_SUMS, Assumption
+from slatecast.estimators.assumptions import BY_PAIRS, BY_SLOTS, BY_SUMS, Assumption
 from slatecast.estimators.clicks import ByClicks, by_clicks
 from slatecast.estimators.corrected_model import REWARD_MODEL, Corrected
 from slatecast.estimators.exposure import Exposure
@@ -16,18 +17,21 @@ from slatecast.estimators.ips import snips
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.registry import estimator
 from slatecast.estimators.rewards import logged
-from slatecast.estimators.terms import Term, by_slot, derive
+from slatecast.estimators.terms import ITEMS, Term, by_slot, derive
 from slatecast.estimators.weights import (
     CONDITIONAL,
     CONTROLS,
-    FIRST_ORDER,
     PAIRWISE,
-    PREFIX,
     SLOT,
+    capped,
+    first_order,
     has_cheap_pseudo_inverse,
     pseudo_inverse,
 )
 from slatecast.policies.policy import UNKNOWN_LOGGER, Gives
+
+#: Slots' weights also take part cut off at this, with far less noise and a little bias.
+CAP = 10.0
 
 
 @estimator(
@@ -38,7 +42,7 @@ def auto(on: Setting) -> Choice:
     """Every estimate that the input allows, for `inference.combination` to weigh."""
     if on.logger.spec == UNKNOWN_LOGGER:
         return by_clicks(on)
-    clicks = ByClicks(Exposure(on)).options if on.is_ranking and on.has_item_rewards else ()
+    clicks = ByClicks(Exposure(on)).options if _gains_by_clicks(on) else ()
     # Under a plain sort, only the click model can tell a slot's attention from its items' appeal.
     is_sorted = clicks and on.logger.top_epsilon == 0
     model = Corrected(on) if Gives.FULL in on.policy.gives and not is_sorted else None
@@ -64,24 +68,57 @@ def auto(on: Setting) -> Choice:
     return Choice(tuple(options), Rule.COMBINED, usable)
 
 
+def _gains_by_clicks(on: Setting) -> bool:
+    """Under a softmax, the click model adds to the regression only where queries repeat."""
+    is_softmax = Gives.PLACKETT_LUCE in on.logger.gives and on.logger.top_epsilon is None
+    is_told_more = on.inputs.roles.query is not None or on.position_bias is not None
+    return on.is_ranking and on.has_item_rewards and (is_told_more or not is_softmax)
+
+
 def _lighter(on: Setting) -> Iterator[Estimator]:
     """Weights that are steadier than the slate's, at the price of an assumption."""
-    r, items, refill = logged(on.metric), on.has_item_rewards, {Assumption.REFILL}
-    form = set() if items else {Assumption.SLATE_FORM}
-    by_sums = BY_SUMS if items else BY_SLOTS | form
+    r, items = logged(on.metric), on.has_item_rewards
     if on.both_give(Gives.INDEPENDENT):
-        yield baselined(PAIRWISE, r).assuming("pairwise", BY_PAIRS | form)
-    if not items and Gives.INDEPENDENT in on.logger.gives:
-        yield _slot_pi(r.slate).assuming("slot-pi", by_sums)
-    elif has_cheap_pseudo_inverse(on):
-        yield baselined(pseudo_inverse(on), r).assuming("beta-pi", by_sums)
+        yield baselined(PAIRWISE, r).assuming("pairwise", BY_PAIRS)
+    yield from _by_sums(on, BY_SUMS if items else BY_SLOTS | {Assumption.PRODUCT})
+    for name, w, assumed in [
+        ("slot-snips", SLOT, BY_SLOTS),
+        *[("conditional-snips", CONDITIONAL, BY_SLOTS | {Assumption.REFILL})]
+        * (not on.both_give(Gives.MARGINAL)),
+    ] * items:
+        yield normalised(w, r).assuming(name, assumed)
+        cut = normalised(kept := capped(w, CAP), r)
+        yield replace(cut, weight=w, kept=kept).assuming(name, assumed | {Assumption.CAP})
+
+
+def _by_sums(on: Setting, assumed: frozenset[Assumption]) -> Iterator[Estimator]:
+    """What changing one slot at a time does to the whole slate's reward: capped, and in full."""
+    r, items = logged(on.metric), on.has_item_rewards
+    is_independent = Gives.INDEPENDENT in on.logger.gives
+    w, in_ranking = (SLOT, set()) if is_independent else (CONDITIONAL, {Assumption.REFILL})
+    if items and not (is_independent or on.both_give(Gives.PREFIX)):
+        w, in_ranking = SLOT, {Assumption.DISPLACEMENT}
+    if is_independent and not items:
+        whole = _slot_pi(r.slate).assuming("slot-pi", assumed)
+    elif has_cheap_pseudo_inverse(on) and Assumption.DISPLACEMENT not in in_ranking:
+        whole = baselined(pseudo_inverse(on), r).assuming("beta-pi", assumed)
     else:
-        yield baselined(FIRST_ORDER, r).assuming("first-order", by_sums | refill)
-    if items:
-        yield normalised(SLOT, r).assuming("slot-snips", BY_SLOTS)
-    if items and not on.both_give(Gives.MARGINAL):
-        yield normalised(PREFIX, r).assuming("prefix-snips", BY_PREFIXES)
-        yield normalised(CONDITIONAL, r).assuming("conditional-snips", BY_SLOTS | refill)
+        whole = baselined(first_order(w), r).assuming("first-order", assumed | in_ranking)
+    cut = _normalised_sum(kept := capped(w, CAP), r.slate)
+    yield replace(cut, weight=w if items else whole.weight, kept=kept).assuming(
+        whole.method, assumed | in_ranking | {Assumption.CAP}
+    )
+    yield whole
+
+
+def _normalised_sum(w: Term, r: Term) -> Estimator:
+    """mean((1 + Σ(w_l / mean(w) − 1))·r)."""
+
+    def value(r: Floats, wr: Floats, nr: Floats, w: Floats, n: Floats) -> Floats:
+        return r + wr * n / w - nr
+
+    total = Term(f"sum of {w.name}", lambda view: view.total(w), w.needs)
+    return Estimator((r, total * r, ITEMS * r, w, ITEMS), value, w, normalised=True)
 
 
 def _slot_pi(r: Term) -> Estimator:

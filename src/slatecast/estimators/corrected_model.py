@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from slatecast.arrays import Floats
-from slatecast.estimators.assumptions import BY_PREFIXES, BY_SLOTS, BY_SUMS, Assumption
+from slatecast.estimators.assumptions import BY_PAIRS, BY_PREFIXES, BY_SLOTS, BY_SUMS, Assumption
 from slatecast.estimators.forms import Estimator, normalised
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.rewards import Reward, logged
@@ -23,6 +23,10 @@ if TYPE_CHECKING:
     from slatecast.models.rewards.model import BatchPredictions, SlateModel
 
 REWARD_MODEL = "reward model"
+#: The regression looks for effects of pairs of slots, and so need not assume that there are none.
+_SEARCHED = {Assumption.PAIRS}
+#: Its own error leaves out that it chose its effects and priors on the same rewards.
+_CHOSEN = 1.25
 
 
 @dataclass(frozen=True)
@@ -37,23 +41,18 @@ class Corrected:
 
     def options(self, lighter: Sequence[Estimator]) -> list[Estimator]:
         """The model alone comes with each weight, to report the first that the log allows."""
-        items = self.on.has_item_rewards
-        by_slots = BY_SLOTS if items else BY_SUMS | {Assumption.SLATE_FORM}
-        drs = [self._by_slots().assuming(REWARD_MODEL, by_slots)]
-        drs *= self.on.both_give(Gives.MARGINAL)
-        drs += [self._by(PREFIX).assuming("cascade-dr", BY_PREFIXES)] * items
+        items, marginals = self.on.has_item_rewards, self.on.both_give(Gives.MARGINAL)
+        by_slots = BY_SLOTS - _SEARCHED if items else BY_PAIRS
+        drs = [self._by_slots().assuming(REWARD_MODEL, by_slots)] * marginals
+        drs += [self._by(PREFIX).assuming("cascade-dr", BY_PREFIXES)] * (items and not marginals)
         drs += [self._by(SLATE).named("dr")]
-        assumed = {Assumption.SLOPE, Assumption.REWARD_MODEL}
-        assumed |= {Assumption.ODDS} if items and self.on.is_ranking else set()
-        direct = replace(self._direct, errors=self._errors).assuming(
-            REWARD_MODEL, by_slots | assumed
-        )
+        assumed = by_slots | {Assumption.SLOPE, Assumption.REWARD_MODEL}
+        direct = replace(self._direct, errors=self._errors).assuming(REWARD_MODEL, assumed)
         models = [replace(direct, weight=dr.weight) for dr in drs]
         if Gives.FULL in self.on.logger.gives:
             models.append(self._calibrated(models[0]))
-        return (
-            models + drs + [self._like(o) for o in lighter if Assumption.BELOW not in o.assumptions]
-        )
+        sums = (o for o in lighter if o.assumptions & BY_SLOTS == BY_SUMS and not o.kept)
+        return [*models, *drs, *map(self._like, sums)]
 
     @cached_property
     def _direct(self) -> Estimator:
@@ -99,7 +98,7 @@ class Corrected:
             terms=(*self._direct.terms, w * e, w, e),
             value=lambda r, lift, we, w, e: r + lift + we - w * e,
             weight=w,
-        ).assuming(plain.method, plain.assumptions)
+        ).assuming(plain.method, plain.assumptions - _SEARCHED)
 
     def _by_slots(self) -> Estimator:
         """Weights are capped at √n, so the cap's bias vanishes with the noise (Ionides, 2008)."""
@@ -140,7 +139,7 @@ class Corrected:
 
     @cached_property
     def _errors(self) -> Term:
-        return self._term("errors", lambda view: self._gain(view)[1], layout=Layout.POOLED)
+        return self._term("errors", lambda v: _CHOSEN * self._gain(v)[1], layout=Layout.POOLED)
 
     def _gain(self, view: View) -> tuple[Floats, Floats]:
         """Over the logger, or over the logged slate if the logger is not known in full."""

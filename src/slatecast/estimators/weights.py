@@ -68,12 +68,14 @@ PAIRWISE = Term("pairwise weight", _pairwise, SLOT.needs | SLATE.needs)
 CONTROLS = derive("controls", lambda w: w - 1, SLOT)
 #: The ratio in each slot, given the slots above.
 CONDITIONAL = derive("conditional weight", _conditional, PREFIX)
-#: The slate's weight without its products of slots: what changing one slot at a time would earn.
-FIRST_ORDER = derive(
-    "first-order weight", lambda w: w.sum(axis=1) - (w.shape[1] - 1), CONDITIONAL, per_item=False
-)
 #: The policy's chance of a slate that the logger can never show. Both must be known in full.
 BEYOND = Term("beyond the logger", _beyond)
+
+
+def first_order(w: Term) -> Term:
+    """The slate's weight without its products of slots, as if one slot changed at a time."""
+    name = "first-order weight" if w is CONDITIONAL else f"first-order {w.name}"
+    return Term(name, lambda view: view.total(w) - (view.batch.length - 1), w.needs)
 
 
 def first_slots(count: int) -> Term:

@@ -4,7 +4,7 @@ docs/methods.md has the formulas, and tests/inference/test_combination.py a plai
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, product
 from statistics import NormalDist
@@ -13,7 +13,7 @@ import numpy as np
 
 from slatecast.arrays import Floats
 from slatecast.estimators.assumptions import Assumption
-from slatecast.estimators.forms import Allowance, Estimator
+from slatecast.estimators.forms import Allowance, Estimator, count
 from slatecast.estimators.plan import Question
 from slatecast.estimators.rewards import logged
 from slatecast.estimators.weights import PAIRWISE
@@ -21,30 +21,29 @@ from slatecast.inference.health import COLLAPSED, Health
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
 
-#: The usual bias from each assumption, as a share of what is at stake: those about how items act
-#: together, and those about a model. The table in docs/methods.md gives each constant's reason.
+#: The least bias from each assumption, as a share of what is at stake: those about how items act
+#: together, and the others. The table in docs/methods.md gives each constant's reason.
 _OF_ITEMS = {
-    Assumption.ABOVE: 0.06,
-    Assumption.BELOW: 0.06,
-    Assumption.PAIRS: 0.03,
+    Assumption.ABOVE: 0.035,
+    Assumption.BELOW: 0.035,
+    Assumption.PAIRS: 0.025,
     Assumption.TRIPLES: 0.015,
-    Assumption.COMPETITION: 0.04,
-    Assumption.SLATE_FORM: 0.05,
 }
-_OF_MODELS = {
-    Assumption.SLOPE: 0.05,
-    Assumption.ODDS: 0.1,
-    Assumption.REFILL: 0.05,
+_OTHERS = {
     Assumption.REWARD_MODEL: 0.02,
     Assumption.CLICK_MODEL: 0.02,
-    Assumption.CLASSES: 0.2,
+    Assumption.COMPETITION: 0.08,
+    Assumption.REFILL: 0.08,
+    Assumption.CAP: 0.15,
+    Assumption.DISPLACEMENT: 0.25,
+    Assumption.SLOPE: 0.25,
+    Assumption.CLASSES: 0.5,
+    Assumption.PRODUCT: 0.7,
 }
-#: Each of the two kinds of bias is so many times its usual size, with these chances.
-_TIMES = {1: 0.73, 3: 0.2, 10: 0.06, 40: 0.01}
-#: At stake beside the lift: this share of the reward's spread, and this multiple of lift² / room.
-_SPREAD, _CURVE = 0.15, 4.0
-#: The share of the noise between two estimates that is added as independent of all else.
-_RIDGE = 0.1
+#: Each of the two kinds of bias is so many times that size, with these chances.
+_TIMES = {1: 0.5, 15: 0.495, 100: 0.005}, {1: 0.9, 4: 0.09, 16: 0.01}
+#: At stake beside the lift: this share of the reward's scale.
+_FLOOR = 0.05
 #: An interval also covers that of an estimate without assumptions, if at most so much noisier.
 _AFFORDABLE = 1.7
 
@@ -79,16 +78,19 @@ def combine(
         noise = noise + np.outer(loadings, loadings) * np.mean(draws**2)
 
     is_slate = jackknife.tally.profile.longest > 1
-    squares = lifts[:, 0] ** 2 + np.diag(noise)
+    room = min(abs(np.array([scale.low, scale.high]) * scale.divisor[0] - rewards[0]))
+    unit = min(spread, room)
     far = 1 - np.array([health.pooled_ess for health in healths]) / jackknife.requests
-    stakes = squares + (_SPREAD * spread * far) ** 2
-    room = min(abs(np.array(scale.bounds) * scale.divisor[0] - rewards[0]))
-    if is_slate and not question.setting.has_item_rewards and scale.bounded and room:
-        stakes += (_CURVE * lifts[:, 0] ** 2 / room) ** 2
+    stakes = lifts[:, 0] ** 2 + np.diag(noise) + (_FLOOR * unit * far) ** 2
     stakes = np.sqrt(stakes[[_steadiest(member, members) for member in members]])
-    of_items, of_models = (_bias(members, stakes, sizes) for sizes in (_OF_ITEMS, _OF_MODELS))
+    cuts = np.array([_cut(member, policy, jackknife) for member in members])
+    at_stake = {each: stakes for each in Assumption} | {
+        Assumption.CAP: cuts * np.hypot(stakes, unit),
+        Assumption.PRODUCT: stakes**2 / (room or math.inf),
+    }
+    of_items, others = (_bias(members, at_stake, sizes) for sizes in (_OF_ITEMS, _OTHERS))
 
-    shares, error, interact = _posterior(lifts[:, 0], noise, of_items * is_slate, of_models)
+    shares, error, interact = _posterior(lifts[:, 0], noise, of_items * is_slate, others)
     draws = np.zeros(max((len(each) for _, each in models), default=1))
     for loadings, each in models:
         draws += (shares @ loadings) * np.resize(each, len(draws))
@@ -111,7 +113,8 @@ def _sound(
         if option.weight is PAIRWISE and steadiest and steadiest.missing:
             continue  # what two slots lack cancels in their product, so its mean would hide that
         has_error = jackknife.error(jackknife.value(option, policy)) < math.inf
-        if has_error and (option.errors or (health.pooled_ess >= fewest and health.missing < 1)):
+        is_steady = option.kept or health.pooled_ess >= fewest
+        if has_error and (option.errors or (is_steady and health.missing < 1)):
             members.append(option)
             healths.append(health)
     return members, healths
@@ -123,16 +126,21 @@ def _own_noise(
     """The jackknife cannot see large weights that met no reward, or that never turned up.
 
     So each gap from the estimate with the mildest weights gets the noise that its weights imply.
+    What the jackknife does see of it counts twice, as it is too rough to cancel noise by.
     """
-    implied = np.zeros(len(members))
-    for j, (member, health) in enumerate(zip(members, healths, strict=True)):
-        # A model stands in for the slates that the log lacks, but not for the items.
-        lacking = health.absent if member.errors else health.missing
-        implied[j] = (lacking / max(1 - lacking, _JITTER)) ** 2
-        implied[j] += 0.0 if member.errors else 1 / health.pooled_ess - 1 / n
-    base = int(implied.argmin())
+    lacking = np.array(
+        [h.absent if m.errors else h.missing for m, h in zip(members, healths, strict=True)]
+    )
+    # A model stands in for the slates that the log lacks, but not for the items.
+    is_model, is_capped = np.array([[bool(m.errors), bool(m.kept)] for m in members]).T
+    heavy = np.where(is_model, 0, [1 / max(h.pooled_ess, 1) - 1 / n for h in healths])
+    implied = (lacking / np.maximum(1 - lacking, _JITTER)) ** 2
+    implied += np.where(is_capped, heavy.min(), heavy)
+    base = min(range(len(members)), key=lambda j: (implied[j], -_assumed(members[j])))
     seen = np.maximum(np.diag(sampling) - 2 * sampling[base] + sampling[base, base], 0)
-    return np.asarray(np.maximum(spread**2 * (implied - implied[base]) - seen, 0) + _RIDGE * seen)
+    return np.asarray(
+        np.maximum(spread**2 * (implied - implied[base]) - seen, 0) + seen * ~is_model
+    )
 
 
 def _model_errors(
@@ -164,20 +172,31 @@ def _steadiest(member: Estimator, members: Sequence[Estimator]) -> int:
     return max(kin, key=lambda j: _assumed(members[j]))
 
 
-def _bias(members: Sequence[Estimator], stakes: Floats, sizes: dict[Assumption, float]) -> Floats:
+def _cut(member: Estimator, policy: str, jackknife: Jackknife) -> float:
+    """The share of its weight that a cap cuts off."""
+    if (kept := member.kept) is None:
+        return 0.0
+    return abs(1 - float(jackknife.whole(kept, policy) / jackknife.whole(count(kept))))
+
+
+def _bias(
+    members: Sequence[Estimator],
+    stakes: Mapping[Assumption, Floats],
+    sizes: Mapping[Assumption, float],
+) -> Floats:
     """The biases' covariance. Those who share an assumption share its failure."""
-    rests = np.array([[each in member.assumptions for each in sizes] for member in members])
-    loadings = rests * np.outer(stakes, [*sizes.values()])
-    return np.asarray(loadings @ loadings.T)
+    rests = np.array([[each in member.assumptions for member in members] for each in sizes])
+    loadings = rests * [size * stakes[each] for each, size in sizes.items()]
+    return np.asarray(loadings.T @ loadings)
 
 
 def _posterior(
-    lifts: Floats, noise: Floats, of_items: Floats, of_models: Floats
+    lifts: Floats, noise: Floats, of_items: Floats, others: Floats
 ) -> tuple[Floats, float, bool]:
     """Each estimate's share, the error of their sum, and whether items interact."""
-    times = np.array([*product(_TIMES, repeat=2)], dtype=np.float64)
-    priors = np.array([a * b for a, b in product(_TIMES.values(), repeat=2)])
-    totals = noise + np.tensordot(times**2, [of_items, of_models], 1)
+    times = np.array([*product(*_TIMES)], dtype=np.float64)
+    priors = np.array([a * b for a, b in product(*(each.values() for each in _TIMES))])
+    totals = noise + np.tensordot(times**2, [of_items, others], 1)
     precisions = np.linalg.inv(totals := totals * (1 + _JITTER * np.eye(len(lifts))))
     variances = 1 / precisions.sum(axis=(1, 2))
     shares = precisions.sum(axis=2) * variances[:, None]
