@@ -57,10 +57,10 @@ def abstraction(name):
 #: These estimates rest on a model that a later release may fit anew, for the day that is added.
 REFITTED = r"auto|pbm|dm|dr|pi-dr|cascade-dr|dr\(model=mlp\)"
 #: Terms that 0.2.0 tallied and no conclusion reads: for --by-slot where slot weights are known,
-#: and for `auto`'s former prior.
+#: and for estimates that `auto` no longer combines.
 UNREAD = (
     r".*prefix weight.* by slot|\(1\*1\)|shortfall of .*|.*-usual \[.*|excess \[[^]]*\]"
-    r"|\((.*)\*\1\) by slot"
+    r"|\((.*)\*\1\) by slot|.*(prefix|pairwise) weight.*"
 )
 
 
@@ -112,7 +112,8 @@ def tally(name):
         assert sc.merge(copy).estimates == summed.estimates
         # A term's name is the key of its sums. One that changed would be dropped here.
         dropped = tally_file.load(name).tally.sums.keys() - tally_file.load(copy).tally.sums.keys()
-        assert [term for _, term in dropped if not re.fullmatch(UNREAD, term)] == []
+        unread = UNREAD + r"|.*\[clicks.*" * (added.options["logger"] == "uniform")
+        assert [term for _, term in dropped if not re.fullmatch(unread, term)] == []
     assert_same_values(summed, added, ".*" if added.inputs["estimated_logger"] else REFITTED)
 
 

@@ -14,8 +14,9 @@ from slatecast.simulate.league.world import World
 
 #: So few that each has a bucket of its own.
 USERS = 16
-OF_ITEMS = {"above": 0.06, "below": 0.06, "pairs": 0.03, "triples": 0.015, "form": 0.05}
-TIMES = {1: 0.73, 3: 0.2, 10: 0.06, 40: 0.01}
+OF_ITEMS = {"above": 0.035, "below": 0.035, "pairs": 0.025, "triples": 0.015}
+OTHERS = {"cap": 0.15, "product": 0.7}
+TIMES = {1: 0.5, 15: 0.49, 100: 0.01}, {1: 0.9, 4: 0.09, 16: 0.01}
 
 
 def baselined(w, r):
@@ -25,19 +26,24 @@ def baselined(w, r):
 
 def estimates(w, rewards):
     """Each one's value, weights and assumptions. The arrays are by [request, slot]."""
-    r, x = rewards.sum(axis=1), w - 1
+    r, x, capped = rewards.sum(axis=1), w - 1, np.minimum(w, 10)
     first, slate = 1 + x.sum(axis=1), w.prod(axis=1)
     pairwise = first + (x.sum(axis=1) ** 2 - (x**2).sum(axis=1)) / 2
-    snips = np.average(r, weights=slate), slate, ""
+    found = [
+        (np.average(r, weights=slate), slate, ""),
+        (baselined(pairwise, r), pairwise, "triples"),
+    ]
+    capped_sum = np.mean((1 + (capped / capped.mean() - 1).sum(axis=1)) * r)
     if rewards.shape[1] == 1:
         slot_pi = r.mean() + (r @ w / w.sum(axis=0) - r.mean()).sum()
-        by_pairs = baselined(pairwise, r), pairwise, "triples form"
-        return [snips, by_pairs, (slot_pi, first, "above below pairs triples form")]
+        assumed = "above below pairs triples product"
+        return [*found, (slot_pi, first, assumed), (capped_sum, first, f"{assumed} cap")]
     return [
-        snips,
-        (baselined(pairwise, r), pairwise, "triples"),
+        *found,
         (baselined(first, r), first, "pairs triples"),
+        (capped_sum, w, "pairs triples cap"),
         (w.shape[1] * np.average(rewards, weights=w), w, "above below pairs triples"),
+        (w.shape[1] * np.average(rewards, weights=capped), w, "above below pairs triples cap"),
     ]
 
 
@@ -55,23 +61,29 @@ def plain_auto(w, rewards, user):
     noise, spread = covariance[:-1, :-1], np.sqrt(n * covariance[-1, -1])
     _, weights, assumed = zip(*estimates(w, rewards), strict=True)
     ess = [n * v.mean() ** 2 / (v**2).mean() for v in weights]
-    b, own = np.argmax(ess), []
+    own = []  # the last estimate has the mildest weights, and assumes most
     for j in range(len(y)):
-        seen = noise[j, j] + noise[b, b] - 2 * noise[j, b]
-        own.append(max(spread**2 * (1 / ess[j] - 1 / ess[b]) - seen, 0) + 0.1 * seen)
+        seen = noise[j, j] + noise[-1, -1] - 2 * noise[j, -1]
+        implied = 0 if "cap" in assumed[j] else spread**2 * (1 / ess[j] - 1 / ess[-1])
+        own.append(max(implied, seen))
     noise = noise + np.diag(own)
 
-    stake = y[-1] ** 2 + noise[-1, -1] + (0.15 * spread * (1 - ess[-1] / n)) ** 2
-    if rewards.shape[1] == 1:
-        stake += (4 * y[-1] ** 2 / min(mean, 1 - mean)) ** 2
-    bias = np.zeros_like(noise)
-    for (name, size), j, k in product(OF_ITEMS.items(), range(len(y)), range(len(y))):
-        bias[j, k] += stake * size**2 * (name in assumed[j] and name in assumed[k])
+    room = min(mean, rewards.shape[1] - mean)
+    unit, cut = min(spread, room), abs(1 - np.minimum(w, 10).mean())
+    stake = np.sqrt(y[-1] ** 2 + noise[-1, -1] + (0.05 * unit * (1 - ess[-1] / n)) ** 2)
+    stakes = {"cap": cut * np.hypot(stake, unit), "product": stake**2 / room}
+
+    def bias(sizes):
+        total = np.zeros_like(noise)
+        for (name, size), j, k in product(sizes.items(), range(len(y)), range(len(y))):
+            is_shared = name in assumed[j] and name in assumed[k]
+            total[j, k] += (size * stakes.get(name, stake)) ** 2 * is_shared
+        return total
 
     # With a flat prior on the lift, only the gaps between the estimates say anything of the biases.
     gaps, parts = np.diff(np.eye(len(y)), axis=0), []
-    for times, chance in TIMES.items():
-        total = noise + times**2 * bias
+    for (s, p), (t, q) in product(*(each.items() for each in TIMES)):
+        total, chance = noise + s**2 * bias(OF_ITEMS) + t**2 * bias(OTHERS), p * q
         shares = np.linalg.solve(total, np.ones(len(y)))
         fit = stats.multivariate_normal.pdf(gaps @ y, cov=gaps @ total @ gaps.T)
         parts.append((chance * fit, shares @ y / shares.sum(), shares.sum() ** -0.5))
@@ -93,18 +105,20 @@ CHANCES = {
 
 @pytest.mark.parametrize("world", CHANCES)
 def test_the_combination_is_the_one_that_the_manual_describes(world, monkeypatch):
-    rng, policy = np.random.default_rng(1), np.array([0.1, 0.2, 0.3, 0.4])
-    items = rng.integers(4, size=(3_200, 4))
+    rng, policy = np.random.default_rng(1), np.array([0.25, 0.3, 0.3, 0.15])
+    logger = np.array([0.4, 0.3, 0.288, 0.012])  # so that the cap cuts the last item's weight
+    items = rng.choice(4, (32_000, 3), p=logger)
     rewards = rng.binomial(1, CHANCES[world](0.1 + 0.1 * items))
     request, slot = np.indices(items.shape)
     log = {"request": request, "slot": slot, "user": request % USERS, "new": policy[items]}
+    log["propensity"] = logger[items]
     log["reward" if rewards.shape[1] > 1 else "slate_reward"] = rewards + 0 * items
     frame = pl.DataFrame({name: column.ravel() for name, column in log.items()})
     posteriors, posterior = [], combination._posterior
     spy = lambda *given: posteriors.append(posterior(*given)) or posteriors[-1]  # noqa: E731
     monkeypatch.setattr(combination, "_posterior", spy)
-    (found,) = sc.evaluate(frame, "new", logger="uniform(4)", propensities="independent").estimates
-    lift, error = plain_auto(4 * policy[items], rewards, request[:, 0] % USERS)
+    (found,) = sc.evaluate(frame, "new", propensities="independent").estimates
+    lift, error = plain_auto((policy / logger)[items], rewards, request[:, 0] % USERS)
     assert (found.lift, posteriors[0][1]) == pytest.approx((lift, error), rel=1e-3, abs=1e-5)
     assert found.lift_low < lift - 1.9 * error < lift + 1.9 * error < found.lift_high
 

@@ -48,9 +48,11 @@ def test_the_chosen_cap_beats_both_extremes():
 def test_rare_clicks_call_for_steadier_weights():
     def method(rate):
         log = draw(0, slots=8, rate=rate, new=0.5)
+        above = pl.col("reward").cum_sum().over("request") - pl.col("reward")
+        log = log.with_columns(reward=pl.col("reward") * (above == 0))  # users leave after a click
         return sc.evaluate(log, ["new"], propensities="independent").estimates[0].method
 
-    assert "beta-pi" in method(RATE)
+    assert "slot-snips" not in method(RATE)
     assert method(RATE / 45) == "slot-snips"
 
 

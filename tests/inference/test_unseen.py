@@ -88,11 +88,13 @@ def test_a_huge_mean_weight_shows_wrong_probabilities_even_beside_a_model():
     assert any("probabilities are wrong. Check" in w.message for w in result.warnings)
 
 
-def test_one_unlucky_slot_of_many_does_not_silence_a_clear_lift():
+def test_one_unlucky_slot_of_many_leaves_a_policy_supported():
     logs = (draw(seed, -7, slots=8, new=3) for seed in range(10))
     results = [sc.evaluate(log, ["new"], propensities="independent") for log in logs]
     unlucky = [result for result in results if result.estimates[0].ess < 10]
-    assert sum(result.decision.winner == "new" for result in unlucky) >= 5
+    # Such weights hardly check that items do not compete, so the interval allows for that.
+    assert {result.decision.verdicts["new"] for result in unlucky} == {"better", "unclear"}
+    assert sum(r.estimates[0].lift_low > -r.estimates[0].lift / 4 for r in unlucky) >= 5
 
 
 def in_first_slot(log, new):
@@ -131,9 +133,9 @@ def test_a_collapsed_segment_is_named():
     assert "1 of 3 segments: 'country = jp'" in warnings["collapsed-segment"]
 
 
-def pairs(spec, requests, favoured, same=0.1):
+def pairs(spec, requests, favoured, same=0.1, seed=0):
     """Two slots earn less when they show the same item. Returns the result and the truth."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     items, policy = (
         rng.integers(0, 3, (requests, 2)),
         np.array([favoured, *[(1 - favoured) / 2] * 2]),
@@ -269,5 +271,5 @@ def test_documents_that_are_each_shown_once_do_not_err_together():
 
 
 def test_slate_weights_check_the_default_model():
-    result, truth = pairs("auto", 3_000, 0.95, same=0.3)
-    assert result.estimates[0].low < truth < result.estimates[0].high
+    found = [pairs("auto", 3_000, 0.95, same=0.3, seed=seed) for seed in range(12)]
+    assert sum(r.estimates[0].low < truth < r.estimates[0].high for r, truth in found) >= 11

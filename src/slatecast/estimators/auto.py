@@ -16,7 +16,7 @@ from slatecast.estimators.forms import Choice, Estimator, Rule, baselined, norma
 from slatecast.estimators.ips import snips
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.registry import estimator
-from slatecast.estimators.rewards import logged
+from slatecast.estimators.rewards import Reward, logged
 from slatecast.estimators.terms import ITEMS, Term, by_slot, derive
 from slatecast.estimators.weights import (
     CONDITIONAL,
@@ -46,7 +46,7 @@ def auto(on: Setting) -> Choice:
     # Under a plain sort, only the click model can tell a slot's attention from its items' appeal.
     is_sorted = clicks and on.logger.top_epsilon == 0
     model = Corrected(on) if Gives.FULL in on.policy.gives and not is_sorted else None
-    whole, lighter = snips(on).named("snips"), [*_lighter(on)]
+    whole, lighter = snips(on).named("snips"), [] if is_sorted else [*_lighter(on)]
     options = [whole, *lighter, *(model.options(lighter) if model else ()), *clicks]
 
     def usable(
@@ -81,14 +81,17 @@ def _lighter(on: Setting) -> Iterator[Estimator]:
     if on.both_give(Gives.INDEPENDENT):
         yield baselined(PAIRWISE, r).assuming("pairwise", BY_PAIRS)
     yield from _by_sums(on, BY_SUMS if items else BY_SLOTS | {Assumption.PRODUCT})
-    for name, w, assumed in [
-        ("slot-snips", SLOT, BY_SLOTS),
-        *[("conditional-snips", CONDITIONAL, BY_SLOTS | {Assumption.REFILL})]
-        * (not on.both_give(Gives.MARGINAL)),
-    ] * items:
-        yield normalised(w, r).assuming(name, assumed)
-        cut = normalised(kept := capped(w, CAP), r)
-        yield replace(cut, weight=w, kept=kept).assuming(name, assumed | {Assumption.CAP})
+    if items:
+        yield from _by_items(SLOT, r, "slot-snips", BY_SLOTS)
+    if items and not on.both_give(Gives.MARGINAL):
+        yield from _by_items(CONDITIONAL, r, "conditional-snips", BY_SLOTS | {Assumption.REFILL})
+
+
+def _by_items(w: Term, r: Reward, name: str, assumed: frozenset[Assumption]) -> Iterator[Estimator]:
+    """What changing a slot does to its own reward: in full, and capped."""
+    yield normalised(w, r).assuming(name, assumed)
+    cut = normalised(kept := capped(w, CAP), r)
+    yield replace(cut, weight=w, kept=kept).assuming(name, assumed | {Assumption.CAP})
 
 
 def _by_sums(on: Setting, assumed: frozenset[Assumption]) -> Iterator[Estimator]:

@@ -28,11 +28,11 @@ _OF_ITEMS = {
     Assumption.BELOW: 0.035,
     Assumption.PAIRS: 0.025,
     Assumption.TRIPLES: 0.015,
+    Assumption.COMPETITION: 0.01,
 }
 _OTHERS = {
     Assumption.REWARD_MODEL: 0.02,
     Assumption.CLICK_MODEL: 0.02,
-    Assumption.COMPETITION: 0.08,
     Assumption.REFILL: 0.08,
     Assumption.CAP: 0.15,
     Assumption.DISPLACEMENT: 0.25,
@@ -41,14 +41,14 @@ _OTHERS = {
     Assumption.PRODUCT: 0.7,
 }
 #: Each of the two kinds of bias is so many times that size, with these chances.
-_TIMES = {1: 0.5, 15: 0.495, 100: 0.005}, {1: 0.9, 4: 0.09, 16: 0.01}
+_TIMES = {1: 0.5, 15: 0.49, 100: 0.01}, {1: 0.9, 4: 0.09, 16: 0.01}
 #: At stake beside the lift: this share of the reward's scale.
 _FLOOR = 0.05
 #: An interval also covers that of an estimate without assumptions, if at most so much noisier.
 _AFFORDABLE = 1.7
 
 #: The posterior's share that sets the error, and the chance from which items are said to interact.
-_LEVEL, _SURE = 0.95, 0.95
+_LEVEL, _SURE = 0.95, 0.99
 #: A smaller share of the estimate goes unnamed.
 _NAMED = 0.25
 #: Rounding error, and what keeps the covariance of equal estimates invertible.
@@ -84,7 +84,7 @@ def combine(
     stakes = lifts[:, 0] ** 2 + np.diag(noise) + (_FLOOR * unit * far) ** 2
     stakes = np.sqrt(stakes[[_steadiest(member, members) for member in members]])
     cuts = np.array([_cut(member, policy, jackknife) for member in members])
-    at_stake = {each: stakes for each in Assumption} | {
+    at_stake = dict.fromkeys(Assumption, stakes) | {
         Assumption.CAP: cuts * np.hypot(stakes, unit),
         Assumption.PRODUCT: stakes**2 / (room or math.inf),
     }
@@ -128,19 +128,16 @@ def _own_noise(
     So each gap from the estimate with the mildest weights gets the noise that its weights imply.
     What the jackknife does see of it counts twice, as it is too rough to cancel noise by.
     """
-    lacking = np.array(
-        [h.absent if m.errors else h.missing for m, h in zip(members, healths, strict=True)]
-    )
-    # A model stands in for the slates that the log lacks, but not for the items.
     is_model, is_capped = np.array([[bool(m.errors), bool(m.kept)] for m in members]).T
-    heavy = np.where(is_model, 0, [1 / max(h.pooled_ess, 1) - 1 / n for h in healths])
+    absent, missing, ess = np.array([[h.absent, h.missing, h.pooled_ess] for h in healths]).T
+    # A model stands in for the slates that the log lacks, but not for the items.
+    lacking = np.where(is_model, absent, missing)
+    heavy = np.where(is_model, 0, 1 / np.maximum(ess, 1) - 1 / n)
     implied = (lacking / np.maximum(1 - lacking, _JITTER)) ** 2
     implied += np.where(is_capped, heavy.min(), heavy)
     base = min(range(len(members)), key=lambda j: (implied[j], -_assumed(members[j])))
     seen = np.maximum(np.diag(sampling) - 2 * sampling[base] + sampling[base, base], 0)
-    return np.asarray(
-        np.maximum(spread**2 * (implied - implied[base]) - seen, 0) + seen * ~is_model
-    )
+    return np.asarray(np.maximum(spread**2 * (implied - implied[base]), seen) - seen * is_model)
 
 
 def _model_errors(
