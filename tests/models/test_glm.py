@@ -45,14 +45,13 @@ def test_a_linear_fit_agrees_with_the_normal_equations(levels):
     assert glm.cross_fit(fit, folds)[:, 3] == pytest.approx(expected, abs=5e-3)
 
 
-def test_counts_and_fixed_priors_give_scikit_learns_logistic_fit():
+def test_fixed_priors_give_scikit_learns_logistic_fit():
     design, x, index, rng = world(20, rows=500)
-    counts = rng.integers(1, 6, len(x))
-    clicks, start = rng.binomial(counts, expit(index)), Posterior.before(design, 1.0 * counts)
+    clicks, start = rng.binomial(1, expit(index)), Posterior.before(design, np.ones(len(x)))
     start = replace(start, priors=np.full(3, 0.5), fixed=np.ones(3, bool))
-    fit = Glm(design, clicks / counts, Family.BINOMIAL, counts=1.0 * counts).fit(15, start)
+    fit = Glm(design, 1.0 * clicks, Family.BINOMIAL).fit(15, start)
     peer = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-9, max_iter=1_000)
-    peer.fit(np.vstack([x, x]), np.repeat([1, 0], len(x)), np.append(clicks, counts - clicks))
+    peer.fit(x, clicks)
     assert fit.coefficients == pytest.approx(peer.coef_[0], abs=1e-4)
 
 
@@ -69,12 +68,20 @@ def test_uneven_weights_do_not_pass_for_evidence():
     assert Glm(design, y, Family.NORMAL, weights=weights).fit().priors[0] < 0.1
 
 
-def test_a_curvature_loses_the_rows_that_are_left_out():
+@pytest.mark.parametrize("pairs", [0, np.inf], ids=["compiled", "by SciPy"])
+def test_a_curvature_loses_the_rows_that_are_left_out(pairs, monkeypatch):
+    monkeypatch.setattr("slatecast.models.matrix._COMPILED", pairs)
     design, x, _, rng = world(20, rows=2_500)
     weights, out = rng.random(len(x)), rng.random(len(x)) < 0.3
     found, expected = Curvature.of(design, weights).without(out), x.T * (weights * ~out) @ x
     assert found.gram == pytest.approx(expected[np.ix_(design.core, design.core)])
     assert found.diagonal == pytest.approx(np.diag(expected))
+
+
+def test_the_columns_products_stand_in_for_the_rows():
+    design, x, _, rng = world(600, rows=10_000)
+    weights, values = rng.random(len(x)), rng.normal(size=x.shape[1])
+    assert Curvature.of(design, weights).normal(values) == pytest.approx(x.T * weights @ x @ values)
 
 
 def test_pairs_are_numbered_by_their_keys_and_an_unseen_one_has_no_column():

@@ -102,8 +102,6 @@ def test_the_search_finds_distant_pairs_and_context_and_nothing_else():
         if len(each.effect.parts) > 1
     }
     assert products == {((1,), (5,)), ((3,), ())}
-    # The products of columns were carried from one fit to the next.
-    assert fit.glm.curvature.gram == pytest.approx(fit.matrix.gram(np.ones(3_000)))
 
 
 @pytest.mark.parametrize("count", [40, 700], ids=["in the core", "outside it"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias, TypedDict
 
 import numpy as np
@@ -18,6 +19,8 @@ Matrix: TypeAlias = "Floats | Sparse"
 #: Codes for a value outside the vocabulary, and for a blank. The known values follow.
 UNSEEN, BLANK = 0, 1
 MOST_LEVELS = 100_000
+#: The commonest codes of a context column, which can act together with any feature.
+COMMON_CODES = 26
 
 
 def commonest(values: pl.Series, most: int) -> list[str]:
@@ -64,6 +67,10 @@ class Encoded:
         codes = np.where(self.codes < most_codes, self.codes, UNSEEN)
         hot = (codes[:, [i]] == np.arange(min(n, most_codes)) for i, n in enumerate(self.sizes))
         return np.hstack([*hot, self.numbers])
+
+    @cached_property
+    def common(self) -> Floats:
+        return self.dense(COMMON_CODES)
 
 
 class NumberScale(TypedDict):

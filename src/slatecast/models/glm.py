@@ -1,6 +1,6 @@
 """Bayesian regression, linear or logistic, with a prior variance for each group of columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from slatecast.models.ridge import Curvature, Design, Posterior, is_stale, newto
 class Family(Enum):
     #: Linear. Standardise the outcomes.
     NORMAL = auto()
-    #: Logistic, for outcomes of 0 or 1, or shares of `counts` of them.
+    #: Logistic, for outcomes of 0 or 1.
     BINOMIAL = auto()
     #: Logistic, for any outcomes from 0 to 1, with the noise estimated.
     QUASI_BINOMIAL = auto()
@@ -33,12 +33,10 @@ class Glm:
     y: Floats
     family: Family
     offset: Floats | float = 0.0
-    #: How many observations each row is the mean of.
-    counts: Floats | float = 1.0
-    #: Importance weights, with a mean of 1. Unlike counts, uneven ones add noise.
+    #: Importance weights, with a mean of 1. Uneven ones add noise.
     weights: Floats | None = None
     #: Of the last step.
-    curvature: Curvature | None = None
+    curvature: Curvature | None = field(default=None, init=False)
 
     def index(self, coefficients: Floats) -> Floats:
         return self.offset + self.design.forward(coefficients)
@@ -75,7 +73,7 @@ class Glm:
 
     @cached_property
     def _sizes(self) -> Floats:
-        return self.counts * (np.ones(len(self.y)) if self.weights is None else self.weights)
+        return np.ones(len(self.y)) if self.weights is None else self.weights
 
     def _expansion(self, posterior: Posterior) -> tuple[Floats, Curvature]:
         mean = self.family.mean(self.index(posterior.coefficients))

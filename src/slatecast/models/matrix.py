@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from slatecast.arrays import Floats, Ints, Mask
+from slatecast.arrays import Floats, Ints
 from slatecast.models.encoding import Matrix, Sparse
 from slatecast.models.ridge import Design
 
@@ -53,7 +53,8 @@ class FeatureMatrix(Design):
 
     def _joined(self, chosen: list[int]) -> Sparse:
         nothing = sparse.csr_array((self.blocks[0].shape[0], 0))
-        return sparse.hstack([nothing, *(self.blocks[i] for i in chosen)], format="csr")
+        blocks = (sparse.csr_array(self.blocks[i]) for i in chosen)
+        return sparse.hstack([nothing, *blocks], format="csr")
 
     def places(self) -> Ints:
         """Each column's place in the core, or -1."""
@@ -100,28 +101,23 @@ class FeatureMatrix(Design):
         """The totals of each core column, for weights by [any, row]."""
         return np.hstack([*(weights @ b for b in self._dense), (weights @ self._narrow).toarray()])
 
-    def gram(self, weights: Floats, known: Mask | None = None) -> Floats:
-        """Rows of weight 0 cost nothing. Products of two `known` core columns may be left out."""
+    def gram(self, weights: Floats) -> Floats:
+        """Rows of weight 0 cost nothing."""
         rest, size = self._narrow, len(self.core)
-        split = size - rest.shape[1]
-        parts = np.split(np.zeros(size, dtype=bool) if known is None else known, [split])
-        skip = int(parts[0].cumprod().sum()), int(parts[1].cumprod().sum())
-        gram, used, roots = np.zeros((size, size)), np.flatnonzero(weights), np.sqrt(weights)
+        split, is_compiled = size - rest.shape[1], rest.nnz**2 >= _COMPILED * len(weights)
+        half, used, roots = np.zeros((size, size)), np.flatnonzero(weights), np.sqrt(weights)
         places = rest.indices.astype(np.int32, copy=False).view(np.uint32)
         entries = rest.indptr.astype(np.uint64), places, rest.data
-        is_compiled = rest.nnz**2 >= _COMPILED * len(weights)
         for rows in np.array_split(used, len(used) // (CACHED_ROWS if is_compiled else _ROWS) + 1):
             taken = (block[rows] for block in self._dense)  # `take` would copy a view whole
             dense = np.hstack([np.empty((len(rows), 0)), *taken])
             dense *= roots[rows, None]
-            gram[skip[0] : split, :split] += dense[:, skip[0] :].T @ dense
+            half[:split, :split] += dense.T @ dense / 2
             if is_compiled:
                 from slatecast.models.sparse_products import add_products
 
-                add_products(rows, roots, dense, *entries, skip, gram[split:])
+                add_products(rows, roots, dense, *entries, half[split:])
             elif rest.nnz:
                 some = rest[rows] * roots[rows, None]
-                gram[split:] += np.hstack([some.T @ dense, (some.T @ some).toarray() / 2])
-        gram[:split, :split] = np.tril(gram[:split, :split])
-        gram[:split, :split] -= np.diag(np.diag(gram)[:split] / 2)
-        return np.asarray(gram + gram.T)
+                half[split:] += np.hstack([some.T @ dense, (some.T @ some).toarray() / 2])
+        return np.asarray(half + half.T)

@@ -15,7 +15,6 @@ def add_products(
     starts: Keys,
     places: NDArray[np.uint32],
     values: Floats,
-    skip: tuple[int, int],
     out: Floats,
 ) -> None:
     """Add each sparse entry times its row's dense ones, and each pair of sparse entries once.
@@ -26,11 +25,9 @@ def add_products(
     for at, row in enumerate(rows):
         for i in range(starts[row], starts[row + 1]):
             place, value = places[i], values[i] * roots[row]
-            is_new = place >= skip[1]
-            for column in range(np.uint64(0 if is_new else skip[0]), split):
+            for column in range(split):
                 out[place, column] += value * dense[at, column]
-            if is_new:
-                value *= roots[row]
-                out[place, split + place] += value * values[i] / 2
-                for j in range(starts[row], i):
-                    out[place, split + places[j]] += value * values[j]
+            value *= roots[row]
+            out[place, split + place] += value * values[i] / 2
+            for j in range(starts[row], i):
+                out[place, split + places[j]] += value * values[j]

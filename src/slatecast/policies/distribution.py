@@ -85,11 +85,12 @@ class Independent(Distribution):
 
     odds: Odds
 
-    @property
+    @cached_property
     def probabilities(self) -> Floats:
         def compute() -> Floats:
             lists, logits = self.lists, self.odds.logits
-            odds = np.exp(logits - lists.spread(lists.maxima(logits)))
+            gaps = logits - lists.spread(lists.maxima(logits))
+            odds = np.exp(gaps, out=np.zeros_like(gaps), where=gaps > -NEVER)  # underflow is slow
             return self.odds.mixed(odds / lists.spread(lists.sums(odds)))
 
         return self.lists.once((self.key, "probabilities"), compute)
@@ -112,7 +113,7 @@ class Independent(Distribution):
         points = line[origins] + stratified(keys, seed, self.source.shape[1], draws)
         points = np.where(points < high, points, low + (points - high))
         picks = line.searchsorted(np.minimum(points, np.nextafter(high, 0)), side="right") - 1
-        return picks.transpose(0, 2, 1)
+        return np.transpose(picks, (0, 2, 1))
 
     def beyond(self, logger: "Distribution", keys: Keys) -> Floats:
         assert isinstance(logger, Independent)

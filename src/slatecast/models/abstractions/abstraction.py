@@ -36,9 +36,10 @@ class Trained:
 
     def classes(self, slates: Singles, folds: Ints) -> Singles:
         """p(z|x,s) by [slate, β, class]."""
-        encoders, layer = self.encoders, self.encoders[:2]
-        if all((part == part[:, :1]).all() for part in layer):  # one hidden layer serves every β
-            encoders = Network(*(part[:, :1] for part in layer), *encoders[2:])
+        encoders = self.encoders
+        first, bias = encoders.first[:, :1], encoders.first_bias[:, :1]
+        if (encoders.first == first).all() and (encoders.first_bias == bias).all():
+            encoders = encoders._replace(first=first, first_bias=bias)  # it serves every β
         return _by_fold(_classify, encoders, slates, folds)
 
     def rewards(self, context: Singles, folds: Ints) -> Floats:

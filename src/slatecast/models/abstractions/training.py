@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slatecast.arrays import Floats, Ints
+from slatecast.arrays import Ints
 from slatecast.models.abstractions.inputs import InputLayout, Singles
 from slatecast.models.abstractions.networks import CLASSES, REWARD_WEIGHT, Network
 
@@ -78,12 +78,14 @@ def fast(data: Examples, betas: Sequence[float], seed: int, report: Report) -> l
     return [Network.by_beta([*map(encoder, betas)]), Network.by_beta([head] * len(betas))]
 
 
-def _regression(data: Examples, rng: np.random.Generator, report: Report) -> tuple[Network, Floats]:
+def _regression(
+    data: Examples, rng: np.random.Generator, report: Report
+) -> tuple[Network, Singles]:
     """The networks where the error out of fold was least, and their predictions there."""
     (count, width), groups = data.inputs.shape, data.layout.groups
     network = Network.random(rng, len(data.seen), width, _HIDDEN, data.rewards.shape[1])
     means, squares = ([np.zeros_like(part) for part in network] for _ in range(2))
-    average, best, waited = Network(*map(np.copy, network)), (math.inf, network, np.empty(0)), 0
+    average, best, waited = Network(*map(np.copy, network)), (math.inf, network, data.rewards), 0
     # A group pays in proportion to what chance alone would make it gain.
     power = np.bincount(groups, np.einsum("ij,ij->j", data.inputs, data.inputs) / count)
     costs = (_PENALTY * np.sqrt(power / (count * (1 - 1 / len(data.seen))))).astype(np.float32)
@@ -98,7 +100,7 @@ def _regression(data: Examples, rng: np.random.Generator, report: Report) -> tup
                 square += 0.001 * (slope * slope - square)
                 part -= rate * mean / (np.sqrt(square) + 1e-9)
                 kept += _FORGETTING * (part - kept)
-        predictions = np.empty(data.rewards.shape)
+        predictions = np.empty_like(data.rewards)
         for fold, seen in enumerate(data.seen):
             unseen = np.delete(np.arange(count), seen)
             predictions[unseen] = average.of_fold(fold)(data.inputs[unseen])

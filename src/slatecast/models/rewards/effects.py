@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from slatecast.arrays import Floats
-from slatecast.models.encoding import Matrix, Sparse
-from slatecast.models.rewards.slates import COMMON_CODES, EncodedSlates, Factor, FactorKind
+from slatecast.models.encoding import COMMON_CODES, Matrix, Sparse
+from slatecast.models.rewards.slates import EncodedSlates, Factor, FactorKind
 
 _ONE, _CONTEXT = Factor(FactorKind.ONE), Factor(FactorKind.CONTEXT)
 _OF_REQUESTS = {FactorKind.CONTEXT, FactorKind.GROUP}
@@ -64,9 +64,9 @@ class Effect(NamedTuple):
     def profile(self, slates: EncodedSlates) -> Floats | None:
         """If it is a sum over single items: what one counts for in each slot, and above a row."""
         kinds, gains = {part.kind for part in self.parts}, [p.gains for p in self.parts if p.gains]
-        spans_slots = slates.whole and len(gains) > 1 and np.count_nonzero(np.sum(gains, 0)) > 1
-        lacks_requests = kinds & _OF_REQUESTS and slates.items.requests is None
-        if not gains or spans_slots or lacks_requests or (self.other and self.other.gains):
+        if not gains or (len(gains) > 1 and (slates.whole or self.other)):
+            return None
+        if kinds & _OF_REQUESTS and slates.items.requests is None:
             return None
         return np.eye(slates.slots + 1)[-1] if self.left.above else np.append(np.prod(gains, 0), 0)
 

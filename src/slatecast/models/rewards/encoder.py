@@ -37,9 +37,10 @@ class SlateEncoder:
         """`shown` is a training frame with `Features.bests`."""
         firsts = np.flatnonzero(shown[PLACE].to_numpy() == 0)
         bests = shown.select(**{name: BEST + name for name in self.item.scales})
+        values = self.item.values(shown), self.item.values(bests if self.item.scales else shown)
         return EncodedSlates(
             self.context.encode(shown[firsts]),
-            self.items(shown, self.item.values(bests if self.item.scales else shown)),
+            self.items(shown, *values, None),
             np.arange(len(firsts)),
             np.append(firsts, shown.height),
             None,
@@ -48,16 +49,17 @@ class SlateEncoder:
             self.whole,
         )
 
-    def items(self, frame: pl.DataFrame, highest: Floats, of: Ints | None = None) -> EncodedItems:
-        """`highest` is that of each one's list, by [numeric column, item]. A blank never leads."""
-        item, values = self.item, self.item.values(frame)
-        gaps = values - highest
+    def items(
+        self, labels: pl.DataFrame, values: Floats, highest: Floats, of: Ints | None
+    ) -> EncodedItems:
+        """`values`, and their lists' `highest`, are by [column, item]. A blank never leads."""
+        item, gaps = self.item, values - highest
         gaps /= np.array([scale["deviation"] for scale in item.scales.values()])[:, None]
-        leads = np.empty((len(gaps), 2, frame.height))
+        leads = np.empty((len(gaps), 2, labels.height))
         leads[:, 0] = gaps == 0
         np.fmax(np.exp(gaps, out=gaps), 0, out=leads[:, 1])
         by_item = np.ascontiguousarray(leads.transpose(2, 0, 1))
-        return EncodedItems(item.codes(frame), item.sizes, item.standardised(values), by_item, of)
+        return EncodedItems(item.codes(labels), item.sizes, item.standardised(values), by_item, of)
 
     def places(self, slots: Ints) -> Ints:
         return np.searchsorted(self.slots, slots).clip(max=len(self.slots) - 1)
@@ -68,7 +70,8 @@ class BatchEncoder:
 
     def __init__(self, encoder: SlateEncoder, features: Features, batch: Batch) -> None:
         assert batch.candidates is not None
-        self._encoder, self._features, self._lists = encoder, features, batch.candidates.lists
+        self._encoder, self._lists = encoder, batch.candidates.lists
+        self._fields = dict(zip(features.item_columns, features.item, strict=True))
         self.context = encoder.context.encode(features.requests(batch))
         self.places = encoder.places(batch.slots)
         source, requests = batch.candidates.source, np.arange(batch.size)[:, None]
@@ -101,20 +104,23 @@ class BatchEncoder:
         return lists.once(self._encoder, lambda: self._items(np.arange(len(lists.order)), requests))
 
     def _items(self, chosen: Ints, requests: Ints | None) -> EncodedItems:
-        highest = self._highest.take(self._lists.owner[chosen], axis=1)
-        return self._encoder.items(
-            self._features.candidates(self._lists, chosen), highest, requests
-        )
+        lists, item = self._lists, self._encoder.item
+        rows, columns = lists.order[chosen], {n: lists.rows[f.key] for n, f in self._fields.items()}
+        labels = pl.DataFrame({name: columns[name].gather(rows) for name in item.levels})
+        values = np.empty((len(item.scales), len(rows)))
+        for row, name in zip(values, item.scales, strict=True):
+            row[:] = columns[name].to_numpy().take(rows)
+        highest = self._highest.take(lists.owner[chosen], axis=1)
+        return self._encoder.items(labels, values, highest, requests)
 
     @cached_property
     def _highest(self) -> Floats:
         """By [numeric column, list]."""
-        lists, features = self._lists, self._features
-        fields = dict(zip(features.item_columns, features.item, strict=True))
 
         def compute() -> Floats:
-            columns = (lists.numbers(fields[name]) for name in self._encoder.item.scales)
+            columns = (lists.numbers(self._fields[name]) for name in self._encoder.item.scales)
             found = [np.fmax.reduceat(column, lists.offsets[:-1]) for column in columns]
             return np.reshape(found, (len(found), len(lists.sizes)))
 
+        lists = self._lists
         return lists.once((self._encoder, "highest"), compute)

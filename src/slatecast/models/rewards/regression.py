@@ -84,17 +84,19 @@ class Regression:
         coefficients = fit.glm.cross_fit(fit.posterior, folds, count)
         index = (indexes := matrix.forward(coefficients))[np.arange(len(y)), folds]
         errors = _errors(fit, fit.glm.y - family.mean(index), clusters, rng)
-        parts = fit.chosen, matrix.split(coefficients), matrix.split(fit.posterior.variances**0.5)
+        by_column = coefficients, fit.posterior.variances**0.5, matrix.places()
         effects = [
             FittedEffect(
                 each.effect,
                 each.kept,
                 own,
-                errors[each.places] if each.places[0] >= 0 else deviations,
+                errors[places] if places[0] >= 0 else deviations,
                 each.prior**0.5,
                 _together(slates, each.effect),
             )
-            for each, own, deviations in zip(*parts, strict=True)
+            for each, own, deviations, places in zip(
+                fit.chosen, *map(matrix.split, by_column), strict=True
+            )
         ]
         bend = Bend.of(index, fit.glm.y, family, rng.normal(size=ERRORS))
         return cls(family, float(origin), float(unit), effects, bend), indexes

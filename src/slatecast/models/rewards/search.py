@@ -11,7 +11,7 @@ from slatecast.models.matrix import MOST_CORE, FeatureMatrix, squared
 from slatecast.models.rewards.effects import Effect, alone, basics, candidates, refinements
 from slatecast.models.rewards.evidence import Judge
 from slatecast.models.rewards.slates import EncodedSlates, Factor, FactorKind
-from slatecast.models.ridge import Curvature, Posterior, is_stale
+from slatecast.models.ridge import Posterior, is_stale
 
 _ROUNDS, _ADDED = 4, 10
 #: Of the priors, in each step. With columns outside the core, each takes several passes.
@@ -30,8 +30,6 @@ class Chosen:
     block: Matrix
     prior: float
     coefficients: Floats
-    #: Where its columns were in the core of the last fit, or -1.
-    places: Ints
     #: Whether it is fitted whatever the evidence.
     lasting: bool = False
 
@@ -54,7 +52,7 @@ def search(slates: EncodedSlates, y: Floats, family: Family) -> Selected:
     chosen = [replace(intercept, coefficients=np.array([start]))]
     chosen += [_choose(slates, effect, 0.01) for effect in basics(slates, strengths)]
     tried, possible = {each.effect for each in chosen}, candidates(slates, strengths)
-    fit = _refit([replace(c, lasting=True) for c in chosen if len(c.kept)], y, family, None)
+    fit = _refit([replace(c, lasting=True) for c in chosen if len(c.kept)], y, family, 1.0)
     chosen, judge = fit.chosen, Judge(slates, family.slope(fit.fitted))
     for _ in range(_ROUNDS):
         if is_stale(judge.weights, weights := family.slope(fit.fitted)):
@@ -63,10 +61,10 @@ def search(slates: EncodedSlates, y: Floats, family: Family) -> Selected:
         if not (added := _telling(judge, [e for e in offered if e not in tried], chosen, fit)):
             break
         tried |= {each.effect for each in added}
-        fit = _refit(chosen + added, y, family, fit)
+        fit = _refit(chosen + added, y, family, fit.posterior.noise)
         freedom = np.bincount(fit.matrix.groups, fit.posterior.freedom)
         chosen = [c for c, f in zip(fit.chosen, freedom, strict=True) if f > _FADED or c.lasting]
-    return _refit(chosen, y, family, fit)
+    return _refit(chosen, y, family, fit.posterior.noise)
 
 
 def _choose(slates: EncodedSlates, effect: Effect, prior: float) -> Chosen:
@@ -77,10 +75,10 @@ def _choose(slates: EncodedSlates, effect: Effect, prior: float) -> Chosen:
     )
     kept = np.flatnonzero(counts > (2 * np.sum(counts == 1) > counts.sum()))
     block = block if len(kept) == block.shape[1] else block[:, kept]
-    return Chosen(effect, kept, block, prior, np.zeros(len(kept)), np.full(len(kept), -1))
+    return Chosen(effect, kept, block, prior, np.zeros(len(kept)))
 
 
-def _refit(chosen: list[Chosen], y: Floats, family: Family, last: Selected | None) -> Selected:
+def _refit(chosen: list[Chosen], y: Floats, family: Family, noise: float) -> Selected:
     matrix = FeatureMatrix([each.block for each in chosen])
     coefficients = np.concatenate([each.coefficients for each in chosen])
     start = Posterior(
@@ -90,29 +88,14 @@ def _refit(chosen: list[Chosen], y: Floats, family: Family, last: Selected | Non
         priors=np.array([each.prior for each in chosen]),
         fixed=np.arange(len(chosen)) == 0,
         lasting=np.array([each.lasting for each in chosen]),
-        noise=last.posterior.noise if last else 1.0,
+        noise=noise,
     )
-    glm = Glm(matrix, y, family, curvature=_carried(last, matrix, chosen) if last else None)
+    glm = Glm(matrix, y, family)
     updates = _UPDATES if len(matrix.core) == len(coefficients) else _WIDE_UPDATES
     found = glm.fit(1 if family is Family.NORMAL else 2, start, updates)
-    parts = chosen, found.priors, matrix.split(found.coefficients), matrix.split(matrix.places())
-    chosen = [
-        replace(each, prior=prior, coefficients=own, places=places)
-        for each, prior, own, places in zip(*parts, strict=True)
-    ]
+    parts = zip(chosen, found.priors, matrix.split(found.coefficients), strict=True)
+    chosen = [replace(each, prior=prior, coefficients=own) for each, prior, own in parts]
     return Selected(chosen, matrix, glm, found, family.mean(glm.index(found.coefficients)))
-
-
-def _carried(last: Selected, matrix: FeatureMatrix, chosen: list[Chosen]) -> Curvature | None:
-    """Only the new columns' products are formed: on a large sample, products are most of a fit."""
-    old = last.glm.curvature
-    if old is None or is_stale(old.weights, last.glm.family.slope(last.fitted)):
-        return None
-    places = np.concatenate([each.places for each in chosen])[matrix.core]
-    gram, known = old.gram[np.ix_(places, places)], places >= 0
-    if not known.all():
-        gram = np.where(np.outer(known, known), gram, matrix.gram(old.weights, known))
-    return Curvature(matrix, old.weights, gram)
 
 
 def _telling(

@@ -11,8 +11,6 @@ from scipy import sparse
 from slatecast.arrays import Floats, Ints
 from slatecast.models.encoding import BLANK, Encoded, Matrix, Sparse, indicators
 
-#: The commonest codes of a context column, which can act together with any feature.
-COMMON_CODES = 26
 #: How many of the items above can affect an item's reward, and how far apart a repeat is noticed.
 REACH, _REPEATS_REACH = 8, 31
 
@@ -140,7 +138,7 @@ class EncodedSlates:
         if part.kind is FactorKind.ONE:
             return np.ones((len(self.owners), 1))
         if part.kind is FactorKind.CONTEXT:
-            return self.context[self.requests].dense(COMMON_CODES).repeat(self.rows, axis=0)
+            return self.context.common.take(self.owners, axis=0)
         if part.kind is FactorKind.GROUP:
             column = part.column or 0
             return indicators(self.context.codes[self.owners, column], self.context.sizes[column])

@@ -16,22 +16,20 @@ from slatecast.policies.rankings.layout import by_list, frozen
 
 _PEAK, _MASS, _SHARE = range(3)
 _STEP = 256.0
-_BELOW_ONE = math.nextafter(1.0, 0.0)
+# Nodes are unsigned, as an index then needs no check for wrapping round.
+_ONE = np.uint64(1)
 
 
 def draw(scores: Floats, offsets: Ints, lists: Ints, slots: int, uniforms: Floats) -> Ints:
     """Slates as indexes into `scores`, from uniforms in [0, 1); both are [n, draws, slots]."""
     out = np.empty((len(lists), uniforms.shape[1], slots), np.int64)
-    peaks = np.rint(scores / _STEP) * _STEP
-    rates = peaks, np.exp(scores - peaks)
-    _fill(*rates, frozen(offsets), frozen(lists), frozen(uniforms), *by_list(lists), out)
+    _fill(frozen(scores), frozen(offsets), frozen(lists), frozen(uniforms), *by_list(lists), out)
     return out
 
 
 @entry
 def _fill(
-    peaks: Floats,
-    masses: Floats,
+    scores: Floats,
     offsets: Ints,
     lists: Ints,
     uniforms: Floats,
@@ -44,52 +42,56 @@ def _fill(
         requests = order[bounds[group] : bounds[group + 1]]
         start = offsets[lists[requests[0]]]
         size = offsets[lists[requests[0]] + 1] - start
-        tree = np.empty((2 * size, 3))
+        full = np.empty((2 * size, 3))
         for item in range(size):
-            _set(tree, size + item, peaks[start + item], masses[start + item], 0.0)
-        for node in range(size - 1, 0, -1):
-            _merge(tree, node)
-        full = tree.copy() if len(requests) * draws > 1 else tree
+            peak = full[size + item, _PEAK] = np.rint(scores[start + item] / _STEP) * _STEP
+            full[size + item, _MASS] = math.exp(scores[start + item] - peak)
+        for parent in range(size - 1, 0, -1):
+            left = 2 * parent
+            _merge(full, np.uint64(left), full[left, _PEAK], full[left, _MASS])
+        tree = full.copy()
 
         for request in requests:
             for sample in range(draws):
                 for slot in range(slots):
-                    node = _descend(tree, size, uniforms[request, sample, slot])
-                    out[request, sample, slot] = start + node - size
-                    if slot < slots - 1:
-                        _set(tree, node, -math.inf, 0.0, 0.0)
-                        while node := node >> 1:
-                            _merge(tree, node)
-                for slot in range(slots - 1 if full is not tree else 0):
-                    node = out[request, sample, slot] - start + size
+                    node = _descend(tree, np.uint64(size), uniforms[request, sample, slot])
+                    out[request, sample, slot] = start + np.int64(node) - size
+                    peak, mass = -math.inf, 0.0
+                    while node > _ONE and slot < slots - 1:
+                        tree[node, _PEAK], tree[node, _MASS] = peak, mass
+                        peak, mass = _merge(tree, node, peak, mass)
+                        node >>= _ONE
+                for slot in range(slots - 1):
+                    node = np.uint64(out[request, sample, slot] - start + size)
                     while node:
-                        _set(tree, node, full[node, _PEAK], full[node, _MASS], full[node, _SHARE])
-                        node >>= 1
+                        for part in range(3):
+                            tree[node, part] = full[node, part]
+                        node >>= _ONE
 
 
 @inner
-def _set(tree: Floats, node: int, peak: float, mass: float, share: float) -> None:
-    tree[node, _PEAK], tree[node, _MASS], tree[node, _SHARE] = peak, mass, share
-
-
-@inner
-def _merge(tree: Floats, node: int) -> None:
-    left_peak, right_peak = tree[2 * node, _PEAK], tree[2 * node + 1, _PEAK]
-    left, right, peak = tree[2 * node, _MASS], tree[2 * node + 1, _MASS], max(left_peak, right_peak)
-    if left_peak != right_peak:
-        gap = abs(left_peak - right_peak)
+def _merge(tree: Floats, node: np.uint64, peak: float, mass: float) -> tuple[float, float]:
+    """Set the parent of a node that has this peak and mass, and return the parent's."""
+    other_peak, other = tree[node ^ _ONE, _PEAK], tree[node ^ _ONE, _MASS]
+    if peak != other_peak:
+        gap = abs(peak - other_peak)
         lower = math.exp(-gap) if gap < 700.0 else 0.0
-        left, right = (left, right * lower) if left_peak == peak else (left * lower, right)
-    _set(tree, node, peak, left + right, left / (left + right))
+        mass, other = (mass, other * lower) if peak > other_peak else (mass * lower, other)
+        peak = max(peak, other_peak)
+    parent, total = node >> _ONE, mass + other
+    tree[parent, _PEAK], tree[parent, _MASS] = peak, total
+    tree[parent, _SHARE] = (other if node & _ONE else mass) / total
+    return peak, total
 
 
 @inner
-def _descend(tree: Floats, size: int, uniform: float) -> int:
-    node = 1
+def _descend(tree: Floats, size: np.uint64, uniform: float) -> np.uint64:
+    node, width = _ONE, 1.0
     while node < size:
         share = tree[node, _SHARE]
-        right = uniform >= share
-        # Rounding up to 1 would lead into an empty child.
-        uniform = min((uniform - right * share) / abs(right - share), _BELOW_ONE)
-        node = 2 * node + right
+        # Rounding would otherwise lead into an empty child.
+        right = (uniform >= width * share) & (share < 1.0)
+        uniform -= right * width * share
+        width *= abs(right - share)
+        node = node + node + np.uint64(right)
     return node
