@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 
 import slatecast as sc
+from slatecast import engines
+from slatecast.data.keys import stable_hash
 from slatecast.models.clicks import budget, learner, placements, training
 from slatecast.simulate import search
 
@@ -245,7 +247,88 @@ def test_no_curve_is_read_from_rewards_that_are_never_0():
         sc.position_bias(log)
 
 
+def own_lists(users, requests=6_000):
+    """No list comes twice. Three releases sort by scores that mean nothing between lists."""
+    rng, curve = np.random.default_rng(3), 1 / np.arange(1, 5)
+    quality = rng.normal(size=(requests, 7))
+    scores = quality + 0.8 * rng.normal(size=(4, requests, 7)) + 2 * rng.normal(size=(requests, 1))
+    orders, rows = np.argsort(-scores)[..., :4], np.arange(requests)[:, None]
+    shown = orders[rng.integers(3, size=requests), rows[:, 0]]
+
+    def chances(slates):
+        appeal = 1 / (1 + np.exp(1.5 - quality[rows, slates]))
+        if users == "trust":
+            return curve * (0.3 * curve + (1 - 0.3 * curve) * appeal)
+        return appeal * np.cumprod(np.c_[np.ones(requests), 0.9 * (1 - appeal[:, :-1])], axis=1)
+
+    luck, chance = rng.random(shown.shape), chances(shown)
+    first = np.diff(chance.cumsum(axis=1) > luck[:, :1], axis=1, prepend=False)
+    log = {"request": rows.repeat(4), "slot": np.tile(range(4), requests), "item": shown.ravel()}
+    log = pl.DataFrame(log | {"reward": (luck < chance if users == "trust" else first).ravel()})
+    good = quality + 0.2 * rng.normal(size=quality.shape)
+    columns = dict(zip("abcd", scores, strict=True)) | {"good": good}
+    offered = {"request": rows.repeat(7), "item": np.tile(range(7), requests)}
+    offered = pl.DataFrame(offered | {name: each.ravel() for name, each in columns.items()})
+    lifts = {
+        name: (chances(np.argsort(-columns[name])[:, :4]) - chance).sum() / requests
+        for name in ("good", "d")
+    }
+    return log, offered, lifts
+
+
+def evaluate_own(log, offered, **options):
+    policies = {name: f"top({name})" for name in ("good", "d")}
+    return sc.evaluate(log, policies, candidates=offered, logger="unknown", **options)
+
+
+@pytest.mark.parametrize("users", ["trust", "cascade"])
+def test_lists_that_never_repeat_get_verdicts_from_the_scores_of_their_releases(users):
+    log, offered, lifts = own_lists(users)
+    result = evaluate_own(log, offered)
+    assert result.decision.verdicts == {"good": "better", "d": "unclear"}
+    assert all(each.lift_low < lifts[each.policy] < each.lift_high for each in result.estimates)
+    unexplained = evaluate_own(log, offered.drop("a"))
+    assert "one-order" in [each.code for each in unexplained.warnings]
+
+
 def test_intervals_allow_for_blind_clicks_where_no_query_repeats():
     made = search(users="trust", personalised=True, world_seed=100_001)
     missed, widths = errors(made, evaluate(made))
     assert (missed < widths).sum() >= 7
+    assert np.median(widths) < ab_width(made)
+
+
+@pytest.fixture
+def small_budget(monkeypatch):
+    """About 400 of `own_lists` are fitted to, and 200 valued."""
+    monkeypatch.setattr(budget, "_MOST_CELLS", 120_000)
+    monkeypatch.setattr(budget, "_MOST_VALUED", 2_400)
+    monkeypatch.setattr(budget, "_FEWEST_VALUED", 0)
+
+
+def test_the_sample_owes_nothing_to_the_batches_that_lower_its_ceiling(small_budget, monkeypatch):
+    (log, offered, _), sizes, train = own_lists("trust", 3_000), [], training.train
+    monkeypatch.setattr(training, "train", lambda s, *a: sizes.append(len(s.page)) or train(s, *a))
+    whole = evaluate_own(log, offered)
+    monkeypatch.setattr("slatecast.engines.local.BATCH_ROWS", 800)
+    parts = evaluate_own(log.reverse(), offered.reverse())
+    assert 300 < sizes[0] == sizes[1] < 500
+    columns = "value", "lift_low", "lift_high"
+    assert parts.table[columns].to_numpy() == pytest.approx(whole.table[columns].to_numpy())
+    assert whole.logged.value == pytest.approx(log["reward"].sum() / 3_000)
+
+
+def test_a_fault_outside_the_sample_is_still_refused(small_budget):
+    log, offered, _ = own_lists("trust", 3_000)
+    is_last = pl.col("request") == int(stable_hash(pl.int_range(3_000, eager=True)).argmax())
+    with pytest.raises(sc.InputError, match="no candidate left"):
+        evaluate_own(log, offered.with_columns(good=pl.when(~is_last).then("good")))
+    with pytest.raises(sc.InputError, match="an item twice"):
+        evaluate_own(log.with_columns(item=pl.when(is_last).then(0).otherwise("item")), offered)
+
+
+def test_an_unknown_logger_s_log_is_read_once(monkeypatch):
+    stages, run = [], engines.run
+    monkeypatch.setattr(engines, "run", lambda *a: stages.append(a[2]) or run(*a))
+    evaluate(world(2_000))
+    assert stages == ["Evaluating"]

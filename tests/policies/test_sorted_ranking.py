@@ -11,7 +11,7 @@ import slatecast as sc
 from slatecast.data.grouping import offsets_of
 from slatecast.data.lists import Ragged
 from slatecast.policies.rules import RULES
-from slatecast.policies.sorted_ranking import Order, SortedRanking
+from slatecast.policies.sorted_ranking import Order, SortedRanking, ranks_within
 from slatecast.specs import Spec, explore, parse, shuffle, swap
 
 ITEMS = pl.DataFrame({"item": range(4), "score": [3.0, 2, 1, 0], "other": [2.0, 3, 0, 1]})
@@ -24,8 +24,7 @@ def ranking(spec, source, places):
     lists = Ragged(offsets_of(np.array([len(each) for each in TIES])), shared=False)
     scores, places = np.concatenate(TIES), np.tile(places, (len(source), 1))
     source = np.array(source)[:, None] + 0 * places
-    order = Order.of(scores, lists, masks=True)
-    return SortedRanking(lists, source, places, None, scores, order, rule.perturbation)
+    return SortedRanking(lists, source, places, None, scores, True, rule.perturbation)
 
 
 @pytest.mark.parametrize("slots", [1, 2, 3])
@@ -162,3 +161,14 @@ def test_a_logger_that_does_not_fit_is_refused(logger, options, words):
     given = {"log": SWAPPED, "policy": "top(score)", "estimators": "ips"} | options
     with pytest.raises(sc.InputError, match=words):
         evaluate(logger=logger, **given)
+
+
+@pytest.mark.parametrize("sizes", [[40, 40], [3, 40, 37]])
+def test_scores_that_differ_only_in_their_last_bits_are_sorted_and_ranked(sizes):
+    lists = Ragged(offsets_of(np.array(sizes)), shared=False)
+    scores = 1 + np.random.default_rng(0).permutation(80) * np.finfo(float).eps
+    order = Order.of(scores, lists, masks=True)
+    assert order.edges is None
+    assert order.candidates.tolist() == np.lexsort((-scores, lists.owner)).tolist()
+    ranks = order.positions - lists.offsets[lists.owner]
+    assert ranks_within(5, scores, lists, np.arange(80)).tolist() == ranks.clip(max=5).tolist()

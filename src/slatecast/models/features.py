@@ -9,6 +9,7 @@ import polars as pl
 from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field, Kind
+from slatecast.data.grouping.runs import taken
 from slatecast.data.inputs import Inputs
 from slatecast.data.lists import Lists
 from slatecast.data.roles import Level, Metric, require
@@ -58,7 +59,7 @@ class Features:
         """The item columns of the chosen candidates, or of all."""
         rows = lists.order if chosen is None else lists.order[chosen]
         columns = zip(self.item_columns, self.item, strict=True)
-        return pl.DataFrame({name: lists.rows[field.key].gather(rows) for name, field in columns})
+        return pl.DataFrame({name: taken(lists.rows[field.key], rows) for name, field in columns})
 
     def bests(self, batch: Batch) -> list[pl.Series]:
         """For the rows of `frame`, the highest of the item's list in each numeric column."""

@@ -16,7 +16,7 @@ from slatecast.policies.perturbations import UNPERTURBED, Explore
 from slatecast.policies.plackett_luce import PlackettLuce
 from slatecast.policies.policy import Chances, Gives, Policy
 from slatecast.policies.rules import TIER, ScoreRule
-from slatecast.policies.sorted_ranking import Order, SortedRanking
+from slatecast.policies.sorted_ranking import SortedRanking
 
 #: A score for each of a batch's candidates.
 Scores = Callable[[Batch, Candidates], Floats]
@@ -81,15 +81,16 @@ def scored(
 
 def _sorted(
     batch: Batch, candidates: Candidates, scores: Scores, rule: ScoreRule, key: object
-) -> tuple[Distribution, Floats | Ints | None]:
+) -> tuple[Distribution, Floats | None]:
     """Also how many candidates of each list may be shown."""
     lists, places = candidates.lists, candidates.places
 
-    def compute() -> tuple[Floats, Order]:
+    def compute() -> tuple[Floats, Floats | None]:
         values = scores(batch, candidates)
-        return values, Order.of(values, lists, rule.masks)
+        has_never = rule.masks and values.min() == -np.inf
+        return values, lists.sums(1.0 * (values > -np.inf)) if has_never else None
 
-    values, order = lists.once(key, compute)
+    values, allowed = lists.once(key, compute)
     if isinstance(rule.perturbation, Explore):
         batch.reject(
             places != np.arange(batch.length),
@@ -99,13 +100,15 @@ def _sorted(
             "Log every shown item with its request. Leave out pinned ones, and renumber the slots.",
         )
         key = key, batch.length
-    ranked = SortedRanking(lists, candidates.source, places, key, values, order, rule.perturbation)
-    return ranked, order.sizes
+    ranked = SortedRanking(
+        lists, candidates.source, places, key, values, rule.masks, rule.perturbation
+    )
+    return ranked, allowed
 
 
 def _softmax(
     batch: Batch, candidates: Candidates, scores: Scores, rule: ScoreRule, key: object
-) -> tuple[Distribution, Floats | Ints | None]:
+) -> tuple[Distribution, Floats | None]:
     lists, places = candidates.lists, candidates.places
     depth = depth_for(lists, places) if candidates.ranking else 1
     odds, allowed = lists.once(

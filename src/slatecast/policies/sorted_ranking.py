@@ -1,11 +1,12 @@
 """Rankings that sort by a score, break ties at random, and may then be perturbed."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from slatecast.arrays import Floats, Ints, Keys
+from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.grouping import spans
 from slatecast.data.lists import Ragged
 from slatecast.policies.distribution import Odds, Ranking, depth_for, stratified
@@ -14,6 +15,7 @@ from slatecast.policies.rules import top
 
 # Keep a slate's sets of random numbers apart.
 _RANKS, _TIES = 0x5A17, 0x71E5
+_LARGEST = float(np.finfo(float).max)
 
 
 @dataclass(frozen=True)
@@ -29,18 +31,19 @@ class Order:
 
     @classmethod
     def of(cls, scores: Floats, lists: Ragged, masks: bool) -> "Order":
-        candidates = _sorted(scores, lists, stable=False)
-        falling = scores[candidates]
-        never = (falling == -np.inf) & masks
-        starts = np.append(True, falling[1:] != falling[:-1]) | never
-        starts[lists.offsets[:-1]] = True
-        sizes = lists.sizes - np.bincount(lists.owner[never], minlength=len(lists.sizes))
-        if starts.all():
-            return cls(candidates, None, sizes)
-        # The faster sort leaves ties in an order that differs between processors.
-        return cls(
-            _sorted(scores, lists, stable=True), np.flatnonzero(np.append(starts, True)), sizes
+        never = scores == -np.inf
+        sizes = (
+            lists.sizes - np.add.reduceat(never, lists.offsets[:-1])
+            if masks and never.any()
+            else lists.sizes
         )
+        for is_exact in (False, True):
+            falling = scores.take(candidates := _sorted(scores, lists, is_exact))
+            starts = np.append(True, falling[1:] < falling[:-1]) | (masks and falling == -np.inf)
+            starts[lists.offsets[:-1]] = True
+            if starts.all():
+                return cls(candidates, None, sizes)
+        return cls(candidates, np.flatnonzero(np.append(starts, True)), sizes)
 
     @cached_property
     def positions(self) -> Ints:
@@ -58,9 +61,10 @@ class Order:
 
     def ranks(self, candidates: Ints, lists: Ragged) -> tuple[Ints, Ints, Ints]:
         """The first rank that each may have, the end of those that are shown, and their number."""
-        owner, (start, count) = lists.owner[candidates], self.ties(self.positions[candidates])
-        first = start - lists.offsets[owner]
-        return first, first + count * (first < self.sizes[owner]), count
+        cells = candidates.T  # arrays that are slot-major stay so
+        owner, (start, count) = lists.owner.take(cells), self.ties(self.positions.take(cells))
+        first = start - lists.offsets.take(owner)
+        return first.T, (first + count * (first < self.sizes.take(owner))).T, count.T
 
     @cached_property
     def _tie(self) -> Ints:
@@ -71,8 +75,16 @@ class Order:
 @dataclass(frozen=True)
 class SortedRanking(Ranking):
     scores: Floats
-    order: Order
+    #: Whether a score of -inf means never.
+    masks: bool
     perturbation: Perturbation
+
+    @cached_property
+    def order(self) -> Order:
+        """Most batches of a long log only have their scores checked, and are never sorted."""
+        return self.lists.once(
+            (self.key, Order), lambda: Order.of(self.scores, self.lists, self.masks)
+        )
 
     @cached_property
     def is_fixed(self) -> bool:
@@ -101,7 +113,11 @@ class SortedRanking(Ranking):
         if self.perturbation is not UNPERTURBED:
             return super().exposure(candidates, attention)
         if attention.ndim == 1 and candidates.size > len(self.scores):
-            return self.exposure(np.arange(len(self.scores)), attention)[candidates]
+            table = self.lists.once(
+                (self.key, attention.tobytes()),
+                lambda: self.exposure(np.arange(len(self.scores)), attention),
+            )
+            return table.take(candidates.T).T
         first, end, count = self.order.ranks(candidates, self.lists)
         above = np.cumulative_sum(attention, axis=-1, include_initial=True)
         rows = np.arange(len(above))[:, None] * (self.depth + 1) if above.ndim > 1 else 0
@@ -132,6 +148,11 @@ class SortedRanking(Ranking):
         column[self.order.candidates[positions]] += chances
 
     def log_prefix(self, shown: Ints) -> Floats:
+        if self.is_fixed and self.depth == shown.shape[1]:  # several times faster
+            is_same = np.logical_and.accumulate((self._slates == shown).T, axis=0)
+            return np.where(
+                is_same & (self.order.sizes[self.source.T] > self.places.T), 0.0, -np.inf
+            ).T
         starts, counts = self.order.ties(self.order.positions[shown.T])
         ranks, earlier = starts - self._offsets.T, _earlier(starts, counts)
         ties = [*map(Tie, ranks, ranks + counts, earlier)]
@@ -142,7 +163,7 @@ class SortedRanking(Ranking):
     def draw(self, keys: Keys, seed: int, draws: int) -> Ints:
         order, offsets, depth = self.order, self._offsets, self.depth
         if self.is_fixed:
-            return order.candidates.take(offsets + self.places)[:, None].repeat(draws, axis=1)
+            return self._slates[:, None].repeat(draws, axis=1)
 
         def uniforms(stream: int, steps: int) -> Floats:
             return stratified(keys, seed ^ stream, steps, draws).transpose(1, 0, 2)
@@ -165,25 +186,63 @@ class SortedRanking(Ranking):
         return order.candidates[slates]
 
     @cached_property
+    def _slates(self) -> Ints:
+        """Those of the plain sort."""
+        return self.order.candidates.take((self._offsets + self.places).T).T
+
+    @cached_property
     def _offsets(self) -> Ints:
         """Of each request's list, as a column."""
         return self.lists.offsets[self.source[:, :1]]
 
 
-def _sorted(scores: Floats, lists: Ragged, stable: bool) -> Ints:
-    """Lists of like size are padded into a matrix, whose rows sort many times faster than keys."""
-    order, keys = np.empty(len(scores), dtype=np.int64), (-scores).clip(max=np.finfo(float).max)
+def ranks_within(depth: int, scores: Floats, lists: Ragged, candidates: Ints) -> Ints:
+    """How many of its list score above each candidate, up to `depth`, which a blank has too."""
+    best = np.full((depth, len(lists.sizes)), np.inf)
+    for members, keys, _ in _padded(scores, lists):
+        keys.partition(min(depth, keys.shape[1]) - 1, axis=1)
+        best[: keys.shape[1], members] = keys[:, :depth].T
+    own = scores[candidates]
+    above = (best.take(lists.owner[candidates], axis=1) < -own).sum(axis=0, dtype=np.int16)
+    return np.where(own > -np.inf, above, depth)
+
+
+def _sorted(scores: Floats, lists: Ragged, is_exact: bool) -> Ints:
+    """Unless it `is_exact`, scores that all but tie may come in any order.
+
+    Their last bits then carry their places, as sorting values takes half the time of `argsort`.
+    """
+    order = np.empty(len(scores), dtype=np.int64)
+    for members, keys, real in _padded(scores, lists):
+        if is_exact:
+            ranked = keys.argsort(axis=1, stable=True)
+        else:
+            ranked, low = keys.view(np.int64), (1 << keys.shape[1].bit_length()) - 1
+            ranked[:] = ranked & ~low | np.arange(keys.shape[1])
+            keys.sort(axis=1)
+            ranked &= low
+        ranked += (starts := lists.offsets[members])[:, None]
+        if real is None:
+            return ranked.ravel()
+        order[spans(starts, lists.sizes[members])] = ranked[real]
+    return order
+
+
+def _padded(scores: Floats, lists: Ragged) -> Iterator[tuple[Ints, Floats, Mask | None]]:
+    """Lists of like size as a matrix of rising keys, whose rows sort many times faster than pairs.
+
+    Each comes with the numbers of its lists, and its real cells, unless it has all the lists.
+    """
+    keys = np.negative(scores).clip(-_LARGEST, _LARGEST)
     if np.ptp(lists.sizes) == 0:
-        ranked = keys.reshape(len(lists.sizes), -1).argsort(axis=1, stable=stable)
-        return np.asarray(ranked + lists.offsets[:-1, None]).ravel()
+        yield np.arange(len(lists.sizes)), keys.reshape(len(lists.sizes), -1), None
+        return
     classes = np.frexp(lists.sizes)[1]
     for each in np.unique(classes):
-        starts, sizes = lists.offsets[:-1][classes == each], lists.sizes[classes == each]
-        real, entries = np.arange(sizes.max()) < sizes[:, None], spans(starts, sizes)
-        padded = np.full(real.shape, np.inf)
-        padded[real] = keys[entries]
-        order[entries] = (padded.argsort(axis=1, stable=stable) + starts[:, None])[real]
-    return order
+        sizes = lists.sizes[members := np.flatnonzero(classes == each)]
+        padded = np.full((real := np.arange(sizes.max()) < sizes[:, None]).shape, _LARGEST)
+        padded[real] = keys[spans(lists.offsets[members], sizes)]
+        yield members, padded, real
 
 
 def _earlier(starts: Ints, counts: Ints) -> Ints:

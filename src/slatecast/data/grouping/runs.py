@@ -98,8 +98,8 @@ def differs(values: pl.Series) -> Mask:
 
 
 def taken(values: pl.Series, rows: Ints) -> pl.Series:
-    """As `gather`. For whole numbers, it does not queue behind Polars' busy threads."""
-    if values.dtype.is_integer() and not values.null_count():
+    """As `gather`. For numbers, it does not queue behind Polars' busy threads."""
+    if (values.dtype.is_integer() or values.dtype.is_float()) and not values.null_count():
         return pl.Series(values.name, values.to_numpy().take(rows))
     return values.gather(rows)
 

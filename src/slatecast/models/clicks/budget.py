@@ -9,11 +9,10 @@ import numpy as np
 
 from slatecast.arrays import Floats, Ints, Keys
 from slatecast.data.keys import factorised
-from slatecast.models.clicks.sample import VALUED, ClickSample
-from slatecast.models.clicks.units import UNIT
+from slatecast.models.clicks.sample import UNIT, VALUED, ClickSample
 
 #: For the fit: the most units times their columns, or the most items on logged pages.
-_MOST_CELLS, _MOST_ITEMS = 25_000_000, 2_000_000
+_MOST_CELLS, _MOST_ITEMS = 25_000_000, 1_800_000
 #: About how many columns a fit adds to those that describe a unit.
 _ADDED = 60
 #: For the lifts: the most items on all pages, unless that leaves fewer than so many for a policy.
@@ -39,10 +38,10 @@ class _Ceiling:
         needed = firsts < self.last
         self._parts.append((things[needed], firsts[needed], costs[needed]))
         self._added += costs[needed].sum()
-        if self._added > 0.25:
-            self.settle()
 
-    def settle(self) -> None:
+    def settle(self, after: float) -> None:
+        if self._added < after:
+            return
         things, firsts, costs = map(np.concatenate, zip(*self._parts[:], strict=True))
         kept, numbers = factorised(things)
         order = (firsts := _lowest(firsts, numbers, len(kept))).argsort()
@@ -71,9 +70,10 @@ class Budget:
         most = max(_MOST_VALUED, _FEWEST_VALUED * columns)
         self.valued.add(part.page_keys, firsts, pages.sizes / most)
 
-    def settle(self) -> None:
-        self.fitted.settle()
-        self.valued.settle()
+    def settle(self, after: float = 0.0) -> None:
+        """Lower the ceilings, if this share of the budget has come in since the last time."""
+        self.fitted.settle(after)
+        self.valued.settle(after)
 
 
 def _lowest(keys: Keys, groups: Ints, count: int) -> Keys:

@@ -11,7 +11,7 @@ from slatecast.data.batch import Batch
 from slatecast.models.clicks.curves import relative
 from slatecast.models.clicks.learner import ClickLearner
 from slatecast.models.clicks.model import ClickModel, FittedUnits
-from slatecast.models.clicks.units import PLACED
+from slatecast.models.clicks.sample import PLACED
 from slatecast.models.learner import Sample
 
 #: With this many clicks, a correction removes about as much bias as it adds noise.

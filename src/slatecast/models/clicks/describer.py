@@ -10,17 +10,30 @@ import polars as pl
 from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.batch import Batch
 from slatecast.data.columns.table import ORIGIN
-from slatecast.data.grouping.runs import numbered, spans
+from slatecast.data.grouping.runs import numbered
 from slatecast.data.keys import GOLDEN, content_hash, factorised, mix, row_hashes, stable_hash
-from slatecast.models.clicks import priors
 from slatecast.models.clicks.pages import Pages
-from slatecast.models.clicks.placements import item_keys, pair_keys
-from slatecast.models.clicks.sample import CLOCK, RELEASES, VALUED, ClickSample
-from slatecast.models.clicks.units import EXPOSURE, ITEM, NEW, OWN, PLACED, QUERY, UNIT
+from slatecast.models.clicks.placements import item_keys, pair_keys, summarised
+from slatecast.models.clicks.sample import (
+    CLOCK,
+    EXPOSURE,
+    ITEM,
+    NEW,
+    OFF_PAGE,
+    OWN,
+    PLACED,
+    QUERY,
+    RANKS,
+    UNIT,
+    VALUED,
+    ClickSample,
+)
 from slatecast.models.features import CLUSTER, KEY, Features
 from slatecast.policies.distribution import Ranking
+from slatecast.policies.sorted_ranking import ranks_within
 
 _DRAWING = 0xC11C  # keeps the policies' slates apart from other random numbers
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -57,8 +70,17 @@ class Describer:
     def _list_keys(self) -> Keys:
         assert self.batch.candidates is not None
         lists = self.batch.candidates.lists
-        hashes = mix(content_hash(self.features.candidates(lists)))
-        return np.add.reduceat(hashes, lists.offsets[:-1])
+        items = stable_hash(lists.column(lists.item)) | np.uint64(1)
+        keys = np.add.reduceat(items, starts := lists.offsets[:-1])
+        for field in self.features.item[1:]:
+            is_number = lists.rows[field.key].dtype.is_float()
+            values = (
+                lists.numbers(field).view(np.uint64)
+                if is_number
+                else stable_hash(lists.column(field))
+            )
+            keys = mix(keys) + np.add.reduceat(values * items, starts)
+        return keys
 
     @cached_property
     def shown(self) -> Ints:
@@ -83,12 +105,9 @@ class Describer:
     def units(self, requests: Ints, entries: Ints) -> tuple[pl.DataFrame, Ints]:
         """The distinct units among these entries of these requests, and the number of each."""
         used, entry = numbered(entries)
-        described = self._entries(used)
-        hashed = described.with_columns(pl.col(ITEM).reinterpret(signed=True))
-        if self.logger is not None:
-            hashed = hashed.with_columns(pl.col(PLACED).arr.get(1))
-        # Without the last mix, a query and an item could swap their ids and keep their key.
-        keys = pair_keys(self.situations[requests], mix(content_hash(hashed))[entry])
+        described, hashes = self._entries(used)
+        # Without the mix, a query and an item could swap their ids and keep their key.
+        keys = pair_keys(self.situations[requests], mix(hashes)[entry])
         firsts, numbers = factorised(keys)
         requests, entries, own = (
             requests[firsts],
@@ -101,18 +120,29 @@ class Describer:
         theirs = self.requests.drop(KEY, CLUSTER)[requests]
         return theirs.hstack([*described[entry[firsts]], *ours]), numbers
 
-    def _entries(self, used: Ints) -> pl.DataFrame:
+    def _entries(self, used: Ints) -> tuple[pl.DataFrame, Keys]:
+        """With a hash of each."""
         if (offered := self.batch.candidates) is None:
-            return pl.DataFrame({ITEM: item_keys(self.batch).ravel()[used]})
-        frame = self.features.candidates(offered.lists, used)
-        columns = [pl.Series(ITEM, stable_hash(frame[ITEM]))]
+            return pl.DataFrame({ITEM: (keys := item_keys(self.batch).ravel()[used])}), keys
+        lists, frame = offered.lists, self.features.candidates(offered.lists, used)
         # A policy's exposure stands for its score, whatever that is and whatever its scale.
         curve = (1.0 + np.arange(offered.places.max() + 1)) ** -0.5
-        for number, policy in enumerate(self.policies.values()):
-            columns.append(pl.Series(f"{EXPOSURE} {number}", policy.exposure(used, curve)))
+        exposures = (policy.exposure(used, curve) for policy in self.policies.values())
+        frame = frame.hstack([pl.Series(f"{EXPOSURE} {n}", x) for n, x in enumerate(exposures)])
+        keys, columns = content_hash(frame), [pl.Series(ITEM, stable_hash(frame[ITEM]))]
+        scores = [each for each in self.features.item if lists.rows[each.key].dtype.is_float()]
         if self.logger is not None:
-            columns.append(pl.Series(PLACED, priors.summarised(self.logger.slot_marginals()[used])))
-        return frame.with_columns(columns)
+            placed = summarised(self.logger.slot_marginals()[used])
+            keys += mix(placed[:, 1].view(np.uint64))
+            columns.append(pl.Series(PLACED, placed))
+        elif scores:
+            ranks, length = np.empty((len(used), len(scores)), np.uint8), self.batch.length
+            for column, score in zip(ranks.T, scores, strict=True):
+                found = ranks_within(length, lists.numbers(score), lists, used)
+                column[:] = np.where(found < length, found, OFF_PAGE).clip(max=OFF_PAGE)
+                keys = keys * GOLDEN + column
+            columns.append(pl.Series(RANKS, ranks))
+        return frame.with_columns(columns), keys
 
     def sample(self, rewards: Floats, is_valued: Mask) -> ClickSample:
         """The logged pages, and for the marked requests one page from each policy."""
@@ -137,12 +167,10 @@ class Describer:
             keys := row_hashes(units[UNIT].to_numpy()[unit]) + self._settings[owners]
         )
         places, known = batch.places[owners[kept]], self.known[owners[kept]]
-        columns = {
-            VALUED: is_valued,
-            CLOCK: self._clock(),
-            RELEASES: self._releases(logged)[page[:, 0]],
-        }
-        requests = self.requests.select(KEY, CLUSTER, QUERY).hstack(pl.DataFrame(columns))
+        columns = pl.Series(VALUED, is_valued), pl.Series(CLOCK, self._clock())
+        requests = self.requests.select(KEY, CLUSTER, QUERY).hstack([*columns])
+        # Single precision halves the memory of the sample.
+        units = units.with_columns(pl.col(pl.Float64).clip(-_LARGEST, _LARGEST).cast(pl.Float32))
         pages = Pages.of(unit[kept], places, known)
         return ClickSample(units, pages, keys[kept], requests, numbers[page], rewards.ravel())
 
@@ -153,23 +181,3 @@ class Describer:
         if ids is None or not ids.dtype.is_integer():
             ids = batch.rows[ORIGIN].gather(batch.index[:, 0])
         return ids.cast(pl.Int64, wrap_numerical=True).to_numpy()
-
-    def _releases(self, requests: Ints) -> Keys:
-        """For each, a bit for each feature whose best items it shows in order."""
-        found, length = np.zeros(len(requests), np.uint64), self.batch.length
-        if (offered := self.batch.candidates) is None or self.logger is not None:
-            return found
-        lists, shown = offered.lists, offered.shown[requests]
-        rows = lists.order[shown.T]
-        for number, feature in enumerate(self.features.item):
-            if (column := lists.rows[feature.key]).dtype.is_float():
-                placed = (scores := column.to_numpy())[rows]
-                # A score that mostly ties says little of the order.
-                falls = 2 * (placed[:-1] > placed[1:]).sum(axis=0) >= length - 1
-                fits = np.flatnonzero(falls & (placed[:-1] >= placed[1:]).all(axis=0))
-                sizes = lists.sizes[owners := offered.source[requests[fits], 0]]
-                rivals = scores[lists.order[spans(lists.offsets[owners], sizes)]]
-                is_above = rivals > placed[-1, fits].repeat(sizes)
-                above = np.bincount(np.arange(len(fits)).repeat(sizes), is_above, len(fits))
-                found[fits[above < length]] |= np.uint64(1 << number % 64)
-        return found

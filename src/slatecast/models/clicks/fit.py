@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from slatecast.arrays import Floats, Ints, Keys, Mask
+from slatecast.data.chunks import in_parallel
+from slatecast.data.grouping.runs import offsets_of, spans
 from slatecast.data.keys import mix
 from slatecast.models.clicks.priors import Prior
 from slatecast.models.encoding import Matrix, Sparse, indicators
@@ -21,8 +23,6 @@ from slatecast.models.ridge import Curvature, Posterior, newton_step
 
 #: Draws of a fit's error. Their spread is within about 9% of the true one.
 DRAWS = 64
-#: The most observations to work on at a time, which bounds memory.
-_AT_ONCE = 2**20
 _MOST_STEPS = 30
 #: The share of its step that `Prior.within` takes. With all of it, the fit can swing to and fro.
 _RELAXED = 0.7
@@ -90,6 +90,8 @@ class Fit:
     parameter_errors: Floats
     #: The log Bayes factor of each block against its absence.
     evidence: Floats
+    #: Where the steps ended: the regression, and the parameters that are learned within units.
+    reached: tuple[Posterior, Floats]
 
 
 def scattered(keys: Keys, values: Floats, rows: Ints, size: int) -> Sparse:
@@ -112,93 +114,128 @@ def fit(
     prior: Prior,
     seen: Observations,
     expand: Callable[[Floats, Floats], Expansion],
-    level: float,
+    start: "float | Fit",
     skew: float,
     report: Report = lambda done, total: None,
 ) -> Fit:
     """`expand` takes the units' indexes and the parameters. The first column is the intercept.
 
-    `level` is where that starts. An uncertain index has the mean outcome of one that is higher by
-    `skew` times half its variance, which the effects allow for.
+    `start` is its value, or a fit with the same columns. An uncertain index has the mean outcome of
+    one that is higher by `skew` times half its variance, which the effects allow for.
     """
     basis, units = np.hstack([*prior.bases, prior.within]), blocks[0].columns.shape[0]
-    padded = [_padded(block.columns, basis.shape[1]) for block in blocks]
-    appeal, edges = FeatureMatrix(padded), np.cumsum([b.shape[1] for b in prior.bases])
-    size, is_effect = len(appeal.groups), np.array([b.keys is not None for b in blocks])
-    counts, totals = seen.counts, seen.totals
-    members = indicators(seen.unit, units).T.tocsr()
-    posterior, apart = _before(blocks, appeal, prior, level), np.zeros(prior.within.shape[1])
+    appeal = FeatureMatrix([_padded(block.columns, basis.shape[1]) for block in blocks])
+    size, edges = len(appeal.groups), np.cumsum([b.shape[1] for b in prior.bases])
+    is_effect = np.array([block.keys is not None for block in blocks])[appeal.groups]
+    keys = np.concatenate([block.keys for block in blocks if block.keys is not None])
+    owners, bounded = (
+        indicators(seen.unit, units),
+        size + np.flatnonzero(prior.negative[: edges[-1]]),
+    )
+    posterior, apart = (
+        start.reached if isinstance(start, Fit) else _before(blocks, appeal, prior, start)
+    )
     pace, before = 1.0, np.zeros(basis.shape[1])  # the pace is halved whenever a step turns back
     for step in range(_MOST_STEPS):
         report(step, _MOST_STEPS)
         known = posterior.variances[:size] - posterior.priors[appeal.groups]
-        coefficients = posterior.coefficients[:size] + skew / 2 * known * is_effect[appeal.groups]
+        coefficients = posterior.coefficients[:size] + skew / 2 * known * is_effect
         whitened = np.append(posterior.coefficients[size:], apart)
         parameters = prior.mean + basis @ whitened
         near = expand(appeal.forward(coefficients)[:units], parameters)
-        reduced = _Reduced(members, near, basis, counts * near.weight)
-        scores = reduced.scores(near.gain * (totals - counts * near.mean))
-        *shared, others = np.split(reduced.columns, edges, axis=1)
+        reduced = _Reduced(owners, near, basis, seen.counts * near.weight, appeal, edges)
+        scores = reduced.scores(near.gain * (seen.totals - seen.counts * near.mean))
         slope = reduced.within_slope(scores) - whitened
-        is_held = np.append(np.zeros(edges[-1], bool), apart >= prior.ceilings - 1e-9) & (slope > 0)
-        move = _RELAXED * reduced.within_step(slope, is_held)[edges[-1] :]
-        move = np.minimum(move, prior.ceilings - apart)
-        curvature = Curvature.of(design := FeatureMatrix([*padded, *shared]), reduced.weights)
-        scores -= reduced.weights * (others @ move)
-        last = posterior
-        posterior = newton_step(last, curvature, scores, updates=2 * (step > 0), damped=False)
-        change = posterior.coefficients - last.coefficients
-        # Far from here the expansion is wrong, and a unit that overshoots to certainty stays there.
-        turn = np.append(change[size:], move)
-        longest = (
-            np.quantile(np.abs(appeal.forward(change[:size])), 0.999),
-            np.abs(basis @ turn).max(),
+        move = _RELAXED * reduced.within_step(
+            slope, prior.negative & (whitened > -1e-9) & (slope > 0)
         )
+        move = np.where(prior.negative[edges[-1] :], np.minimum(move, -apart), move)
+        last, curvature = posterior, reduced.curvature
+        scores -= curvature.weights * (reduced.others @ move)
+        posterior = newton_step(last, curvature, scores, updates=2 * (step > 0), damped=False)
+        change = _at_most_0(posterior, curvature, bounded) - last.coefficients
+        # Far from here the expansion is wrong, and a unit that overshoots to certainty stays there.
+        turn, stride = np.append(change[size:], move), np.abs(appeal.forward(change[:size]))
         pace = pace / 2 if turn @ before < -turn @ turn / 2 else min(1.25 * pace, 1.0)
-        share, before = pace / max(*longest, 1.0), turn
+        share, before = pace / max(np.quantile(stride, 0.999), *np.abs(basis @ turn), 1.0), turn
         priors = posterior.priors.clip(max=last.priors * _GROWTH)
         posterior = replace(
             posterior, coefficients=last.coefficients + share * change, priors=priors
         )
-        apart += share * move
-        moved = reduced.weights @ (design.forward(change) + others @ move) ** 2
-        if step > 1 and moved < _SETTLED * (1 + size / 1_000):
+        apart = apart + share * move
+        moved = curvature.weights @ (curvature.design.forward(change) + reduced.others @ move) ** 2
+        if (step > 1 and moved < _SETTLED * (1 + size / 1_000)) or step + 1 == _MOST_STEPS:
+            errors = _errors(posterior, reduced, _residuals(seen, near), keys, is_effect)
             break
-
-    # The same step, from each user's residuals and a draw of the priors, is a draw of the error.
-    precision = posterior.precision(curvature)
-    by_row: Sparse = sparse.csr_array((len(counts), DRAWS))
-    cluster = seen.cluster.repeat(seen.sizes)
-    for start in range(0, len(seen.row), _AT_ONCE):
-        row = seen.row[part := slice(start, start + _AT_ONCE)]
-        residuals = near.gain[row] * (seen.outcome[part] - near.mean[row])
-        by_row = by_row + scattered(cluster[part], residuals, row, len(counts))
-    roots = np.append(precision.penalties**0.5, np.ones(len(apart)))
-    keys = np.concatenate([b.keys for b in blocks if b.keys is not None])
-    columns, is_keyed = np.arange(len(roots)), np.pad(is_effect[appeal.groups], (0, basis.shape[1]))
-    pulls = scattered(keys, roots[is_keyed], columns[is_keyed], len(roots)).toarray()
-    # A few of the other priors can make most of an error, so these take the draws in turn.
-    turns = np.arange(len(roots) - len(keys), dtype=np.uint64)
-    pulls[~is_keyed, turns % DRAWS] = roots[~is_keyed] * _signs(mix(turns))
-    move, gradient = np.empty((len(apart), DRAWS)), pulls[: size + edges[-1]]
-    for some in np.split(np.arange(DRAWS), 8):  # a few at a time, to spare memory
-        scores = reduced.scores(by_row[:, some])
-        slope = reduced.within_slope(scores) + pulls[size:, some]
-        move[:, some] = reduced.within_step(slope)[edges[-1] :]
-        gradient[:, some] += design.backward(
-            scores - reduced.weights[:, None] * (others @ move[:, some])
-        )
-    errors = precision.solve(gradient, tolerance=0.02)
-    shared_errors = basis @ np.vstack([errors[size:], move])
-    variances = posterior.priors[: len(blocks)]
+        del near, reduced, curvature  # before their successors take as much memory again
     evidence = np.bincount(appeal.groups, posterior.evidence()[:size]).astype(np.float64)
-    draws = errors[:size].astype(np.float32), shared_errors
-    return Fit(coefficients, parameters, variances, *draws, evidence)
+    draws = errors[:size].astype(np.float32), basis @ errors[size:]
+    return Fit(
+        coefficients,
+        parameters,
+        posterior.priors[: len(blocks)],
+        *draws,
+        evidence,
+        (posterior, apart),
+    )
+
+
+def _at_most_0(posterior: Posterior, curvature: Curvature, columns: Ints) -> Floats:
+    """The likeliest coefficients among which none of these is above 0."""
+    found, held = posterior.coefficients, columns[:0]
+    while len(over := columns[found[columns] > 1e-9]):
+        held = np.union1d(held, over)
+        units = 1.0 * (np.arange(len(found))[:, None] == held)
+        moves = posterior.precision(curvature).solve(units, tolerance=0.01)
+        found = found - moves @ np.linalg.solve(moves[held], found[held])
+    return found
+
+
+def _residuals(seen: Observations, near: Expansion) -> Sparse:
+    """By [draw, row]. Each user adds to one draw, as in `scattered`, which is slower."""
+    hashes = mix(seen.cluster)
+    order = (draws := (hashes % np.uint64(DRAWS)).astype(np.uint8)).argsort(stable=True)
+    at = spans(offsets_of(seen.sizes)[order], sizes := seen.sizes[order])
+    row = seen.row[at].astype(np.int32)
+    values = (
+        near.gain[row] * (seen.outcome[at] - near.mean[row]) * _signs(hashes[order]).repeat(sizes)
+    )
+    starts = offsets_of(np.bincount(draws, seen.sizes, DRAWS).astype(np.int64)).astype(np.int32)
+    return sparse.csr_array((values, row, starts), (DRAWS, len(seen.unit)))
+
+
+def _errors(
+    posterior: Posterior, reduced: "_Reduced", residuals: Sparse, keys: Keys, is_effect: Mask
+) -> Floats:
+    """The last step, from users' residuals and a draw of the priors, is a draw of the error.
+
+    They are by [column, draw], for the design and then for the parameters within units.
+    """
+    curvature, others = reduced.curvature, reduced.others
+    precision, size = posterior.precision(curvature), len(posterior.coefficients)
+    roots = np.append(precision.penalties**0.5, np.ones(others.shape[1]))
+    effects = np.flatnonzero(is_effect)
+    pulls = scattered(keys, roots[effects], effects, len(roots)).toarray()
+    # A few of the other priors can make most of an error, so these take the draws in turn.
+    rest = np.delete(np.arange(len(roots)), effects)
+    turns = np.arange(len(rest), dtype=np.uint64)
+    pulls[rest, turns % DRAWS] = roots[rest] * _signs(mix(turns))
+
+    def solved(some: slice) -> Floats:
+        scores = reduced.scores(residuals[some])
+        move = reduced.within_step(reduced.within_slope(scores) + pulls[len(is_effect) :, some])
+        scores -= curvature.weights[:, None] * (others @ move)
+        return np.vstack([pulls[:size, some] + curvature.design.backward(scores), move])
+
+    # A few at a time, to spare memory.
+    found = np.hstack([*in_parallel(solved, (slice(n, n + 8) for n in range(0, DRAWS, 8)), 2)])
+    found[:size] = precision.solve(found[:size], tolerance=0.02)
+    return found
 
 
 def _before(
     blocks: Sequence[Block], appeal: FeatureMatrix, prior: Prior, level: float
-) -> Posterior:
+) -> tuple[Posterior, Floats]:
     usual = Posterior.before(appeal, np.ones(appeal.blocks[0].shape[0])).priors
     given = [block.variance for block in blocks] + [1.0] + [None] * (len(prior.bases) - 1)
     fixed: Mask = np.array([variance is not None for variance in given])
@@ -207,7 +244,7 @@ def _before(
     widths = [each.shape[1] for each in (*appeal.blocks, *prior.bases)]
     zeros = np.zeros(sum(widths))
     start = Posterior(zeros, priors.repeat(widths), zeros, priors, fixed, ~fixed)
-    return replace(start, coefficients=np.append(level, zeros[1:]))
+    return replace(start, coefficients=np.append(level, zeros[1:])), np.zeros(prior.within.shape[1])
 
 
 class _Reduced:
@@ -217,37 +254,58 @@ class _Reduced:
     within the units.
     """
 
-    def __init__(self, members: Sparse, near: Expansion, basis: Floats, weights: Floats) -> None:
-        slopes, weighted = near.by_parameters, near.by_parameters.copy()
-        weighted.data *= weights.repeat(np.diff(slopes.indptr))
-        self._by_unit = members.copy()
-        self._by_unit.data = near.by_index[members.indices]
-        by_unit = np.asarray(self._by_unit @ (weights * near.by_index)) + 1e-12
-        means = (self._by_unit @ weighted) @ basis / by_unit[:, None]
-        within = basis.T @ ((slopes.T @ weighted) @ basis) - means.T * by_unit @ means
+    def __init__(
+        self,
+        owners: Sparse,
+        near: Expansion,
+        basis: Floats,
+        weights: Floats,
+        appeal: FeatureMatrix,
+        edges: Ints,
+    ) -> None:
+        """`edges` are where the bases end, but for the one within units."""
+        slopes, units = near.by_parameters, owners.shape[1]
+        values = slopes.data * weights.repeat(np.diff(slopes.indptr))
+        weighted = sparse.csr_array((values, slopes.indices, slopes.indptr), slopes.shape)
+        self._by_index = sparse.csr_array(
+            (near.by_index, owners.indices, owners.indptr), owners.shape
+        )
+        roots = np.sqrt(by_unit := (weights * near.by_index) @ self._by_index + 1e-12)
+        sums, gram = in_parallel(
+            lambda left: left.T.tocsr() @ weighted, (self._by_index, slopes), 2
+        )
+        sums.resize(units + basis.shape[1], sums.shape[1])
+        columns = np.asarray(sums @ basis)
+        means = columns[:units]
+        means /= roots[:, None]
+        within = basis.T @ (gram @ basis) - means.T @ means
+        means /= roots[:, None]
         sizes, directions = np.linalg.eigh(within)
         roots = np.sqrt(sizes.clip(1e-9 * (1 + by_unit.sum())))
         self._rows, self._inverse = roots[:, None] * directions.T, directions.T / roots[:, None]
+        columns[units:] = self._rows
         self._slopes, self._basis, self._means = slopes, basis, means
-        self.columns = np.vstack([means, self._rows])
-        self.weights = np.append(by_unit, np.ones(len(roots)))
+        *shared, self.others = np.split(columns, edges, axis=1)
+        design = FeatureMatrix([*appeal.blocks, *shared])
+        self.curvature = Curvature.of(design, np.append(by_unit, np.ones(len(roots))))
 
     def scores(self, of_rows: Matrix) -> Floats:
-        """For a vector, or a sparse matrix."""
-        found = self._by_unit @ of_rows, self._slopes.T @ of_rows
-        by_unit, shared = (
-            each if isinstance(each, np.ndarray) else each.toarray() for each in found
+        """For a vector, or a sparse matrix by [draw, row], whose draws come last."""
+        found = of_rows @ self._by_index, of_rows @ self._slopes
+        by_unit, shared = (x if isinstance(x, np.ndarray) else x.toarray().T for x in found)
+        return np.concatenate(
+            [by_unit, self._inverse @ (self._basis.T @ shared - self._means.T @ by_unit)]
         )
-        left = self._basis.T @ shared - self._means.T @ by_unit
-        return np.concatenate([by_unit, self._inverse @ left])
 
     def within_slope(self, scores: Floats) -> Floats:
         """In the shared parameters, had each unit an effect of its own without a prior."""
         return np.asarray(self._rows.T @ scores[-len(self._rows) :])
 
     def within_step(self, slope: Floats, is_held: Mask | bool = False) -> Floats:
-        penalties = np.ones(len(self._rows)) + 1e12 * is_held
-        return np.linalg.solve(self._rows.T @ self._rows + np.diag(penalties), slope)
+        """For those that are learned only so."""
+        penalties = np.ones(size := len(self._rows)) + 1e12 * is_held
+        step = np.linalg.solve(self._rows.T @ self._rows + np.diag(penalties), slope)
+        return step[size - self.others.shape[1] :]
 
 
 def _padded(block: Matrix, rows: int) -> Matrix:

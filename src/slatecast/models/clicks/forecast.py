@@ -17,8 +17,9 @@ from slatecast.arrays import Floats, Ints, Keys
 from slatecast.models.clicks import priors
 from slatecast.models.clicks.fit import Block, Fit
 from slatecast.models.clicks.model import ClickModel, FittedUnits
+from slatecast.models.clicks.placements import summarised
 from slatecast.models.clicks.rehearsal import Rehearsal
-from slatecast.models.clicks.units import PLACED
+from slatecast.models.clicks.sample import PLACED
 from slatecast.models.encoding import Sparse, indicators
 
 #: The features that are kept, by how much of appeal they may explain.
@@ -109,7 +110,7 @@ class Forecast:
     def exploring(self, way: int, rate: float) -> Callable[[float], Floats]:
         """The same for a declared logger, which takes one way at this share of its full rate."""
         placed = (1 - rate) * self._placed[:, 1] + rate * self._placed[:, 2 + way]
-        summary = pl.Series(PLACED, priors.summarised(placed / self._requests[:, None]))
+        summary = pl.Series(PLACED, summarised(placed / self._requests[:, None]))
         encoder = replace(self._model.encoder, insight=1.0)
         return self._errors(placed, encoder.encode(self._frame.with_columns(summary), None).blocks)
 
@@ -145,7 +146,7 @@ class Forecast:
             lambda k: attention[:, k, used][layout] + by_trust[:, k, None] * blind[k, used],
             self._by_index[:, 0],
             basis[:, used].T @ rehearsal.by_parameters,
-            int(used[-prior.within.shape[1] :].sum()),
+            int(used[len(used) - prior.within.shape[1] :].sum()),
         )
         if model.amounts is None:
             return [clicks]

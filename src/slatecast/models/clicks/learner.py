@@ -104,6 +104,7 @@ class ClickLearner(Learner["ClickModel"]):
         is_valued = (batch.keys <= self.budget.valued.last) & bool(self.policies)
         part = self.describer(batch).sample(batch.numbers(self.metric.field), is_valued)
         self.budget.spend(part)
+        self.budget.settle(after=0.3)
         return part.packed()
 
     def fit(self, sample: Sample) -> "ClickModel":

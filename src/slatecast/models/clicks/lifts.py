@@ -13,7 +13,7 @@ from slatecast.models.clicks.model import ClickModel, FittedUnits
 from slatecast.models.clicks.sample import ClickSample
 
 #: About so many units are valued at a time, which keeps their arrays in a core's cache.
-_AT_ONCE = 12_000
+_AT_ONCE = 20_000
 _MOST_THREADS = 4
 
 
@@ -81,7 +81,7 @@ def _of_one_length(model: ClickModel, sample: ClickSample) -> tuple[Floats, Floa
         never[:] = np.einsum("ck,ck->c", units.never[unit], looks)[case]
         if exposure is not None:
             moved = np.einsum("csk,ck->cs", shown[..., None] == unit[:, None], looks)
-            ratios = moved / exposure.clip(min=1e-12)
+            ratios = np.divide(moved, exposure, out=np.ones_like(moved), where=exposure > 0)
             weight[:] = np.einsum("cs,cs->c", ratios, looks)[case]
             correction[:] = np.einsum("rs,rs->r", (ratios - 1)[case], residuals)
     return figures, np.array(errors)

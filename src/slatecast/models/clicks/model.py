@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
+from scipy import sparse
 
 from slatecast.arrays import Floats, Ints
 from slatecast.models.clicks.behaviour import Browsing, Shape
@@ -15,7 +17,6 @@ from slatecast.models.clicks.periods import Periods
 from slatecast.models.clicks.placements import Placements
 from slatecast.models.clicks.sample import ClickSample
 from slatecast.models.clicks.units import UnitEncoder
-from slatecast.models.encoding import Sparse
 from slatecast.models.matrix import FeatureMatrix
 
 
@@ -66,12 +67,22 @@ class FittedUnits:
         self._frame = frame
 
     @cached_property
-    def _unmet(self) -> list[Sparse]:
-        """By [unit, draw]. An effect that the fit never met is 0, give or take its prior."""
-        found = []
+    def _index_errors(self) -> list[NDArray[np.float32]]:
+        """By [unit, draw], for clicks and for any amounts.
+
+        An effect that the fit never met is 0, give or take its prior.
+        """
+        unmet, found, design = [], [], self._design
         for index, keys in self._model.encoder.effect_keys(self._frame):
             rows = np.flatnonzero(index.codes(keys) < 0)
-            found.append(scattered(keys[rows], np.ones(len(rows)), rows, len(keys)))
+            unmet.append(scattered(keys[rows], np.ones(len(rows)), rows, len(keys)))
+        for fitted in filter(None, (self._model.clicks, self._model.amounts)):
+            spreads = fitted.variances[-len(unmet) :] ** 0.5
+            total = sum(spread * each for spread, each in zip(spreads, unmet, strict=True))
+            errors = sparse.csr_array(total, dtype=np.float32).toarray()
+            for block, draws in zip(design.blocks, design.split(fitted.errors), strict=True):
+                errors += block.astype(np.float32) @ draws
+            found.append(errors)
         return found
 
     def browsing(self, pages: Pages, along: float = 0.0) -> Browsing:
@@ -98,24 +109,20 @@ class FittedUnits:
         """As `rewards`, with draws of the error in the total of `counts` of each page."""
         model, amounts = self._model, self.amounts(pages).reshape(len(counts), -1)
         clicks, by_index, by_parameters = self.browsing(pages).sweep(amounts, counts)
-        errors = self._errors(model.clicks, pages, by_index, by_parameters)
+        errors = self._errors(0, pages, by_index) + by_parameters @ model.clicks.parameter_errors
         if model.amounts:
             earned = (clicks * (amounts - model.floor) * counts[:, None]).ravel()
             by_place = np.bincount(pages.place, earned, model.shape.places).astype(np.float64)
             # The two fits' errors are independent, but their draws have the same keys.
-            errors += self._errors(model.amounts, pages, earned, by_place)[::-1]
+            errors += (self._errors(1, pages, earned) + by_place @ model.amounts.parameter_errors)[
+                ::-1
+            ]
         if model.ridge:  # a lift can be least between a flat curve and a steep one
             ends = [self.browsing(pages, end).clicks() for end in (-1, 1)]
             bend = counts @ ((ends[0] + ends[1]) / 2 * amounts - clicks * amounts).sum(axis=1)
             errors += bend * np.resize([1, 1, -1, -1], len(errors))
         return clicks * amounts, errors
 
-    def _errors(self, fitted: Fit, pages: Pages, by_index: Floats, by_parameters: Floats) -> Floats:
-        by_unit = np.bincount(pages.unit, by_index, len(self.index)).astype(np.float64)
-        slopes = self._design.backward(by_unit)
-        used = np.flatnonzero(slopes)
-        errors = by_parameters @ fitted.parameter_errors
-        errors += slopes[used].astype(np.float32) @ fitted.errors[used]
-        for unmet, variance in zip(self._unmet, fitted.variances[-len(self._unmet) :], strict=True):
-            errors += variance**0.5 * (by_unit @ unmet)
-        return np.asarray(errors)
+    def _errors(self, number: int, pages: Pages, by_index: Floats) -> Floats:
+        by_unit = np.bincount(pages.unit, by_index, len(self.index)).astype(np.float32)
+        return np.asarray(by_unit @ self._index_errors[number], np.float64)

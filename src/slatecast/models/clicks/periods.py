@@ -11,8 +11,7 @@ import polars as pl
 from slatecast.arrays import Ints
 from slatecast.data.grouping.runs import numbered
 from slatecast.models.clicks.pages import Pages
-from slatecast.models.clicks.sample import CLOCK, ClickSample
-from slatecast.models.clicks.units import QUERY
+from slatecast.models.clicks.sample import CLOCK, QUERY, ClickSample
 
 _PERIODS = 12
 #: Orders take turns if knowing one leaves less than this share of a query's variance in time.
@@ -25,8 +24,8 @@ class Periods:
     starts: Ints
 
     @classmethod
-    def of(cls, sample: ClickSample) -> "Periods":
-        """None, unless the orders of a query took turns."""
+    def of(cls, sample: ClickSample, is_forced: bool) -> "Periods":
+        """None, unless they are forced or the orders of a query took turns."""
         clocks = sample.requests[CLOCK]
         timed = pl.DataFrame({"time": clocks.rank(), "page": sample.page[:, 0]})
 
@@ -36,7 +35,8 @@ class Periods:
             return float(parts["sum"].sum()) / max(freedom, 1), freedom
 
         (left, freedom), (whole, _) = variance(timed["page"]), variance(sample.requests[QUERY])
-        count = _PERIODS if freedom > 100 * _PERIODS and left < _IN_TURNS * whole else 0
+        in_turns = freedom > 100 * _PERIODS and left < _IN_TURNS * whole
+        count = _PERIODS if in_turns or is_forced else 0
         return cls(np.sort(clocks.to_numpy())[np.arange(count) * timed.height // _PERIODS])
 
     def numbers(self, sample: ClickSample) -> Ints:

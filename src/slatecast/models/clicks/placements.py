@@ -14,6 +14,7 @@ from slatecast.models.learner import Learner, Sample, lowest_keys
 MOST_ROWS = 2**23
 #: If items are outside their usual slots less often, the log says nothing of attention.
 HARDLY_EVER = 0.01
+_SINGLE_SLOTS = 12
 
 
 def item_keys(batch: Batch) -> Keys:
@@ -36,6 +37,13 @@ def slate_keys(batch: Batch) -> Keys:
 
 def pair_keys(queries: Keys, items: Keys) -> Keys:
     return mix(queries * GOLDEN + items)
+
+
+def summarised(chances: Floats) -> Floats:
+    """Of production's chances by [item, place]: their sum, the log slot, the largest, the first."""
+    places = np.arange(chances.shape[1])
+    basis = [np.ones(len(places)), np.log1p(places), *(places == n for n in range(_SINGLE_SLOTS))]
+    return np.asarray(np.insert(chances @ np.array(basis).T, 2, chances.max(axis=1), axis=1))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from slatecast.arrays import Floats, Ints
+from slatecast.arrays import Floats, Ints, Mask
 from slatecast.models.clicks.behaviour import POWERS, Shape
 from slatecast.models.clicks.pages import STATES
 
@@ -27,7 +27,7 @@ _CROWDING = 0.3
 _DRIFT = 0.3
 #: Production may know of appeal what no column holds. This is how much appeal's logit may follow
 #: where it puts an item: by the slot's log, by single slots, and for being left out.
-_INSIGHT, _INSIGHT_BUMP, _LEFT_OUT, _INSIGHT_SLOTS = 0.6, 0.07, 0.4, 12
+_INSIGHT, _INSIGHT_BUMP, _LEFT_OUT = 0.6, 0.07, 0.4
 #: How much all the items that it never showed may differ further from what the rest imply.
 NEVER_SHOWN = 0.1
 INTERCEPT = 3.0
@@ -41,12 +41,12 @@ class Prior:
     #: A basis that is learned only from one item in different surroundings. Between items,
     #: they would take the place of the effects, which are shrunken and so never quite fit.
     within: Floats
-    #: The most that each of its columns may count.
-    ceilings: Floats
+    #: Which columns of all these count at most 0.
+    negative: Mask
 
 
 def of_clicks(shape: Shape, levels: Ints, is_known: bool, is_within: bool = False) -> Prior:
-    """`levels` is each layout's value of each context. `is_within` puts the curve in `within`."""
+    """`levels` is each layout's contexts. `is_within` puts all that it can in `within`."""
     logs = np.log1p(shape.axes).sum(axis=0)
     mean = np.zeros(shape.edges[-1])
     attention, _, trust, *_ = shape.split(mean)
@@ -65,35 +65,24 @@ def of_clicks(shape: Shape, levels: Ints, is_known: bool, is_within: bool = Fals
         _columns(shape, 1, slopes),
         _columns(shape, 4, np.pad(_DRIFT * (drift - 1 / max(shape.periods, 1)), ((0, 0), (1, 0)))),
     ]
-    within = [
-        _columns(shape, 2, np.array([np.full_like(logs, _TRUST[1]), _TRUST_FALL[1] * logs])),
-        _columns(shape, 3, _CROWDING * np.eye(POWERS)),
-    ]
-    (within if is_within else shared).insert(0, _columns(shape, 0, curves[:, None]))
-    ceilings = np.append(np.full(np.hstack(within).shape[1] - POWERS, np.inf), np.zeros(POWERS))
+    trusting = np.array([np.full_like(logs, _TRUST[1]), _TRUST_FALL[1] * logs])
+    by_slot = _columns(shape, 0, curves[:, None]), _columns(shape, 2, trusting)
+    moving = np.hstack([*by_slot, _columns(shape, 3, _CROWDING * np.eye(POWERS))])
+    between, within = np.split(moving, [0 if is_within else moving.shape[1]], axis=1)
     by_context = [
         np.hstack([_columns(shape, 0, curves[:, None] * (of == n)[:, None]) for n in np.unique(of)])
         for of in levels.T
         if not is_known
     ]
-    return Prior(mean, [np.hstack(shared), *by_context], np.hstack(within), ceilings)
+    bases = [np.hstack([between, *shared]), *by_context]
+    # A good item beside another may show that the whole list is good, but draws no clicks to it.
+    return Prior(mean, bases, within, shape.split(np.hstack([*bases, within])).powers.any(axis=0))
 
 
 def of_amounts(shape: Shape) -> Prior:
     """What a click earns may depend on its slot too."""
-    return Prior(
-        np.zeros(shape.places),
-        [_curves(shape.axes).T],
-        np.zeros((shape.places, 0)),
-        np.zeros(0),
-    )
-
-
-def summarised(chances: Floats) -> Floats:
-    """Of production's chances by [item, place]: their sum, the log slot, the largest, the first."""
-    places = np.arange(chances.shape[1])
-    basis = [np.ones(len(places)), np.log1p(places), *(places == n for n in range(_INSIGHT_SLOTS))]
-    return np.asarray(np.insert(chances @ np.array(basis).T, 2, chances.max(axis=1), axis=1))
+    curves, zeros = _curves(shape.axes).T, np.zeros(shape.places)
+    return Prior(zeros, [curves], curves[:, :0], np.zeros(curves.shape[1], bool))
 
 
 def insight(summary: Floats, places: int) -> Floats:

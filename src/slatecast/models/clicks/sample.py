@@ -10,12 +10,17 @@ from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.grouping.runs import numbered, offsets_of, spans
 from slatecast.data.keys import factorised
 from slatecast.models.clicks.pages import Pages
-from slatecast.models.clicks.units import ITEM, QUERY, UNIT
 from slatecast.models.features import KEY
 
-#: Columns of the requests: whether the policies' pages were drawn for it, its time, and a bit for
-#: each feature whose best items it shows in order.
-VALUED, CLOCK, RELEASES = "valued", "clock", "releases"
+#: Columns of a frame of units, beside the context and the item's features.
+UNIT, QUERY, ITEM = "unit", "query", "item"
+#: Where its request showed it, and whether the placements lack that request.
+OWN, NEW = "own place", "new"
+#: Its chances under a known logger, its exposure under each policy, and its rank by each feature.
+PLACED, EXPOSURE, RANKS = "placed", "exposure", "ranks"
+OFF_PAGE = 255
+#: Columns of the requests: whether the policies' pages were drawn for it, and its time.
+VALUED, CLOCK = "valued", "clock"
 
 
 @dataclass(frozen=True)
@@ -90,7 +95,12 @@ class ClickSample:
             np.concatenate([getattr(part.pages, name) for part in parts])
             for name in ("sizes", "place", "known")
         )
-        pages = Pages(offsets_of(sizes), np.concatenate(theirs), place, known).take(kept)
+        pages = Pages(
+            offsets_of(sizes),
+            np.concatenate(theirs),
+            place.astype(np.int64),
+            known.astype(np.float64),
+        ).take(kept)
         requests = pl.concat([part.requests for part in parts])
         rewards, page = np.concatenate([part.rewards for part in parts]), np.concatenate(ours)
         # Text ids can share a key.
@@ -102,9 +112,10 @@ class ClickSample:
     def packed(self) -> pl.DataFrame:
         """One row, with a table in each cell, which can travel between processes."""
         pages = self.pages
+        items = pl.DataFrame({"unit": pages.unit, "place": pages.place, "known": pages.known})
         tables = {
             "units": self.units,
-            "items": pl.DataFrame({"unit": pages.unit, "place": pages.place, "known": pages.known}),
+            "items": items.cast({pl.Int64: pl.Int32, pl.Float64: pl.Float32}),
             "pages": pl.DataFrame({"key": self.page_keys, "size": pages.sizes}),
             "requests": self.requests.with_columns(page=self.page),
             "rewards": pl.DataFrame({"reward": self.rewards}),

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 from scipy.special import logit
 
@@ -12,13 +11,13 @@ from slatecast.data.grouping.runs import numbered, offsets_of, spans
 from slatecast.errors import InputError
 from slatecast.models.clicks import priors
 from slatecast.models.clicks.behaviour import Browsing, Shape
-from slatecast.models.clicks.curves import Curves
+from slatecast.models.clicks.curves import Curves, relative
 from slatecast.models.clicks.fit import Block, Expansion, Fit, Observations, Report, fit
 from slatecast.models.clicks.model import ClickModel
 from slatecast.models.clicks.pages import STATES, states
 from slatecast.models.clicks.periods import Periods
 from slatecast.models.clicks.placements import HARDLY_EVER, Placements
-from slatecast.models.clicks.sample import RELEASES, ClickSample
+from slatecast.models.clicks.sample import RANKS, ClickSample
 from slatecast.models.clicks.units import UnitEncoder
 from slatecast.models.encoding import Sparse, indicators
 from slatecast.models.features import CLUSTER
@@ -26,11 +25,15 @@ from slatecast.models.matrix import FeatureMatrix
 
 #: Where the columns explain nearly every order, production's insight is this share of the usual.
 _EXPLAINED, _NEARLY_ALL = 0.15, 0.98
+#: Units that are outside their usual slots less often are too few to learn from alone.
+_SELDOM = 0.1
 #: Where a click changes the next one much, the model's states are rough, and may leave the log of
 #: the last slot's attention off by this much however long the log is.
 _ROUGH = 0.1
 #: With a smaller error in that log, values are nearly linear in it.
 _WELL_KNOWN = 0.25
+#: With more items on its pages, a fit starts from one to an eighth as many.
+_LARGE = 150_000
 
 
 def train(
@@ -41,26 +44,34 @@ def train(
     report: Report,
 ) -> ClickModel:
     """`width` is that of a shelf, and `is_known` says that the user gave the curve."""
-    is_explained = _is_explained(sample.requests[RELEASES], is_known)
     places = max(int(sample.pages.place.max()) + 1, placements.counts.shape[1] if placements else 0)
-    insight, periods = _EXPLAINED if is_explained else 1.0, Periods.of(sample)
-    encoder = UnitEncoder.of(sample.units, sample.repeated, places, insight)
+    encoder = UnitEncoder.of(sample.units, sample.repeated, places)
+    releases, moved_units = _releases(sample), _moved_units(sample)
+    if releases is not None and releases.max() < 1 and moved_units < _SELDOM:
+        # No unit shows the curve, but the scores say where the other releases would have put it.
+        encoder = replace(encoder, releases=releases)
+    elif releases is not None and (is_known or releases.max() < 0.9):
+        # If one score explains nearly all, only a given curve can tell it from attention.
+        encoder = replace(encoder, insight=_EXPLAINED)
     units = encoder.encode(sample.units, placements)
+    periods = Periods.of(sample, is_forced=encoder.releases is not None)
     shape = Shape(len(encoder.levels), places, width, len(periods.starts))
     clicks = _ClickLikelihood(sample, periods, shape, units.layout, is_known)
     if is_known:
         clicks.check_curve()
-    moved = 1.0 if is_explained else np.average(units.moved[sample.pages.unit], 0, sample.counts)
-    # Between items, the bend of the logistic function would seem to show the curve. That is borne
-    # only where items do move, but seldom with the same context and scores.
-    is_within = bool(moved < HARDLY_EVER or _moved_units(sample) > min(moved, 0.2) / 2)
+    moved = np.average(units.moved[sample.pages.unit], 0, sample.counts)
+    # Between items, the bend of the logistic function would seem to show how users read. That
+    # is borne only where items do move, but seldom with the same context and scores.
+    is_within = bool(moved < HARDLY_EVER or moved_units > min(moved / 2, _SELDOM))
     prior = priors.of_clicks(shape, encoder.levels, is_known, is_within)
-    fitted, curves = clicks.fit(units.blocks, prior, report)
-    if placements and not (is_within or is_known or len(sample.repeated)):
-        fitted = replace(
-            fitted, errors=1.7 * fitted.errors, parameter_errors=1.7 * fitted.parameter_errors
-        )
-    ridge = _ridge(fitted, clicks.steepness(fitted))
+    start = None
+    if len(sample.pages.unit) > _LARGE:  # most steps only find the way, and a few requests show it
+        few = sample.take(np.arange(max(len(sample.page) * _LARGE // 8 // len(sample.rewards), 1)))
+        theirs = encoder.encode(few.units, placements)
+        likelihood = _ClickLikelihood(few, periods, shape, theirs.layout, is_known)
+        start, _ = likelihood.fit(theirs.blocks, prior, report, None)
+    fitted, curves = clicks.fit(units.blocks, prior, report, start)
+    is_vague = [*relative(curves.of())][-1][2] >= _WELL_KNOWN
     earned = sample.rewards[sample.rewards != 0]
     is_mixed = (earned > 0).any() and (earned < 0).any()
     floor = float(earned.min() - np.ptp(earned)) if is_mixed else 0.0
@@ -69,7 +80,7 @@ def train(
     if scale and np.ptp(earned):
         amounts = _amounts(units.blocks, clicks, (earned - floor) / scale, shape)
     # In a long log, the few moves may be enough.
-    is_shown = moved > 0 and np.ptp(sample.pages.place) > 0 and ridge is None
+    is_shown = moved > 0 and np.ptp(sample.pages.place) > 0 and not is_vague
     return ClickModel(
         encoder=encoder,
         placements=placements,
@@ -82,7 +93,7 @@ def train(
         periods=periods,
         is_given=is_known,
         is_identified=bool(moved >= HARDLY_EVER or is_shown),
-        ridge=ridge,
+        ridge=_ridge(fitted, clicks.steepness(fitted)) if is_vague and not is_known else None,
         first_clicks=clicks.first_clicks,
     )
 
@@ -93,22 +104,32 @@ def _moved_units(sample: ClickSample) -> float:
     return 1 - float(sparse.csr_array(cells).max(axis=1).sum()) / len(sample.rewards)
 
 
-def _ridge(fitted: Fit, steepness: Floats) -> tuple[Floats, Floats] | None:
-    if (error := np.sqrt(np.mean(steepness**2))) < _WELL_KNOWN:
-        return None
-    along = 2 * steepness / error / len(steepness)
+def _ridge(fitted: Fit, steepness: Floats) -> tuple[Floats, Floats]:
+    along = 2 * steepness / np.sqrt(np.mean(steepness**2)) / len(steepness)
     return fitted.errors @ along.astype(np.float32), fitted.parameter_errors @ along
 
 
-def _is_explained(releases: pl.Series, is_known: bool) -> bool:
-    """Orders that logged scores explain leave no room for an unlogged signal.
-
-    If one score explains nearly all, only a given curve can tell it from attention.
-    """
-    bits, counts = (each.to_numpy() for each in releases.value_counts())
-    shares = counts @ (bits[:, None] >> np.arange(64, dtype=np.uint64) & 1) / len(releases)
-    is_whole = counts[bits > 0].sum() > _NEARLY_ALL * len(releases)
-    return bool(is_whole and (is_known or shares.max() < 0.9))
+def _releases(sample: ClickSample) -> Floats | None:
+    """If sorting by one feature or another gives nearly every order, the share of each."""
+    if RANKS not in sample.units:
+        return None
+    pages, starts = sample.pages, sample.pages.offsets[:-1]
+    slots = np.arange(len(pages.unit)) - starts.repeat(pages.sizes)
+    fits = np.array(
+        [
+            # A score that mostly ties says little of the order.
+            np.logical_and.reduceat(ranks <= slots, starts)
+            & (2 * np.add.reduceat(ranks == slots, starts) > pages.sizes)
+            for ranks in sample.units[RANKS].to_numpy().T.take(pages.unit, axis=1)
+        ]
+    )
+    left, shares = np.bincount(sample.page[:, 0]) / len(sample.page), np.zeros(len(fits))
+    while shares.sum() <= _NEARLY_ALL:
+        if (gains := fits @ left).max() < 1 - _NEARLY_ALL:
+            return None
+        shares[best := gains.argmax()] = gains.max()
+        left[fits[best]] = 0
+    return shares / shares.sum()
 
 
 class _ClickLikelihood:
@@ -148,7 +169,9 @@ class _ClickLikelihood:
                 "Correct the curve. If the rewards are not clicks, use --estimator pbm."
             )
 
-    def fit(self, blocks: list[Block], prior: priors.Prior, report: Report) -> tuple[Fit, Curves]:
+    def fit(
+        self, blocks: list[Block], prior: priors.Prior, report: Report, start: Fit | None
+    ) -> tuple[Fit, Curves]:
         known, mean = self._pages.known, prior.mean.copy()
         attention = self._shape.split(mean).attention
         attention -= known.max()  # only a given curve's shape counts
@@ -156,7 +179,7 @@ class _ClickLikelihood:
         appeal = min((self._clicks.sum() + 0.5) / (looks + 1), 0.7)
         level, skew = float(logit(appeal)) / priors.INTERCEPT, 1 - 2 * appeal
         fitted = fit(
-            blocks, replace(prior, mean=mean), self.seen, self._expand, level, skew, report
+            blocks, replace(prior, mean=mean), self.seen, self._expand, start or level, skew, report
         )
         design = FeatureMatrix([block.columns for block in blocks])
         browsing = self._browsing(design.forward(fitted.coefficients), fitted.parameters)

@@ -11,12 +11,10 @@ from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.keys import GOLDEN
 from slatecast.models.clicks import priors
 from slatecast.models.clicks.fit import Block
-from slatecast.models.clicks.placements import Placements, pair_keys
+from slatecast.models.clicks.placements import Placements, pair_keys, summarised
+from slatecast.models.clicks.sample import EXPOSURE, ITEM, NEW, OWN, PLACED, QUERY, RANKS, UNIT
 from slatecast.models.encoding import KeyIndex, Vocabulary
 
-#: Columns of a frame of units, beside the context and the item's features.
-UNIT, QUERY, ITEM = "unit", "query", "item"
-OWN, NEW, PLACED, EXPOSURE = "own place", "new", "placed", "exposure"
 #: A context with more values has no curves of its own, nor have more contexts than fit the rest.
 _MOST_VALUES, _MOST_CURVES, _MOST_LAYOUTS = 8, 16, 64
 
@@ -46,13 +44,17 @@ class UnitEncoder:
     layouts: dict[str, list[str]]
     places: int
     #: The share of production's usual insight that it may have here.
-    insight: float
+    insight: float = 1.0
+    #: If production is taken to sort by one of the features at random, the chance of each.
+    releases: Floats | None = None
 
     @classmethod
-    def of(cls, units: pl.DataFrame, repeated: Keys, places: int, insight: float) -> "UnitEncoder":
+    def of(cls, units: pl.DataFrame, repeated: Keys, places: int) -> "UnitEncoder":
         """`repeated` are the queries of several requests."""
         columns = [
-            name for name in units.columns if name not in (UNIT, QUERY, ITEM, OWN, NEW, PLACED)
+            name
+            for name in units.columns
+            if name not in (UNIT, QUERY, ITEM, OWN, NEW, PLACED, RANKS)
         ]
         offsets = {name: by for name in columns if (by := _log_offset(units[name]))}
         vocabulary = Vocabulary.of(_straightened(units, offsets), columns)
@@ -62,7 +64,7 @@ class UnitEncoder:
         keys = pair_keys(queries, items)[np.isin(queries, repeated)]
         # With one more key, an index is never empty.
         first, second, third = (KeyIndex.of(np.append(x, GOLDEN)) for x in (repeated, keys, shared))
-        return cls(vocabulary, offsets, first, second, third, _layouts(units), places, insight)
+        return cls(vocabulary, offsets, first, second, third, _layouts(units), places)
 
     def effect_keys(self, units: pl.DataFrame) -> list[tuple[KeyIndex, Keys]]:
         queries, items = units[QUERY].to_numpy(), units[ITEM].to_numpy()
@@ -75,11 +77,14 @@ class UnitEncoder:
     def encode(self, units: pl.DataFrame, placements: Placements | None) -> EncodedUnits:
         if placements is None:
             placed, summary = None, units[PLACED].to_numpy()
+        elif self.releases is not None:
+            placed, ranks = np.zeros((units.height, self.places)), units[RANKS].to_numpy()
+            for feature in np.flatnonzero(self.releases):
+                placed += self.releases[feature] * (ranks[:, [feature]] == np.arange(self.places))
+            summary = summarised(placed)
         else:
             query, item, own, new = (units[name].to_numpy() for name in (QUERY, ITEM, OWN, NEW))
-            summary = priors.summarised(
-                placed := placements.chances(query, item, own, new, self.places)
-            )
+            summary = summarised(placed := placements.chances(query, item, own, new, self.places))
         never = summary[:, 0] < 1e-6
         insight = priors.insight(summary, self.places) * self.insight
         fixed = np.full(len(never), priors.INTERCEPT), insight, priors.NEVER_SHOWN * never
@@ -128,11 +133,12 @@ def _log_offset(column: pl.Series) -> float:
     """Prices, counts and probabilities have long tails, in which a straight line goes wrong."""
     if not column.dtype.is_float() or column.name.startswith(EXPOSURE):
         return 0.0
-    values = column.drop_nulls().drop_nans().to_numpy()
+    values = column.drop_nulls().drop_nans().cast(pl.Float64).to_numpy()
     if not len(values) or values.min() < 0 or values.mean() <= 1.1 * np.median(values):
         return 0.0
     return float(np.quantile(values[values > 0], 0.05))
 
 
 def _straightened(units: pl.DataFrame, offsets: Mapping[str, float]) -> pl.DataFrame:
+    units = units.with_columns(pl.col(pl.Float32).cast(pl.Float64))
     return units.with_columns((pl.col(name).clip(0) + by).log() for name, by in offsets.items())

@@ -15,8 +15,7 @@ from slatecast.models.clicks.learner import ClickLearner
 from slatecast.models.clicks.model import FittedUnits
 from slatecast.models.clicks.pages import Pages, states
 from slatecast.models.clicks.placements import pair_keys
-from slatecast.models.clicks.sample import table
-from slatecast.models.clicks.units import QUERY, UNIT
+from slatecast.models.clicks.sample import QUERY, UNIT, table
 from slatecast.models.features import KEY
 from slatecast.models.learner import Sample
 from slatecast.models.ranker.regression import LEAST_EVIDENCE

@@ -14,7 +14,7 @@ from slatecast.data.inputs import Inputs
 from slatecast.data.keys import GOLDEN
 from slatecast.models.clicks.learner import ClickLearner
 from slatecast.models.clicks.placements import pair_keys
-from slatecast.models.clicks.units import ITEM, QUERY
+from slatecast.models.clicks.sample import ITEM, QUERY
 from slatecast.models.encoding import KeyIndex
 from slatecast.models.features import CLUSTER, KEY, SLOT
 from slatecast.models.folds import cross_fit, user_folds
