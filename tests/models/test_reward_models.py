@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
@@ -238,3 +240,25 @@ def test_a_model_needs_the_policy_on_every_candidate():
         sc.evaluate(log, {"u": "uniform(4)"}, estimators="dr")
     with pytest.raises(InputError, match=r"every candidate(?s:.*)snips"):
         sc.evaluate(log, ["p"], candidates=candidates, estimators="dr")
+
+
+def test_a_share_of_the_requests_gives_about_the_same_error(monkeypatch):
+    log, candidates = world(requests=3_000, items=12, slots=3, noise=0.5)
+    job = partial(sc.evaluate, whole(log), "top(quality)", candidates=candidates, logger="uniform")
+    every = job(context="x").estimates[0]
+    monkeypatch.setattr("slatecast.models.rewards.model._FOLLOWED", 3_000)
+    some = job(context="x").estimates[0]
+    assert some.high - some.low == pytest.approx(every.high - every.low, rel=0.05)
+    assert some.high != every.high
+
+
+@pytest.mark.parametrize("level", [lambda log: log, whole], ids=["item", "slate"])
+def test_the_cost_of_repeating_a_category_is_learned(level):
+    log, candidates = world(requests=1_500, items=60, slots=4, noise=0.2)
+    shown = np.random.default_rng(1).random((1_500, 60)).argsort(axis=1)[:, :4].ravel()
+    alike = pl.len().over("request", pl.col("item") // 4) - 1
+    noise = np.random.default_rng(2).normal(0, 0.2, log.height)
+    log = log.with_columns(item=shown).with_columns(reward=1 - 0.2 * alike + noise)
+    candidates = candidates.with_columns(genre=(pl.col("item") // 4).cast(pl.String))
+    # The best four are of one genre, which the log hardly ever shows.
+    assert values(level(log), candidates) == pytest.approx([4 * (1 - 0.2 * 3)], abs=0.5)

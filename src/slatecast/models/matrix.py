@@ -54,7 +54,7 @@ class FeatureMatrix(Design):
     def _joined(self, chosen: list[int]) -> Sparse:
         nothing = sparse.csr_array((self.blocks[0].shape[0], 0))
         blocks = (sparse.csr_array(self.blocks[i]) for i in chosen)
-        return sparse.hstack([nothing, *blocks], format="csr")
+        return sparse.csr_array(sparse.hstack([nothing, *blocks], format="csr"))
 
     def places(self) -> Ints:
         """Each column's place in the core, or -1."""
@@ -84,10 +84,11 @@ class FeatureMatrix(Design):
         wide, core, outer = self._joined(self._wide), self.core, self.places() < 0
         if wide.nnz > _FEW * len(weights) or not (is_many or _FEW * outer.sum() < len(weights)):
             return super().normal(weights, gram, is_many)
-        weighted = sparse.csr_array(wide.T * weights)
+        weighted = sparse.csc_array(wide.T * weights)  # which reads the dense rows in order
+        weighted.eliminate_zeros()
         dense = np.hstack([np.empty((outer.sum(), 0)), *(weighted @ b for b in self._dense)])
-        narrow, among, split = weighted @ self._narrow, weighted @ wide, dense.shape[1]
-        transposed = narrow.T
+        narrow, among = (weighted.tocsr() @ each for each in (self._narrow, wide))
+        transposed, split = narrow.T, dense.shape[1]
 
         def times(values: Floats) -> Floats:
             found, inner, others = np.empty_like(values), values[core], values[outer]

@@ -40,7 +40,7 @@ class SlateEncoder:
         values = self.item.values(shown), self.item.values(bests if self.item.scales else shown)
         return EncodedSlates(
             self.context.encode(shown[firsts]),
-            self.items(shown, *values, None),
+            self.items(self.item.codes(shown), *values, None),
             np.arange(len(firsts)),
             np.append(firsts, shown.height),
             None,
@@ -49,17 +49,15 @@ class SlateEncoder:
             self.whole,
         )
 
-    def items(
-        self, labels: pl.DataFrame, values: Floats, highest: Floats, of: Ints | None
-    ) -> EncodedItems:
+    def items(self, codes: Ints, values: Floats, highest: Floats, of: Ints | None) -> EncodedItems:
         """`values`, and their lists' `highest`, are by [column, item]. A blank never leads."""
         item, gaps = self.item, values - highest
         gaps /= np.array([scale["deviation"] for scale in item.scales.values()])[:, None]
-        leads = np.empty((len(gaps), 2, labels.height))
+        leads = np.empty((len(gaps), 2, len(codes)))
         leads[:, 0] = gaps == 0
         np.fmax(np.exp(gaps, out=gaps), 0, out=leads[:, 1])
         by_item = np.ascontiguousarray(leads.transpose(2, 0, 1))
-        return EncodedItems(item.codes(labels), item.sizes, item.standardised(values), by_item, of)
+        return EncodedItems(codes, item.sizes, item.standardised(values), by_item, of)
 
     def places(self, slots: Ints) -> Ints:
         return np.searchsorted(self.slots, slots).clip(max=len(self.slots) - 1)
@@ -104,23 +102,22 @@ class BatchEncoder:
         return lists.once(self._encoder, lambda: self._items(np.arange(len(lists.order)), requests))
 
     def _items(self, chosen: Ints, requests: Ints | None) -> EncodedItems:
-        lists, item = self._lists, self._encoder.item
-        rows, columns = lists.order[chosen], {n: lists.rows[f.key] for n, f in self._fields.items()}
-        labels = pl.DataFrame({name: columns[name].gather(rows) for name in item.levels})
-        values = np.empty((len(item.scales), len(rows)))
-        for row, name in zip(values, item.scales, strict=True):
-            row[:] = columns[name].to_numpy().take(rows)
-        highest = self._highest.take(lists.owner[chosen], axis=1)
-        return self._encoder.items(labels, values, highest, requests)
+        lists, names, (codes, highest) = self._lists, self._encoder.item.scales, self._known
+        rows, values = lists.order[chosen], np.empty((len(names), len(chosen)))
+        for row, name in zip(values, names, strict=True):
+            row[:] = lists.rows[self._fields[name].key].to_numpy().take(rows)
+        highest = highest.take(lists.owner[chosen], axis=1)
+        return self._encoder.items(codes[chosen], values, highest, requests)
 
     @cached_property
-    def _highest(self) -> Floats:
-        """By [numeric column, list]."""
+    def _known(self) -> tuple[Ints, Floats]:
+        """Every candidate's codes, and the highest value by [numeric column, list]."""
+        lists, item, fields = self._lists, self._encoder.item, self._fields
 
-        def compute() -> Floats:
-            columns = (lists.numbers(self._fields[name]) for name in self._encoder.item.scales)
-            found = [np.fmax.reduceat(column, lists.offsets[:-1]) for column in columns]
-            return np.reshape(found, (len(found), len(lists.sizes)))
+        def compute() -> tuple[Ints, Floats]:
+            labels = pl.DataFrame({name: lists.column(fields[name]) for name in item.levels})
+            columns = (lists.numbers(fields[name]) for name in item.scales)
+            highest = [np.fmax.reduceat(column, lists.offsets[:-1]) for column in columns]
+            return item.codes(labels), np.reshape(highest, (len(highest), len(lists.sizes)))
 
-        lists = self._lists
-        return lists.once((self._encoder, "highest"), compute)
+        return lists.once((self._encoder, "known"), compute)

@@ -64,7 +64,9 @@ def search(slates: EncodedSlates, y: Floats, family: Family) -> Selected:
         fit = _refit(chosen + added, y, family, fit.posterior.noise)
         freedom = np.bincount(fit.matrix.groups, fit.posterior.freedom)
         chosen = [c for c, f in zip(fit.chosen, freedom, strict=True) if f > _FADED or c.lasting]
-    return _refit(chosen, y, family, fit.posterior.noise)
+    noise = fit.posterior.noise
+    del fit  # its matrix is as large as the next
+    return _refit(chosen, y, family, noise)
 
 
 def _choose(slates: EncodedSlates, effect: Effect, prior: float) -> Chosen:

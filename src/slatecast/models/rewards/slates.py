@@ -151,6 +151,9 @@ class EncodedSlates:
             return self.items.matrix(part.kind, part.column)
         place = Factor(FactorKind.ONE, part.gains, above=part.above)
         if place not in self._readers:
+            if not self.whole:  # each place's matrices are then as large as the items'
+                self._matrices.clear()
+                self._readers.clear()
             self._readers[place] = self._reader(place)
         reader = self._readers[place]
         if part.kind is FactorKind.SLOT:
