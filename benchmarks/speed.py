@@ -13,6 +13,7 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
+import speed_every
 from processes import HERE, SLATECAST, header, row, run
 from speed_inputs import RANKERS, SLOTS, probabilities, rankings, slates
 
@@ -122,9 +123,13 @@ def cells(given, name, job, floor, least):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a tenth of the large sizes")
-    parser.add_argument("--only", default="", help="the inputs whose name has this text")
+    parser.add_argument("--every", action="store_true", help="every command and estimator instead")
+    parser.add_argument("--only", default="", help="the inputs or jobs whose name has this text")
     parser.add_argument("--obp", help="a Python that has obp")
     asked = parser.parse_args()
+    if asked.every:
+        speed_every.show(asked.only)
+        return
     pythons = {"vw-estimators": sys.executable, "obp": asked.obp}
     header("Input", "Requests", "Job", "Time", "Beside", "Ratio", "Of CPU", "Memory")
     every = [each for each in inputs(0.1 if asked.quick else 1.0) if asked.only in each.name]

@@ -5,7 +5,9 @@ SLOTS, RANKERS, RELEASES, FEATURES, POLICIES = 8, 8, 4, 4, 12
 DRAWN = 50_000
 
 
-def rankings(requests, candidates=14, queries=None, by_request=False, softmax=False, text=False):
+def rankings(
+    requests, candidates=14, queries=None, by_request=False, softmax=False, text=False, slots=SLOTS
+):
     """Four releases each sort by a score, or the first is a softmax. Items recur between lists."""
     import numpy as np
     import polars as pl
@@ -28,11 +30,11 @@ def rankings(requests, candidates=14, queries=None, by_request=False, softmax=Fa
     else:
         releases = np.stack([offered[f"release_{n}"] for n in range(RELEASES)])
         scores = releases[rng.integers(RELEASES, size=requests), asked]
-    shown = asked[:, None], np.argsort(-scores, axis=1)[:, :SLOTS]
-    chance = (1.0 + np.arange(SLOTS)) ** -0.7 / (1 + np.exp(2 - appeal[shown]))
+    shown = asked[:, None], np.argsort(-scores, axis=1)[:, :slots]
+    chance = (1.0 + np.arange(slots)) ** -0.7 / (1 + np.exp(2 - appeal[shown]))
     log = {"request": np.arange(requests), "user": rng.integers(requests // 4, size=requests)}
-    log = {name: each.repeat(SLOTS) for name, each in (log | {"query": asked}).items()}
-    log |= {"slot": np.tile(np.arange(SLOTS) + 1, requests), "item": items[shown].ravel()}
+    log = {name: each.repeat(slots) for name, each in (log | {"query": asked}).items()}
+    log |= {"slot": np.tile(np.arange(slots) + 1, requests), "item": items[shown].ravel()}
     log = pl.DataFrame(log | {"reward": 1 * (rng.random(chance.shape) < chance).ravel()})
     table = {
         name: each[asked] if by_request and queries else each for name, each in offered.items()
