@@ -279,3 +279,22 @@ def test_a_table_of_lists_can_be_sent_to_a_cluster(wide, shrink):
     there = shipping.loads(shipping.dumps(inputs.table))
     fields = inputs.roles.fields
     assert_frame_equal(pl.concat(there.chunks(fields)), pl.concat(inputs.table.chunks(fields)))
+
+
+@pytest.mark.parametrize("with_candidates", [False, True])
+def test_ragged_slates_fill_their_batches_as_even_ones_do(monkeypatch, tmp_path, with_candidates):
+    monkeypatch.setattr(stream, "CHUNK_ROWS", 200)
+
+    def batches(lengths):
+        request = np.repeat(np.arange(len(lengths)), lengths)
+        rows = pl.DataFrame({"request": request, "reward": 0.0})
+        rows = rows.with_columns(slot=pl.int_range(pl.len()).over("request"))
+        rows = rows.with_columns(item="slot")
+        files = in_files(rows, tmp_path / str(len(set(lengths))), 200)
+        inputs = open_inputs(LogOptions(files, candidates=files if with_candidates else None))
+        log = inputs.open(None)
+        return log.ordering.read(lambda groups: [b for g in groups for b in log.batches(g, 10**6)])
+
+    even, ragged = batches([3] * 3_000), batches([1, 2, 3, 4, 5] * 600)
+    assert sum(batch.size for batch in ragged) == 3_000
+    assert len(ragged) < 1.5 * len(even)

@@ -87,7 +87,7 @@ class Ordering:
         if log.request is None:
             yield from _lone_rows(log.chunks(), _COUNTED)
         elif len(self._streams) == 1:
-            yield from map(Group, in_order(log.chunks(), log.key, MOST_SLOTS))
+            yield from map(Group, in_order(log.for_batches(), log.key, MOST_SLOTS))
         else:
             yield from self._merged()
 
@@ -131,7 +131,8 @@ class Ordering:
             step = HELD_CELLS // 32 // log.width + 1
             blocks = coalesce(log.chunks(), 2 * step)
             waiting = _Waiting.on(next(blocks), log.key, ends=False)
-        for offered in in_order(candidates.chunks(), candidates.key, MOST_CANDIDATES):
+        chunks = candidates.for_batches(waiting.sizes)
+        for offered in in_order(chunks, candidates.key, MOST_CANDIDATES):
             taken = np.zeros(len(offered), dtype=bool)
             yield from waiting.match(offered, candidates.key, taken)
             # The requests at the edges of the candidates' chunks come late.
@@ -158,7 +159,7 @@ class _Waiting:
 
     def __init__(self, logged: Runs, key: str, ends: bool = True) -> None:
         """Unless the log `ends` here, the last request may have more rows, and is not matched."""
-        self._logged, self.ends = logged, ends
+        self._logged, self.ends, self.sizes = logged, ends, logged.sizes
         self._index = Index(logged.ids(key)[: len(logged) - (not ends)])
         self._found = np.zeros(len(logged), dtype=bool)
         #: The rows that still wait.
