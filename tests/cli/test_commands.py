@@ -74,6 +74,10 @@ def test_simulate_keeps_a_real_log_and_refuses_foreign_flags(cli, tmp_path):
     [
         (["--help"], {"numpy", "polars"}),
         (["evaluate", "log.csv", "--policy", "new", *FLAGS], {"jax", "numba", "sklearn", "pandas"}),
+        (
+            ["evaluate", "log.csv", "--policy", "new", *FLAGS, "--json", "-"],
+            {"pydantic", "scipy", "pyarrow", "sqlglot", "jinja2", "altair", "slatecast.report"},
+        ),
     ],
 )
 def test_commands_load_only_what_they_use(log, args, unwanted):

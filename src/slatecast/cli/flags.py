@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import MISSING, fields
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated, Any, get_type_hints
 
 from typer import Argument, Context, Option
 from typer.core import TyperCommand
@@ -15,7 +16,25 @@ _Parameter = inspect.Parameter
 Seed = Annotated[int, Option(min=0, help="Seeds whatever is random.")]
 
 
-class PanelledCommand(TyperCommand):
+class PlainFlags:
+    """Typer would load pydantic even for flags that are absent or text: a sixth of a small job."""
+
+    callback: Any
+
+    def get_params(self, ctx: Any) -> Any:
+        for flag in (flags := super().get_params(ctx)):  # type: ignore[misc]
+            vars(flag)["process_value"] = partial(self._processed, flag)
+        return flags
+
+    def _processed(self, flag: Any, ctx: Any, value: Any) -> Any:
+        if value is None and not flag.required:
+            return None
+        if value and (kind := get_type_hints(self.callback).get(flag.name)) in (str, list[str]):
+            return kind(value)
+        return type(flag).process_value(flag, ctx, value)
+
+
+class PanelledCommand(PlainFlags, TyperCommand):
     """Its help has headings. Typer's own would load Rich, which takes longer than all the rest."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:

@@ -6,11 +6,12 @@ from typing import Any
 
 from typer.core import TyperGroup
 
+from slatecast.cli.flags import PlainFlags
 from slatecast.errors import naming_options
 from slatecast.urls import redacted
 
 
-class Commands(TyperGroup):
+class Commands(PlainFlags, TyperGroup):
     def make_context(self, *args: Any, **options: Any) -> Any:
         with _redacting():
             return super().make_context(*args, **options)

@@ -82,7 +82,7 @@ class Uncertain:
         if math.isinf(self.error):
             return self
         deviations = self.error * self.influences
-        deviations += np.resize(draws, len(deviations)) / math.sqrt(len(deviations))
+        deviations += draws[np.arange(len(deviations)) % len(draws)] / math.sqrt(len(deviations))
         error = math.sqrt(self.error**2 + np.mean(draws**2) + bias)
         influences = deviations / (math.sqrt(deviations @ deviations) or 1.0)
         return replace(self, error=error, influences=influences)

@@ -72,6 +72,12 @@ class Odds:
         """Log-odds that allow the same slates."""
         return self.flat if self.epsilon else self.logits
 
+    def first_chances(self, lists: Ragged) -> Floats:
+        """Each candidate's chance of being the first that is drawn from its list."""
+        gaps = self.logits - lists.spread(lists.maxima(self.logits))
+        odds = np.exp(gaps, out=np.zeros_like(gaps), where=gaps > -NEVER)  # underflow is slow
+        return self.mixed(odds / lists.spread(lists.sums(odds)))
+
     def mixed(self, chances: Floats, candidates: Ints | slice = slice(None)) -> Floats:
         """The softmax's chances of these candidates in one slot, with the uniform draw."""
         if self.pools is None:
@@ -87,13 +93,8 @@ class Independent(Distribution):
 
     @cached_property
     def probabilities(self) -> Floats:
-        def compute() -> Floats:
-            lists, logits = self.lists, self.odds.logits
-            gaps = logits - lists.spread(lists.maxima(logits))
-            odds = np.exp(gaps, out=np.zeros_like(gaps), where=gaps > -NEVER)  # underflow is slow
-            return self.odds.mixed(odds / lists.spread(lists.sums(odds)))
-
-        return self.lists.once((self.key, "probabilities"), compute)
+        lists = self.lists
+        return lists.once((self.key, "probabilities"), lambda: self.odds.first_chances(lists))
 
     def chance(self, candidates: Ints, places: Ints) -> Floats:
         return self.probabilities[candidates]

@@ -26,6 +26,8 @@ class PlackettLuce(Ranking):
         return self.odds
 
     def marginals_to(self, depth: int) -> Floats:
+        if depth == 1:  # which spares loading the compiler
+            return self.odds.first_chances(self.lists)[:, None]
         from slatecast.policies.rankings.marginals import slot_marginals
 
         lists, table = self.lists, np.zeros((len(self.odds.logits), depth))

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import html
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from slatecast.errors import InputError
 from slatecast.options import File
 from slatecast.output import FileKind, Output, pipe, writing, writing_all
-from slatecast.report.blocks import Page, Plain
 
 if TYPE_CHECKING:
     import altair as alt
+
+    from slatecast.report.blocks import Page
 
 SCHEMA = 1
 _REPORT = FileKind.beginning("a Slatecast report", rb"\s*<!doctype html>.*Slatecast</title>")
@@ -33,14 +35,14 @@ class Document:
 
     #: What its JSON may replace.
     KIND: ClassVar[FileKind]
-    #: From its JSON to its page.
-    _LAYOUT: ClassVar[Callable[[Plain], Page]]
+    #: The module of `report` that makes a page of its JSON. A job with no page does not load it.
+    _LAYOUT: ClassVar[str]
 
     def to_dict(self) -> dict[str, Any]:
         return {"schema": SCHEMA, **asdict(cast(Any, self))}
 
     def _page(self) -> Page:
-        return type(self)._LAYOUT(self.to_dict())
+        return cast("Page", import_module(f"slatecast.report.{self._LAYOUT}").page(self.to_dict()))
 
     def _files_read(self) -> list[str]:
         return list(vars(self)["inputs"])

@@ -19,7 +19,6 @@ from slatecast.options import PositionBiasOptions, keywords
 from slatecast.output import check_outputs
 from slatecast.policies.policy import unknown_logger
 from slatecast.policies.resolve import resolve_logger
-from slatecast.report import position_bias_page
 from slatecast.report.wording import slot_name
 from slatecast.urls import redacted
 from slatecast.version import __version__
@@ -72,7 +71,7 @@ class Habit:
 @dataclass(frozen=True)
 class PositionBias(Document):
     KIND = json_kind("a Slatecast position-bias result", "behaviour")
-    _LAYOUT = position_bias_page.page
+    _LAYOUT = "position_bias_page"
 
     requests: int
     #: Whether the log can tell attention from appeal. If not, the intervals span what is plausible.

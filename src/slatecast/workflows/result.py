@@ -12,7 +12,6 @@ from slatecast.codec import convert
 from slatecast.errors import InputError, worded
 from slatecast.inference.decision import Decision
 from slatecast.inference.evidence import Verdict
-from slatecast.report import evaluation
 from slatecast.workflows.document import SCHEMA, Document, json_kind
 
 _REMEDY = "Write one with `slatecast evaluate --json FILE`."
@@ -193,7 +192,7 @@ class ABTest:
 @dataclass(frozen=True, repr=False)
 class Result(Document):
     KIND = json_kind("a Slatecast result", "estimates")
-    _LAYOUT = evaluation.page
+    _LAYOUT = "evaluation"
 
     requests: int
     items: int

@@ -16,7 +16,6 @@ from slatecast.errors import InputError, listed
 from slatecast.inference.agreement import Agreement, agreement
 from slatecast.options import Data, ValidateOptions, keywords
 from slatecast.policies.resolve import MOST_POLICIES
-from slatecast.report import validation_page
 from slatecast.version import __version__
 from slatecast.workflows.document import SCHEMA, Document, json_kind
 from slatecast.workflows.result import Result
@@ -30,7 +29,7 @@ _Values = dict[str, float | None]
 @dataclass(frozen=True)
 class Validation(Document):
     KIND = json_kind("a Slatecast validation", "online")
-    _LAYOUT = validation_page.page
+    _LAYOUT = "validation_page"
 
     #: One for each estimator. The first is the one that decided.
     estimators: list[Agreement]

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from slatecast.report import plan_page
 from slatecast.version import __version__
 from slatecast.workflows.document import Document, json_kind
 from slatecast.workflows.result import Caveat
@@ -31,7 +30,7 @@ class ExplorationPlan(Document):
     """What each way of exploring would cost and need, and which to take."""
 
     KIND = json_kind("a Slatecast plan", "recommended")
-    _LAYOUT = plan_page.page
+    _LAYOUT = "plan_page"
 
     summary: str
     recommended: Approach
