@@ -79,9 +79,10 @@ def test_a_curvature_loses_the_rows_that_are_left_out(pairs, monkeypatch):
 
 
 def test_the_columns_products_stand_in_for_the_rows():
-    design, x, _, rng = world(600, rows=10_000)
-    weights, values = rng.random(len(x)), rng.normal(size=x.shape[1])
-    assert Curvature.of(design, weights).normal(values) == pytest.approx(x.T * weights @ x @ values)
+    design, x, _, rng = world(600)
+    weights, values = rng.random(len(x)), rng.normal(size=(x.shape[1], 2))
+    normal = design.normal(weights, design.gram(weights), is_many=True)
+    assert normal(values) == pytest.approx(x.T * weights @ x @ values)
 
 
 def test_pairs_are_numbered_by_their_keys_and_an_unseen_one_has_no_column():

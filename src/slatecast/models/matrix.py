@@ -80,19 +80,17 @@ class FeatureMatrix(Design):
         return np.concatenate([weights @ squared(self.blocks[i]) for i in self._wide])
 
     def normal(self, weights: Floats, gram: Floats, is_many: bool) -> Callable[[Floats], Floats]:
-        """Where there are many more rows than columns, the columns' products stand in for them."""
-        wide, core, outer = self._joined(self._wide), self.core, self.places() < 0
-        if wide.nnz > _FEW * len(weights) or not (is_many or _FEW * outer.sum() < len(weights)):
+        """For a matrix, it pays to form the products of the columns, and so be rid of the rows."""
+        if not is_many or sum(self.blocks[i].size for i in self._wide) > _FEW * len(weights):
             return super().normal(weights, gram, is_many)
-        weighted = sparse.csc_array(wide.T * weights)  # which reads the dense rows in order
-        weighted.eliminate_zeros()
+        wide, core, outer = self._joined(self._wide), self.core, self.places() < 0
+        weighted = sparse.csr_array(wide.T * weights)
         dense = np.hstack([np.empty((outer.sum(), 0)), *(weighted @ b for b in self._dense)])
-        narrow, among = (weighted.tocsr() @ each for each in (self._narrow, wide))
-        transposed, split = narrow.T, dense.shape[1]
+        narrow, among, split = weighted @ self._narrow, weighted @ wide, dense.shape[1]
 
         def times(values: Floats) -> Floats:
             found, inner, others = np.empty_like(values), values[core], values[outer]
-            found[core] = gram @ inner + np.concatenate([dense.T @ others, transposed @ others])
+            found[core] = gram @ inner + np.concatenate([dense.T @ others, narrow.T @ others])
             found[outer] = dense @ inner[:split] + narrow @ inner[split:] + among @ others
             return found
 

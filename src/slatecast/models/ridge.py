@@ -78,10 +78,6 @@ class Curvature:
             diagonal[np.delete(np.arange(size), core)] = self.design.outer_diagonal(self.weights)
         return diagonal
 
-    @cached_property
-    def normal(self) -> Callable[[Floats], Floats]:
-        return self.design.normal(self.weights, self.gram, is_many=False)
-
     def without(self, rows: Mask) -> "Curvature":
         gram = self.gram - self.design.gram(self.weights * rows)
         return Curvature(self.design, self.weights * ~rows, gram)
@@ -123,7 +119,7 @@ class Precision:
         if len(self._core) == len(values):
             return self._roughly(values)
         of = self.curvature
-        normal = of.design.normal(of.weights, of.gram, True) if values.ndim > 1 else of.normal
+        normal = of.design.normal(of.weights, of.gram, values.ndim > 1)
 
         def times(values: Floats) -> Floats:
             return normal(values) + (values.T * self.penalties).T

@@ -1,6 +1,7 @@
 """The search for effects: add those that the residuals show, refit, and drop those that fade."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -64,9 +65,9 @@ def search(slates: EncodedSlates, y: Floats, family: Family) -> Selected:
         fit = _refit(chosen + added, y, family, fit.posterior.noise)
         freedom = np.bincount(fit.matrix.groups, fit.posterior.freedom)
         chosen = [c for c, f in zip(fit.chosen, freedom, strict=True) if f > _FADED or c.lasting]
-    noise = fit.posterior.noise
+    noise, same = fit.posterior.noise, fit.glm if len(chosen) == len(fit.chosen) else None
     del fit  # its matrix is as large as the next
-    return _refit(chosen, y, family, noise)
+    return _refit(chosen, y, family, noise, same)
 
 
 def _choose(slates: EncodedSlates, effect: Effect, prior: float) -> Chosen:
@@ -80,8 +81,12 @@ def _choose(slates: EncodedSlates, effect: Effect, prior: float) -> Chosen:
     return Chosen(effect, kept, block, prior, np.zeros(len(kept)))
 
 
-def _refit(chosen: list[Chosen], y: Floats, family: Family, noise: float) -> Selected:
-    matrix = FeatureMatrix([each.block for each in chosen])
+def _refit(
+    chosen: list[Chosen], y: Floats, family: Family, noise: float, glm: Glm | None = None
+) -> Selected:
+    """A `glm` of the same effects has their products already."""
+    glm = glm or Glm(FeatureMatrix([each.block for each in chosen]), y, family)
+    matrix = cast(FeatureMatrix, glm.design)
     coefficients = np.concatenate([each.coefficients for each in chosen])
     start = Posterior(
         coefficients,
@@ -92,7 +97,6 @@ def _refit(chosen: list[Chosen], y: Floats, family: Family, noise: float) -> Sel
         lasting=np.array([each.lasting for each in chosen]),
         noise=noise,
     )
-    glm = Glm(matrix, y, family)
     updates = _UPDATES if len(matrix.core) == len(coefficients) else _WIDE_UPDATES
     found = glm.fit(1 if family is Family.NORMAL else 2, start, updates)
     parts = zip(chosen, found.priors, matrix.split(found.coefficients), strict=True)
