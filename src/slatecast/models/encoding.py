@@ -52,9 +52,6 @@ class Encoded:
     #: By [row, numeric column]: standardised, and never blank.
     numbers: Floats
 
-    def __getitem__(self, rows: Ints) -> "Encoded":
-        return Encoded(self.codes.take(rows, axis=0), self.sizes, self.numbers.take(rows, axis=0))
-
     def __len__(self) -> int:
         return len(self.codes)
 
