@@ -332,3 +332,19 @@ def test_an_unknown_logger_s_log_is_read_once(monkeypatch):
     monkeypatch.setattr(engines, "run", lambda *a: stages.append(a[2]) or run(*a))
     evaluate(world(2_000))
     assert stages == ["Evaluating"]
+
+
+def test_columns_that_match_short_lists_by_chance_are_no_releases():
+    rng, size = np.random.default_rng(0), 2_000
+    quality = rng.normal(size=(size, 2))
+    shown = np.argsort(-quality)
+    reward = rng.random(shown.shape) < 1 / (1 + np.exp(1 + np.sort(-quality)))
+    keys = {"request": np.arange(size).repeat(2), "item": np.tile([0, 1], size)}
+    log = pl.DataFrame(
+        keys | {"slot": keys["item"], "item": shown.ravel(), "reward": reward.ravel()}
+    )
+    columns = {
+        name: quality.ravel() + 2 * rng.normal(size=2 * size) for name in [*"abcdefg", "good"]
+    }
+    result = evaluate_own(log, pl.DataFrame(keys | columns))
+    assert set(result.decision.verdicts.values()) == {"unsupported"}

@@ -4,6 +4,7 @@ Commands import their workflows when they run, so that `--help` loads nothing he
 """
 
 import atexit
+import ctypes
 import gc
 import io
 import os
@@ -73,6 +74,10 @@ def _keep_compiled_code() -> None:
 def main(args: list[str] | None = None) -> None:
     # The engine has threads of its own, and idle BLAS threads would spin against them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        # With a heap for each thread, what one frees is of no use to the next: a third of a large
+        # job's memory. This is glibc's M_ARENA_MAX.
+        libc.mallopt(-8, 1)
     _keep_compiled_code()
     # Imports make many objects and no garbage. Searching them, then and at exit, is a tenth of
     # a small job.

@@ -128,10 +128,7 @@ def fit(
     size, edges = len(appeal.groups), np.cumsum([b.shape[1] for b in prior.bases])
     is_effect = np.array([block.keys is not None for block in blocks])[appeal.groups]
     keys = np.concatenate([block.keys for block in blocks if block.keys is not None])
-    owners, bounded = (
-        indicators(seen.unit, units),
-        size + np.flatnonzero(prior.negative[: edges[-1]]),
-    )
+    owners, (between, within) = indicators(seen.unit, units), np.split(prior.negative, edges[-1:])
     posterior, apart = (
         start.reached if isinstance(start, Fit) else _before(blocks, appeal, prior, start)
     )
@@ -146,14 +143,15 @@ def fit(
         reduced = _Reduced(owners, near, basis, seen.counts * near.weight, appeal, edges)
         scores = reduced.scores(near.gain * (seen.totals - seen.counts * near.mean))
         slope = reduced.within_slope(scores) - whitened
-        move = _RELAXED * reduced.within_step(
-            slope, prior.negative & (whitened > -1e-9) & (slope > 0)
-        )
-        move = np.where(prior.negative[edges[-1] :], np.minimum(move, -apart), move)
+        is_held = prior.negative & (whitened > -1e-9) & (slope > 0)
+        move = _RELAXED * reduced.within_step(slope, is_held)
+        move = np.where(within, np.minimum(move, -apart), move)
         last, curvature = posterior, reduced.curvature
         scores -= curvature.weights * (reduced.others @ move)
         posterior = newton_step(last, curvature, scores, updates=2 * (step > 0), damped=False)
-        change = _at_most_0(posterior, curvature, bounded) - last.coefficients
+        change = (
+            _at_most_0(posterior, curvature, size + np.flatnonzero(between)) - last.coefficients
+        )
         # Far from here the expansion is wrong, and a unit that overshoots to certainty stays there.
         turn, stride = np.append(change[size:], move), np.abs(appeal.forward(change[:size]))
         pace = pace / 2 if turn @ before < -turn @ turn / 2 else min(1.25 * pace, 1.0)
@@ -170,20 +168,14 @@ def fit(
         del near, reduced, curvature  # before their successors take as much memory again
     evidence = np.bincount(appeal.groups, posterior.evidence()[:size]).astype(np.float64)
     draws = errors[:size].astype(np.float32), basis @ errors[size:]
-    return Fit(
-        coefficients,
-        parameters,
-        posterior.priors[: len(blocks)],
-        *draws,
-        evidence,
-        (posterior, apart),
-    )
+    variances = posterior.priors[: len(blocks)]
+    return Fit(coefficients, parameters, variances, *draws, evidence, (posterior, apart))
 
 
 def _at_most_0(posterior: Posterior, curvature: Curvature, columns: Ints) -> Floats:
     """The likeliest coefficients among which none of these is above 0."""
     found, held = posterior.coefficients, columns[:0]
-    while len(over := columns[found[columns] > 1e-9]):
+    while len(over := np.setdiff1d(columns[found[columns] > 0], held)):
         held = np.union1d(held, over)
         units = 1.0 * (np.arange(len(found))[:, None] == held)
         moves = posterior.precision(curvature).solve(units, tolerance=0.01)

@@ -1,7 +1,5 @@
 """From a sample of the log to a click model."""
 
-import math
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -28,8 +26,6 @@ if TYPE_CHECKING:
 
 #: The most rows of the log in the sample, and the most rows times columns.
 _MOST_ROWS, _MOST_CELLS = 2**22, 60_000_000
-#: Candidates times places, in one batch.
-_BATCH_CELLS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -45,8 +41,6 @@ class ClickLearner(Learner["ClickModel"]):
     logger: Policy = field(compare=False)
     policies: Mapping[str, Policy] = field(compare=False)
     rows: int = field(compare=False)
-    #: The most candidates that a batch of any size can have.
-    offered: float = field(compare=False)
     budget: Budget = field(compare=False, default_factory=Budget)
 
     @classmethod
@@ -65,9 +59,7 @@ class ClickLearner(Learner["ClickModel"]):
         rankings = {name: policy for name, policy in ordered if policy.is_ranking}
         width = len(features.context) + len(features.item) + len(rankings) + (18 if is_full else 4)
         rows = min(_MOST_ROWS, _MOST_CELLS // width)
-        spec = inputs.candidates
-        offered = math.inf if inputs.unshare or not spec or spec.request else spec.table.height
-        return cls(features, metric, known, counter, logger, rankings, rows, offered)
+        return cls(features, metric, known, counter, logger, rankings, rows)
 
     def __str__(self) -> str:
         return f"clicks({self.metric.name})"
@@ -111,7 +103,7 @@ class ClickLearner(Learner["ClickModel"]):
         logged, valued = self.taken(sample)
         model = self.trained(sample, logged)
         share = len(logged.page) / sample.profile.requests
-        return replace(model, widest=max(sample.profile.widest, 1), share=share, valued=valued)
+        return replace(model, share=share, valued=valued)
 
     def taken(self, sample: Sample) -> tuple[ClickSample, ClickSample | None]:
         """The requests to fit to, and those to value under the policies, if there are any."""
@@ -150,7 +142,3 @@ class ClickLearner(Learner["ClickModel"]):
             bool(self.known),
             report,
         )
-
-    def batch_rows(self, fitted: "ClickModel") -> int:
-        most = _BATCH_CELLS // min(len(self.policies) + 1, 64)
-        return sys.maxsize if self.offered <= most else max(most // fitted.widest * 8, 1_000)

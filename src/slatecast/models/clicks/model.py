@@ -41,10 +41,8 @@ class ClickModel:
     ridge: tuple[Floats, Floats] | None
     #: The mean chance of a click in the first slot.
     first_clicks: float
-    #: The most candidates of a request, and the share of the requests that it was fitted to.
-    widest: int = 1
+    #: The share of the requests that it was fitted to, and those that have the policies' pages.
     share: float = 1.0
-    #: Those of them that have the policies' pages.
     valued: ClickSample | None = None
 
     def attention(self, requests: pl.DataFrame, places: Ints) -> Floats:

@@ -86,8 +86,8 @@ class Placements:
         # The last row of each table is empty.
         filled, counts = np.zeros((2, len(query), depth))
         known = min(depth, self.counts.shape[1])
-        filled[:, :known] = self.filled[query, :known].toarray()
-        counts[:, :known] = self.counts[pair, :known].toarray()
+        filled[:, :known] = self.filled[query].toarray()[:, :known]
+        counts[:, :known] = self.counts[pair].toarray()[:, :known]
         counts += is_new[:, None] & (own[:, None] == np.arange(depth))
         return np.asarray(counts / np.maximum(filled + is_new[:, None], 1))
 

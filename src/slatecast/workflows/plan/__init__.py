@@ -203,5 +203,5 @@ def _forecast(
         )
 
     with closing(job.inputs.open(options.progress)) as log:
-        parts = engines.run(log, sample, "Planning", learner.batch_rows(model)).parts
+        parts = engines.run(log, sample, "Planning").parts
     return Forecast(model, Rehearsal.joined(parts), learner.known is not None)
