@@ -129,10 +129,10 @@ def _own_noise(
     What the jackknife does see of it counts twice, as it is too rough to cancel noise by.
     """
     is_model, is_capped = np.array([[bool(m.errors), bool(m.kept)] for m in members]).T
-    absent, missing, ess = np.array([[h.absent, h.missing, h.pooled_ess] for h in healths]).T
+    ess = np.array([max(health.pooled_ess, 1.0) for health in healths])
     # A model stands in for the slates that the log lacks, but not for the items.
-    lacking = np.where(is_model, absent, missing)
-    heavy = np.where(is_model, 0, 1 / np.maximum(ess, 1) - 1 / n)
+    lacking = np.where(is_model, [h.absent for h in healths], [h.missing for h in healths])
+    heavy = np.where(is_model, 0, 1 / ess - 1 / n)
     implied = (lacking / np.maximum(1 - lacking, _JITTER)) ** 2
     implied += np.where(is_capped, heavy.min(), heavy)
     base = min(range(len(members)), key=lambda j: (implied[j], -_assumed(members[j])))
