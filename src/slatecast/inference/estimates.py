@@ -153,7 +153,7 @@ def _allowing(
     if weights is None:  # nothing in the log checks a model
         return widen(ess=0.0, missing=1.0, credited=scale.unseen)
     if of.errors and of.reach:  # the click model's errors allow for what the log lacks
-        return widen(ess=weights.ess)
+        return widen(ess=n)
     if of.errors and weights.ess < min(_AMPLE, _AMPLE_SHARE * n):  # and so do these, for slates
         return widen(ess=n, missing=max(weights.absent, beyond), credited=scale.unseen)
     missing, credits = max(weights.missing, beyond), [*scale.unseen]
