@@ -61,7 +61,7 @@ def slatecast(
 
 
 def _keep_compiled_code() -> None:
-    """Compiling is a quarter of a small `lips` job. JAX reads these when it is imported."""
+    """Compiling is much of a small job in JAX. JAX reads these when it is imported."""
     # `Path.home` would raise for a user who has none.
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
     nearest = cache if os.access(cache, os.F_OK) else cache.parent

@@ -107,6 +107,8 @@ class Independent(Distribution):
 
         That is the order of the rankings' sampler, which a saved abstraction's results rest on.
         """
+        if len(sure := np.flatnonzero(self.probabilities == 1)) == len(self.lists.sizes):
+            return sure[self.source][:, None].repeat(draws, axis=1)
         line = np.cumulative_sum(self.probabilities, include_initial=True)
         starts, sizes = (each[self.source, None] for each in (self.lists.offsets, self.lists.sizes))
         origins = starts + (1 << np.frexp(sizes - 1)[1]) - sizes
