@@ -56,7 +56,7 @@ class Stream:
         """
         for rows in (chunks := self.chunks()):
             sizes = Runs.of(rows[:_GLIMPSE], self.key).sizes if lengths is None else lengths
-            wanted = CHUNK_ROWS * np.count_nonzero(np.bincount(sizes[1:-1]))  # the ends may be cut
+            wanted = CHUNK_ROWS * len(np.unique(sizes[1:-1]))  # the ends may be cut
             yield next(coalesce(chain([rows], chunks), wanted, _RAGGED_CELLS))
 
     def keyed(self, chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
