@@ -24,6 +24,8 @@ RANKED = LOGGED | {"policies": ["a=top(ranker_1)", "b=softmax(ranker_2, temperat
 PLAIN = RANKED | {"estimators": "slot-ips"}
 #: Estimators that cannot go by their name alone.
 SPECS = {"mips": "mips(slots=2)"}
+#: They cost a millisecond a request, so their large jobs run only if `--only` names them.
+SLOW = "lips", "lips-dr"
 READING = """
 import numpy, pathlib, polars
 for path in map(pathlib.Path, paths):
@@ -72,7 +74,8 @@ def prepare(requests):
 
     from slatecast.estimators.registry import ESTIMATORS
 
-    rankings(requests, candidates=10, queries=200, softmax=True, slots=4)
+    rankings(requests, candidates=10, queries=200, softmax=True, slots=3)
+    pl.read_parquet(CANDIDATES).drop("^ranker_[03-9]$").write_parquet(CANDIDATES)
     log = pl.read_parquet(LOG).with_columns(device=pl.col("user") % 4)
     log.write_parquet(LOG)
     for number, day in enumerate(DAYS, 1):
@@ -181,17 +184,18 @@ def show(only):
             (folder := Path(root, str(requests))).mkdir()
             with chdir(folder):
                 every = jobs(requests, in_a_process(prepare, requests))
-            folders[folder] = chosen = [job for job in every if only in job.name]
+            skipped = SLOW if requests > SIZES[0] and not only else ()
+            folders[folder] = [job for job in every if only in job.name and job.name not in skipped]
         commands = dict(pair for each in folders.items() for pair in processes(*each))
         called = in_a_process(calls, folders)
-        for _, family in groupby(chosen, family_of):
+        for _, family in groupby(next(iter(folders.values())), family_of):
             names = [job.name for job in family]
             slowest = (
-                max(way[folder, name] for name in names)
+                max(way.get((folder, name), ()) for name in names)
                 for folder in folders
                 for way in (commands, called)
             )
-            row(f"`{', '.join(names)}`", *(cell(*each) for each in slowest))
+            row(f"`{', '.join(names)}`", *(cell(*each) if each else "" for each in slowest))
         if only in "Spark":
             small, large = (cell(*each) for each in in_a_process(on_spark, root))
             row("`auto` on Spark, 12 policies' probabilities", "", small, "", large)

@@ -91,4 +91,4 @@ def test_the_log_is_sampled_only_for_a_model_that_has_to_be_fitted(spec, samples
         progress=lambda stage, done, total: stages.add(stage),
     )
     assert "Evaluating" in stages
-    assert ("Sampling" in stages) == samples
+    assert ("Sampling" in stages) == ("Fitting" in stages) == samples

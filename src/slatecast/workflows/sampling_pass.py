@@ -49,7 +49,8 @@ class SamplingPass:
         check: Callable[[Profile], object],
         kept: dict[str, KeptModel] | None = None,
     ) -> None:
-        self._log, self._height, self._learners = log, log.table.height, learners
+        self._log, self._learners = log, learners
+        self._height = log.table.height if learners else 0  # counting a text file reads it
         self._seed, self._check, self._kept = seed, check, kept
         self._earlier = {
             each: (each.form.read(old.model), old.profile)
@@ -110,6 +111,7 @@ class SamplingPass:
             with one_blas_thread():
                 frames = self._extracted(learner, frames) if learner in self._waiting else frames
                 sample = Sample(frames, profile, self._seed, self._log.progress, fitted)
+                sample.reporter("Fitting")(0, 1)  # until the learner has steps to count
                 fitted[learner] = learner.fit(sample)
             frames.clear()
             if self._kept is not None and learner.form:
