@@ -13,8 +13,8 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
-import speed_every
 from processes import HERE, SLATECAST, header, row, run
+from speed_every import show_every
 from speed_inputs import RANKERS, SLOTS, probabilities, rankings, slates
 
 SMALL = 2_000
@@ -128,7 +128,7 @@ def main():
     parser.add_argument("--obp", help="a Python that has obp")
     asked = parser.parse_args()
     if asked.every:
-        speed_every.show(asked.only)
+        show_every(asked.only)
         return
     pythons = {"vw-estimators": sys.executable, "obp": asked.obp}
     header("Input", "Requests", "Job", "Time", "Beside", "Ratio", "Of CPU", "Memory")

@@ -81,7 +81,7 @@ def main(args: list[str] | None = None) -> None:
     _keep_compiled_code()
     # Imports make many objects and no garbage. Searching them, then and at exit, is a tenth of
     # a small job.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
