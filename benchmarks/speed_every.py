@@ -31,8 +31,17 @@ import numpy, pathlib, polars
 for path in map(pathlib.Path, paths):
     (polars.read_parquet if path.suffix == ".parquet" else pathlib.Path.read_bytes)(path)
 """
+
+
+def simulate(world, output, **options):
+    from slatecast.simulate import WORLDS, folder
+
+    folder.write(WORLDS[world](**options), world, Path(output))
+
+
 #: The functions that do not have their command's name.
 CALLS = {
+    "simulate": simulate,
     "position-bias": lambda log, **options: sc.position_bias(log, **options),
     "weights": lambda log, **options: sc.write_weights(log, **options),
     "report": lambda result, output: sc.Result.load(result).save_report(output),
@@ -59,13 +68,8 @@ class Job:
         return run(words)
 
     def call(self):
-        if self.command != "simulate":
-            return (CALLS.get(self.command) or getattr(sc, self.command))(
-                self.argument, **self.options
-            )
-        from slatecast.simulate import WORLDS
-
-        return WORLDS[self.argument](requests=self.options["requests"])
+        function = CALLS.get(self.command) or getattr(sc, self.command)
+        return function(self.argument, **self.options)
 
 
 def prepare(requests):
@@ -175,7 +179,7 @@ def cell(ours, floor):
     return f"{ours:.{1 if ours >= 1 else 2}f} s, {ours / floor:,.{0 if ours > 10 * floor else 1}f}×"
 
 
-def show(only):
+def show_every(only):
     """Print the table of the jobs whose name has this text."""
     header("Job", *(f"{way}, {size:,}" for size in SIZES for way in ("Command", "Call")))
     with tempfile.TemporaryDirectory() as root:
@@ -186,8 +190,8 @@ def show(only):
                 every = jobs(requests, in_a_process(prepare, requests))
             skipped = SLOW if requests > SIZES[0] and not only else ()
             folders[folder] = [job for job in every if only in job.name and job.name not in skipped]
+        called = in_a_process(calls, folders)  # first, as it fills the caches of compiled code
         commands = dict(pair for each in folders.items() for pair in processes(*each))
-        called = in_a_process(calls, folders)
         for _, family in groupby(next(iter(folders.values())), family_of):
             names = [job.name for job in family]
             slowest = (
