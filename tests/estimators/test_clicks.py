@@ -348,3 +348,21 @@ def test_columns_that_match_short_lists_by_chance_are_no_releases():
     }
     result = evaluate_own(log, pl.DataFrame(keys | columns))
     assert set(result.decision.verdicts.values()) == {"unsupported"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_clicks_are_not_taken_for_blind_ones(seed):
+    rng, size, curve = np.random.default_rng(seed), 10_000, np.arange(1, 6) ** -0.7
+    quality, query = rng.normal(size=(50, 20)), rng.integers(50, size=(size, 1))
+    appeal, old = 0.02 / (1 + np.exp(1 - quality)), quality + 1.2 * rng.normal(size=(50, 20))
+    shown = np.argsort(-old[query[:, 0]] - rng.gumbel(size=(size, 20)))[:, :5]
+    reward = rng.random(shown.shape) < curve * appeal[query, shown]
+    assert reward.mean() < 0.006
+    log = {"request": np.arange(size).repeat(5), "query": query.repeat(5)}
+    log |= {"slot": np.tile(range(5), size), "item": shown.ravel(), "reward": reward.ravel()}
+    offered = {"query": np.arange(50).repeat(20), "item": np.tile(range(20), 50)}
+    offered = pl.DataFrame(offered | {"score": quality.ravel()})
+    result = sc.evaluate(pl.DataFrame(log), "top(score)", candidates=offered, logger="unknown")
+    best = np.argsort(-quality)[query[:, 0], :5]
+    truth = (appeal[query, best] - appeal[query, shown]).mean(axis=0) @ curve
+    assert 0 < result.estimates[0].lift_low < truth < result.estimates[0].lift_high

@@ -88,7 +88,7 @@ def _sorted(
     def compute() -> tuple[Floats, Floats | None]:
         values = scores(batch, candidates)
         has_never = rule.masks and values.min() == -np.inf
-        return values, lists.sums(1.0 * (values > -np.inf)) if has_never else None
+        return values, lists.sums(np.where(values > -np.inf, 1.0, 0.0)) if has_never else None
 
     values, allowed = lists.once(key, compute)
     if isinstance(rule.perturbation, Explore):

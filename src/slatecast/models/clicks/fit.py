@@ -106,7 +106,7 @@ def scattered(keys: Keys, values: Floats, rows: Ints, size: int) -> Sparse:
 
 
 def _signs(hashes: Keys) -> Floats:
-    return np.where(hashes >> np.uint64(63), DRAWS**0.5, -(DRAWS**0.5))
+    return np.asarray(np.where(hashes >> np.uint64(63), DRAWS**0.5, -(DRAWS**0.5)))
 
 
 def fit(
@@ -262,11 +262,11 @@ class _Reduced:
         self._by_index = sparse.csr_array(
             (near.by_index, owners.indices, owners.indptr), owners.shape
         )
-        roots = np.sqrt(by_unit := (weights * near.by_index) @ self._by_index + 1e-12)
+        roots = np.sqrt(by_unit := np.asarray((weights * near.by_index) @ self._by_index) + 1e-12)
         sums, gram = in_parallel(
             lambda left: left.T.tocsr() @ weighted, (self._by_index, slopes), 2
         )
-        sums.resize(units + basis.shape[1], sums.shape[1])
+        sums.resize((units + basis.shape[1], sums.shape[1]))
         columns = np.asarray(sums @ basis)
         means = columns[:units]
         means /= roots[:, None]

@@ -70,6 +70,7 @@ class ClickLikelihood:
         attention -= known.max()  # only a given curve's shape counts
         looks = self._counts @ np.exp(attention.ravel()[self._slots] + known[self._items])
         appeal = min((self._clicks.sum() + 0.5) / (looks + 1), 0.7)
+        self._shape.split(mean).trust[:] += np.log(min(appeal / priors.USUAL_APPEAL, 1))
         level, skew = float(logit(appeal)) / priors.INTERCEPT, 1 - 2 * appeal
         fitted = fit(
             blocks, replace(prior, mean=mean), self.seen, self._expand, start or level, skew, report

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy import sparse
 
 from slatecast.arrays import Floats, Ints
 from slatecast.models.clicks.behaviour import Browsing, Shape
@@ -76,8 +75,8 @@ class FittedUnits:
             unmet.append(scattered(keys[rows], np.ones(len(rows)), rows, len(keys)))
         for fitted in filter(None, (self._model.clicks, self._model.amounts)):
             spreads = fitted.variances[-len(unmet) :] ** 0.5
-            total = sum(spread * each for spread, each in zip(spreads, unmet, strict=True))
-            errors = sparse.csr_array(total, dtype=np.float32).toarray()
+            parts = [spread * each for spread, each in zip(spreads, unmet, strict=True)]
+            errors = sum(parts[1:], parts[0]).astype(np.float32).toarray()
             for block, draws in zip(design.blocks, design.split(fitted.errors), strict=True):
                 errors += block.astype(np.float32) @ draws
             found.append(errors)

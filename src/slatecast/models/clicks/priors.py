@@ -20,6 +20,8 @@ FIRST_SLOT = 1.3
 _BUMP, _BUMPY_SLOTS = 0.25, 24
 #: The logit of a blind click in the first slot, and how fast it falls with the slot's log.
 _TRUST, _TRUST_FALL = (-3.5, 1.2), (0.7, 0.4)
+#: Where appeal averages less, blind clicks are rarer in proportion, or they would be all clicks.
+USUAL_APPEAL = 0.15
 #: What a click does to the log chance of the next, and how much more the details of a state do.
 _AFTER, _AFTER_DETAIL = 2.0, 0.5
 _CROWDING = 0.3
@@ -76,7 +78,8 @@ def of_clicks(shape: Shape, levels: Ints, is_known: bool, is_within: bool = Fals
     ]
     bases = [np.hstack([between, *shared]), *by_context]
     # A good item beside another may show that the whole list is good, but draws no clicks to it.
-    return Prior(mean, bases, within, shape.split(np.hstack([*bases, within])).powers.any(axis=0))
+    powers = shape.split(np.hstack([*bases, within])).powers
+    return Prior(mean, bases, within, np.asarray(powers.any(axis=0)))
 
 
 def of_amounts(shape: Shape) -> Prior:

@@ -46,7 +46,7 @@ def train(
     clicks = ClickLikelihood(sample, periods, shape, units.layout, is_known)
     if is_known:
         clicks.check_curve()
-    moved = np.average(units.moved[sample.pages.unit], 0, sample.counts)
+    moved = float(np.average(units.moved[sample.pages.unit], 0, sample.counts))
     # Between items, the bend of the logistic function would seem to show how users read. That
     # is borne only where items do move, but seldom with the same context and scores.
     is_within = bool(moved < HARDLY_EVER or moved_units > min(moved / 2, _SELDOM))
