@@ -266,8 +266,7 @@ class _Reduced:
         sums, gram = in_parallel(
             lambda left: left.T.tocsr() @ weighted, (self._by_index, slopes), 2
         )
-        sums.resize((units + basis.shape[1], sums.shape[1]))
-        columns = np.asarray(sums @ basis)
+        columns = np.asarray(_padded(sums, basis.shape[1]) @ basis)
         means = columns[:units]
         means /= roots[:, None]
         within = basis.T @ (gram @ basis) - means.T @ means
