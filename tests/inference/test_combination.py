@@ -15,8 +15,7 @@ from slatecast.simulate.league.world import World
 #: So few that each has a bucket of its own.
 USERS = 16
 OF_ITEMS = {"above": 0.035, "below": 0.035, "pairs": 0.025, "triples": 0.015}
-OTHERS = {"cap": 0.15, "product": 0.7}
-TIMES = {1: 0.5, 15: 0.49, 100: 0.01}, {1: 0.9, 4: 0.09, 16: 0.01}
+TIMES = {1: 0.5, 15: 0.49, 100: 0.01}, {1: 0.5, 10: 0.5}, {1: 0.9, 4: 0.09, 16: 0.01}
 
 
 def baselined(w, r):
@@ -33,7 +32,7 @@ def estimates(w, rewards):
         (np.average(r, weights=slate), slate, ""),
         (baselined(pairwise, r), pairwise, "triples"),
     ]
-    capped_sum = np.mean((1 + (capped / capped.mean() - 1).sum(axis=1)) * r)
+    capped_sum = r.mean() + (r @ capped / capped.sum(axis=0) - r.mean()).sum()
     if rewards.shape[1] == 1:
         slot_pi = r.mean() + (r @ w / w.sum(axis=0) - r.mean()).sum()
         assumed = "above below pairs triples product"
@@ -43,7 +42,7 @@ def estimates(w, rewards):
         (baselined(first, r), first, "pairs triples"),
         (capped_sum, w, "pairs triples cap"),
         (w.shape[1] * np.average(rewards, weights=w), w, "above below pairs triples"),
-        (w.shape[1] * np.average(rewards, weights=capped), w, "above below pairs triples cap"),
+        (np.average(rewards, 0, capped).sum(), w, "above below pairs triples cap"),
     ]
 
 
@@ -70,20 +69,28 @@ def plain_auto(w, rewards, user):
 
     room = min(mean, rewards.shape[1] - mean)
     unit, cut = min(spread, room), abs(1 - np.minimum(w, 10).mean())
-    stake = np.sqrt(y[-1] ** 2 + noise[-1, -1] + (0.05 * unit * (1 - ess[-1] / n)) ** 2)
-    stakes = {"cap": cut * np.hypot(stake, unit), "product": stake**2 / room}
+    floor = 0.05 * unit * (1 - ess[-1] / n)
+    stake = min(np.sqrt(y[j] ** 2 + noise[j, j] + floor**2) for j in (-2, -1))
+    stakes = [{"cap": cut * w.shape[1] * np.hypot(stake, unit), "product": stake**2 / room}] * len(
+        y
+    )
+    if rewards.shape[1] > 1:  # the last estimate weights each reward only once
+        stakes[-1] = {"cap": cut * np.hypot(stake, unit)}
 
     def bias(sizes):
         total = np.zeros_like(noise)
         for (name, size), j, k in product(sizes.items(), range(len(y)), range(len(y))):
             is_shared = name in assumed[j] and name in assumed[k]
-            total[j, k] += (size * stakes.get(name, stake)) ** 2 * is_shared
+            total[j, k] += (
+                size**2 * stakes[j].get(name, stake) * stakes[k].get(name, stake) * is_shared
+            )
         return total
 
     # With a flat prior on the lift, only the gaps between the estimates say anything of the biases.
     gaps, parts = np.diff(np.eye(len(y)), axis=0), []
-    for (s, p), (t, q) in product(*(each.items() for each in TIMES)):
-        total, chance = noise + s**2 * bias(OF_ITEMS) + t**2 * bias(OTHERS), p * q
+    for (s, p), (t, q), (u, o) in product(*(each.items() for each in TIMES)):
+        total = noise + s**2 * bias(OF_ITEMS) + t**2 * bias({"cap": 0.1})
+        total, chance = total + u**2 * bias({"product": 0.7}), p * q * o
         shares = np.linalg.solve(total, np.ones(len(y)))
         fit = stats.multivariate_normal.pdf(gaps @ y, cov=gaps @ total @ gaps.T)
         parts.append((chance * fit, shares @ y / shares.sum(), shares.sum() ** -0.5))
@@ -174,3 +181,43 @@ def test_no_click_model_is_fitted_to_single_items(monkeypatch):
     made = World(TUNING["one-slot"], 1).log()
     result = sc.evaluate(made.log, made.policies, **made.options)
     assert "reward model" in result.estimates[0].method
+
+
+def uniform_log(rng, options, rates, changed):
+    """Items are all equally good, and the policy shows the first one in the changed slots."""
+    shape = len(options), len(changed)
+    items = (rng.random(shape) * options).astype(int)
+    log = dict(zip(("request", "slot"), np.indices(shape), strict=True))
+    log |= {
+        "propensity": 0 * items + 1 / options,
+        "new": np.where(changed, items == 0, 1 / options),
+    }
+    log["reward"] = rng.random(shape) < rates / np.arange(1, shape[1] + 1)
+    return pl.DataFrame({name: column.ravel() for name, column in log.items()})
+
+
+@pytest.mark.parametrize("heavy", ["in the last slots", "for users who click less"])
+def test_what_a_cap_cuts_off_need_not_earn_like_the_rest(heavy):
+    for rng in map(np.random.default_rng, range(6)):
+        is_keen = rng.random((20_000, 1)) < (0.5 if "users" in heavy else 0)
+        changed = np.arange(6) >= (0 if "users" in heavy else 4)
+        log = uniform_log(rng, np.where(is_keen, 8, 40), np.where(is_keen, 0.4, 0.2), changed)
+        (found,) = sc.evaluate(log, "new", propensities="independent").estimates
+        assert found.lift_low < 0 < found.lift_high
+        assert abs(found.lift) < 0.07
+
+
+def test_marginals_alone_cannot_rule_out_that_items_share_one_click():
+    rng = np.random.default_rng(0)
+    items = rng.integers(4, size=(20_000, 3))
+    log = dict(zip(("request", "slot"), np.indices(items.shape), strict=True))
+    log |= {"propensity": 0 * items + 0.25, "new": (items + 1) / 10}
+    log["reward"] = rng.binomial(1, (items + 1) / (items + 1).sum(axis=1, keepdims=True))
+    frame = pl.DataFrame({name: column.ravel() for name, column in log.items()})
+    result = sc.evaluate(frame, "new", propensities="marginal", estimators=["auto", "slot-ips"])
+    assert result.estimates[1].lift_low > 0
+    assert (result.decision.verdicts, result.decision.more_requests) == (
+        {"new": "unclear"},
+        {"new": None},
+    )
+    assert [each.code for each in result.warnings] == ["unchecked-slates"]

@@ -93,7 +93,7 @@ def test_one_unlucky_slot_of_many_leaves_a_policy_supported():
     results = [sc.evaluate(log, ["new"], propensities="independent") for log in logs]
     unlucky = [result for result in results if result.estimates[0].ess < 10]
     # Such weights hardly check that items do not compete, so the interval allows for that.
-    assert {result.decision.verdicts["new"] for result in unlucky} == {"better", "unclear"}
+    assert {result.decision.verdicts["new"] for result in unlucky} <= {"better", "unclear"}
     assert sum(r.estimates[0].lift_low > -r.estimates[0].lift / 4 for r in unlucky) >= 5
 
 

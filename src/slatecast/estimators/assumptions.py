@@ -21,9 +21,8 @@ class Assumption(Enum):
     TRIPLES = auto()
     #: Nor do they multiply, as in a bundle that sells only if every item pleases.
     PRODUCT = auto()
-    #: What a ranking puts in one slot is still there for the next, and was taken from no other.
+    #: What a ranking puts in one slot is still there for the next.
     REFILL = auto()
-    DISPLACEMENT = auto()
     #: What a cap cuts off earns like the rest.
     CAP = auto()
     #: Items compete as the click model has it.

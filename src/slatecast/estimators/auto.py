@@ -12,7 +12,14 @@ from slatecast.estimators.assumptions import BY_PAIRS, BY_SLOTS, BY_SUMS, Assump
 from slatecast.estimators.clicks import ByClicks, by_clicks
 from slatecast.estimators.corrected_model import REWARD_MODEL, Corrected
 from slatecast.estimators.exposure import Exposure
-from slatecast.estimators.forms import Choice, Estimator, Rule, baselined, normalised
+from slatecast.estimators.forms import (
+    Choice,
+    Estimator,
+    Rule,
+    baselined,
+    normalised,
+    normalised_by_slot,
+)
 from slatecast.estimators.ips import snips
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.registry import estimator
@@ -77,51 +84,43 @@ def _gains_by_clicks(on: Setting) -> bool:
 
 def _lighter(on: Setting) -> Iterator[Estimator]:
     """Weights that are steadier than the slate's, at the price of an assumption."""
-    r, items = logged(on.metric), on.has_item_rewards
+    r, items, refill = logged(on.metric), on.has_item_rewards, {Assumption.REFILL}
+    by_sums = BY_SUMS if items else BY_SLOTS | {Assumption.PRODUCT}
+    is_independent = Gives.INDEPENDENT in on.logger.gives
+    w, of_w = (SLOT, by_sums) if is_independent else (CONDITIONAL, by_sums | refill)
     if on.both_give(Gives.INDEPENDENT):
         yield baselined(PAIRWISE, r).assuming("pairwise", BY_PAIRS)
-    yield from _by_sums(on, BY_SUMS if items else BY_SLOTS | {Assumption.PRODUCT})
+    if is_independent and not items:
+        summed = _slot_pi(r.slate).assuming("slot-pi", by_sums)
+    elif has_cheap_pseudo_inverse(on):
+        summed = baselined(pseudo_inverse(on), r).assuming("beta-pi", by_sums)
+    else:
+        summed = baselined(first_order(CONDITIONAL), r).assuming("first-order", of_w)
+    # What the cap cuts off biases each slot's lift, and so adds up over the slots.
+    cut, kept = _slot_lifts(capped(w, CAP), r.slate), first_order(capped(w, CAP))
+    yield replace(cut, weight=w if items else summed.weight, kept=kept).assuming(
+        summed.method, of_w | {Assumption.CAP}
+    )
+    yield summed
     if items:
         yield from _by_items(SLOT, r, "slot-snips", BY_SLOTS)
     if items and not on.both_give(Gives.MARGINAL):
-        yield from _by_items(CONDITIONAL, r, "conditional-snips", BY_SLOTS | {Assumption.REFILL})
+        yield from _by_items(CONDITIONAL, r, "conditional-snips", BY_SLOTS | refill)
 
 
 def _by_items(w: Term, r: Reward, name: str, assumed: frozenset[Assumption]) -> Iterator[Estimator]:
     """What changing a slot does to its own reward: in full, and capped."""
     yield normalised(w, r).assuming(name, assumed)
-    cut = normalised(kept := capped(w, CAP), r)
+    cut = normalised_by_slot(kept := capped(w, CAP), r)
     yield replace(cut, weight=w, kept=kept).assuming(name, assumed | {Assumption.CAP})
 
 
-def _by_sums(on: Setting, assumed: frozenset[Assumption]) -> Iterator[Estimator]:
-    """What changing one slot at a time does to the whole slate's reward: capped, and in full."""
-    r, items = logged(on.metric), on.has_item_rewards
-    is_independent = Gives.INDEPENDENT in on.logger.gives
-    w, in_ranking = (SLOT, set()) if is_independent else (CONDITIONAL, {Assumption.REFILL})
-    if items and not (is_independent or on.both_give(Gives.PREFIX)):
-        w, in_ranking = SLOT, {Assumption.DISPLACEMENT}
-    if is_independent and not items:
-        whole = _slot_pi(r.slate).assuming("slot-pi", assumed)
-    elif has_cheap_pseudo_inverse(on) and Assumption.DISPLACEMENT not in in_ranking:
-        whole = baselined(pseudo_inverse(on), r).assuming("beta-pi", assumed)
-    else:
-        whole = baselined(first_order(w), r).assuming("first-order", assumed | in_ranking)
-    cut = _normalised_sum(kept := capped(w, CAP), r.slate)
-    yield replace(cut, weight=w if items else whole.weight, kept=kept).assuming(
-        whole.method, assumed | in_ranking | {Assumption.CAP}
-    )
-    yield whole
-
-
-def _normalised_sum(w: Term, r: Term) -> Estimator:
-    """mean((1 + Σ(w_l / mean(w) − 1))·r)."""
-
-    def value(r: Floats, wr: Floats, nr: Floats, w: Floats, n: Floats) -> Floats:
-        return r + wr * n / w - nr
-
-    total = Term(f"sum of {w.name}", lambda view: view.total(w), w.needs)
-    return Estimator((r, total * r, ITEMS * r, w, ITEMS), value, w, normalised=True)
+def _slot_lifts(w: Term, r: Term) -> Estimator:
+    """The logged mean, plus the lift of changing each slot alone, by its normalised weights."""
+    column = derive(f"column {r.name}", lambda r: r[:, None], r, per_item=True)
+    each = normalised_by_slot(w, Reward(r, column))
+    terms = r, ITEMS * r, *each.terms
+    return replace(each, terms=terms, value=lambda r, nr, *means: r + each.value(*means) - nr)
 
 
 def _slot_pi(r: Term) -> Estimator:

@@ -7,7 +7,7 @@ from functools import partial
 from slatecast.data.roles import Level
 from slatecast.errors import InputError
 from slatecast.estimators import rewards
-from slatecast.estimators.assumptions import BY_SUMS, CASCADE
+from slatecast.estimators.assumptions import BY_PAIRS, CASCADE
 from slatecast.estimators.forms import Choice, Estimator, doubly_robust, mean
 from slatecast.estimators.needs import Setting
 from slatecast.estimators.registry import estimator
@@ -74,4 +74,4 @@ def references(on: Setting, form: Callable[[Term], Estimator]) -> tuple[Estimato
         lighter = pseudo_inverse(on)
     else:
         return (form(SLATE),)
-    return replace(form(lighter), assumptions=BY_SUMS), form(SLATE)
+    return replace(form(lighter), assumptions=BY_PAIRS), form(SLATE)

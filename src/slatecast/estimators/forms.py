@@ -49,6 +49,8 @@ class Allowance:
     bias: float
     #: Whether the estimates' disagreement shows that items affect each other.
     interact: bool
+    #: Whether no estimate could show that, however long the log.
+    unchecked: bool
 
 
 @dataclass(frozen=True)

@@ -21,27 +21,31 @@ from slatecast.inference.health import COLLAPSED, Health
 from slatecast.inference.jackknife import Jackknife
 from slatecast.inference.scale import Scale
 
-#: The least bias from each assumption, as a share of what is at stake: those about how items act
-#: together, and the others. The table in docs/methods.md gives each constant's reason.
-_OF_ITEMS = {
-    Assumption.ABOVE: 0.035,
-    Assumption.BELOW: 0.035,
-    Assumption.PAIRS: 0.025,
-    Assumption.TRIPLES: 0.015,
-    Assumption.COMPETITION: 0.01,
-}
-_OTHERS = {
-    Assumption.REWARD_MODEL: 0.02,
-    Assumption.CLICK_MODEL: 0.02,
-    Assumption.REFILL: 0.08,
-    Assumption.CAP: 0.15,
-    Assumption.DISPLACEMENT: 0.25,
-    Assumption.SLOPE: 0.25,
-    Assumption.CLASSES: 0.5,
-    Assumption.PRODUCT: 0.7,
-}
-#: Each of the two kinds of bias is so many times that size, with these chances.
-_TIMES = {1: 0.5, 15: 0.49, 100: 0.01}, {1: 0.9, 4: 0.09, 16: 0.01}
+#: For each kind of bias: its least size from each assumption, as a share of what is at stake, and
+#: the chances that it is so many times that. The table in docs/methods.md gives the reasons.
+_OF_ITEMS = (
+    {
+        Assumption.ABOVE: 0.035,
+        Assumption.BELOW: 0.035,
+        Assumption.PAIRS: 0.025,
+        Assumption.TRIPLES: 0.015,
+        Assumption.COMPETITION: 0.01,
+    },
+    {1: 0.5, 15: 0.49, 100: 0.01},
+)
+_OF_CAPS = {Assumption.CAP: 0.1}, {1: 0.5, 10: 0.5}
+_OTHERS = (
+    {
+        Assumption.REWARD_MODEL: 0.02,
+        Assumption.CLICK_MODEL: 0.02,
+        Assumption.REFILL: 0.08,
+        Assumption.SLOPE: 0.25,
+        Assumption.CLASSES: 0.5,
+        Assumption.PRODUCT: 0.7,
+    },
+    {1: 0.9, 4: 0.09, 16: 0.01},
+)
+_KINDS = _OF_ITEMS, _OF_CAPS, _OTHERS
 #: At stake beside the lift: this share of the reward's scale.
 _FLOOR = 0.05
 #: An interval also covers that of an estimate without assumptions, if at most so much noisier.
@@ -82,22 +86,24 @@ def combine(
     unit = min(spread, room)
     far = 1 - np.array([health.pooled_ess for health in healths]) / jackknife.requests
     stakes = lifts[:, 0] ** 2 + np.diag(noise) + (_FLOOR * unit * far) ** 2
-    stakes = np.sqrt(stakes[[_steadiest(member, members) for member in members]])
+    stakes = np.sqrt([stakes[_steadiest(member, members)].min() for member in members])
     cuts = np.array([_cut(member, policy, jackknife) for member in members])
     at_stake = dict.fromkeys(Assumption, stakes) | {
         Assumption.CAP: cuts * np.hypot(stakes, unit),
         Assumption.PRODUCT: stakes**2 / (room or math.inf),
     }
-    of_items, others = (_bias(members, at_stake, sizes) for sizes in (_OF_ITEMS, _OTHERS))
+    biases = [_bias(members, at_stake, sizes) for sizes, _ in _KINDS]
+    biases[0] *= is_slate
 
-    shares, error, interact = _posterior(lifts[:, 0], noise, of_items * is_slate, others)
+    shares, error, interact = _posterior(lifts[:, 0], noise, biases)
     draws = np.zeros(max((len(each) for _, each in models), default=1))
     for loadings, each in models:
         draws += (shares @ loadings) * np.resize(each, len(draws))
     bias = max(error**2 - float(shares @ sampling @ shares + np.mean(draws**2)), 0.0)
     steadiest_first = (j for j in np.argsort(np.diag(noise)) if not members[j].assumptions)
     free = [members[j] for j in steadiest_first if noise[j, j] < (_AFFORDABLE * error) ** 2]
-    mixed = _mixed(members, shares, Allowance(draws, bias, interact))
+    unchecked = is_slate and all(Assumption.ABOVE in option.assumptions for option in options)
+    mixed = _mixed(members, shares, Allowance(draws, bias, interact, unchecked))
     return replace(mixed, references=tuple(free[:1]))
 
 
@@ -135,7 +141,7 @@ def _own_noise(
     heavy = np.where(is_model, 0, 1 / ess - 1 / n)
     implied = (lacking / np.maximum(1 - lacking, _JITTER)) ** 2
     implied += np.where(is_capped, heavy.min(), heavy)
-    base = min(range(len(members)), key=lambda j: (implied[j], -_assumed(members[j])))
+    base = min(range(len(members)), key=lambda j: (implied[j], -len(members[j].assumptions)))
     seen = np.maximum(np.diag(sampling) - 2 * sampling[base] + sampling[base, base], 0)
     return np.asarray(np.maximum(spread**2 * (implied - implied[base]), seen) - seen * is_model)
 
@@ -160,13 +166,13 @@ def _model_errors(
 
 
 def _assumed(member: Estimator) -> int:
-    return len(member.assumptions)
+    return len(member.assumptions - {Assumption.CAP})
 
 
-def _steadiest(member: Estimator, members: Sequence[Estimator]) -> int:
-    """The one that assumes most, of those by the same model if it has one."""
-    kin = (j for j, other in enumerate(members) if member.errors in (None, other.errors))
-    return max(kin, key=lambda j: _assumed(members[j]))
+def _steadiest(member: Estimator, members: Sequence[Estimator]) -> list[int]:
+    """Those that assume most, capped or not. For a model's estimate, of those by the same model."""
+    kin = {j: _assumed(m) for j, m in enumerate(members) if member.errors in (None, m.errors)}
+    return [j for j in kin if kin[j] == max(kin.values())]
 
 
 def _cut(member: Estimator, policy: str, jackknife: Jackknife) -> float:
@@ -188,13 +194,15 @@ def _bias(
 
 
 def _posterior(
-    lifts: Floats, noise: Floats, of_items: Floats, others: Floats
+    lifts: Floats, noise: Floats, biases: Sequence[Floats]
 ) -> tuple[Floats, float, bool]:
     """Each estimate's share, the error of their sum, and whether items interact."""
-    times = np.array([*product(*_TIMES)], dtype=np.float64)
-    priors = np.array([a * b for a, b in product(*(each.values() for each in _TIMES))])
-    totals = noise + np.tensordot(times**2, [of_items, others], 1)
-    precisions = np.linalg.inv(totals := totals * (1 + _JITTER * np.eye(len(lifts))))
+    times = np.array([*product(*(each for _, each in _KINDS))], dtype=np.float64)
+    priors = np.array([*product(*(each.values() for _, each in _KINDS))]).prod(axis=1)
+    totals = noise + np.tensordot(times**2, np.array(biases), 1)
+    # The same for all, or two equal estimates would count as evidence for the smallest biases.
+    totals += np.diag(_JITTER * np.diag(noise) + _ROUNDING * np.diag(totals[-1]))
+    precisions = np.linalg.inv(totals)
     variances = 1 / precisions.sum(axis=(1, 2))
     shares = precisions.sum(axis=2) * variances[:, None]
     means = shares @ lifts

@@ -83,6 +83,7 @@ def _more_requests(answer: Answer, quantile: float, requests: int) -> int | None
     noise = max(lift - low if lift > 0 else high - lift, side.unseen) - side.unseen
     # More of the same shrinks the noise, but not what the logger does not show.
     needed, gap = noise * (1 + _POWER / quantile), abs(lift) - side.unseen
-    if math.isinf(account.error) or not 0 < gap < needed < gap * math.sqrt(_HOPELESS):
+    is_stuck = answer.is_unchecked or math.isinf(account.error)
+    if is_stuck or not 0 < gap < needed < gap * math.sqrt(_HOPELESS):
         return None
     return math.ceil(float(f"{requests * ((needed / gap) ** 2 - 1):.2g}"))

@@ -85,6 +85,13 @@ def diagnose(answer: Answer, tail: float | None, requests: int) -> Iterator[Find
             "much to check that. If items affect each other, collect more data, or explore more in "
             "production.",
         )
+    if answer.is_unchecked:
+        yield Finding(
+            "unchecked-slates",
+            "Marginal propensities cannot show whether items take rewards from each other, so the "
+            "interval allows for that. Log conditional propensities, or give --candidates. If you "
+            "know that items act alone, use --estimator slot-ips.",
+        )
     if answer.refuted:
         yield Finding(
             "items-interact",

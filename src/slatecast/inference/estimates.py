@@ -83,6 +83,11 @@ class Answer:
     def policy(self) -> str:
         return self.question.policy
 
+    @property
+    def is_unchecked(self) -> bool:
+        """Whether its interval allows for competing items, which no more requests would show."""
+        return bool(self.estimator.allowance and self.estimator.allowance.unchecked)
+
 
 def production(metric: Metric, jackknife: Jackknife, scale: Scale) -> Figure:
     """What the logger earned."""
