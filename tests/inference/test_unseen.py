@@ -94,7 +94,8 @@ def test_one_unlucky_slot_of_many_leaves_a_policy_supported():
     unlucky = [result for result in results if result.estimates[0].ess < 10]
     # Such weights hardly check that items do not compete, so the interval allows for that.
     assert {result.decision.verdicts["new"] for result in unlucky} <= {"better", "unclear"}
-    assert sum(r.estimates[0].lift_low > -r.estimates[0].lift / 4 for r in unlucky) >= 5
+    truth = 8 * (softmax(3) - softmax(-7)) @ (0.1 + 0.3 * Z)
+    assert sum(r.estimates[0].lift_low < truth < r.estimates[0].lift_high for r in unlucky) >= 8
 
 
 def in_first_slot(log, new):

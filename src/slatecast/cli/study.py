@@ -37,7 +37,7 @@ def league(
     ] = None,
     worlds: Annotated[int, Option(min=1, help="In each family, with a log each.")] = 20,
     slow_worlds: Annotated[
-        int | None, Option(min=1, help="For lips, lips-dr and mlp. [default: --worlds]")
+        int | None, Option(min=1, help="For the costly rivals. [default: --worlds]")
     ] = None,
     seed: Annotated[int, Option(min=0, max=10**9, help="The first world.")] = 1_000,
     jobs: Jobs = None,

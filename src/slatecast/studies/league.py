@@ -20,8 +20,8 @@ SETS = {"tuning": TUNING, "set-aside": SET_ASIDE}
 FAMILIES = TUNING | SET_ASIDE
 #: By the name that `--estimators` takes.
 SPECS = {name: name for name in ESTIMATORS} | {"mips": "mips(slots=2)", "mlp": "dm(model=mlp)"}
-#: They train a network for each log.
-_SLOW = {"mlp", "lips", "lips-dr"}
+#: They train a network, or fit again the model of `dm` or of `click-dr`.
+_SLOW = {"mlp", "lips-dr", "dr", "pi-dr", "cascade-dr", "interpol"}
 #: For a ranking they invert a matrix for each request, which takes minutes a log.
 _INVERTING = {"pi", "pi-cv", "pi-dr"}
 
