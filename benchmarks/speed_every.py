@@ -129,15 +129,21 @@ def reading(files):
 
 
 def calls(folders):
-    """By folder, each call's time and its floor's. The first job warms up its family."""
-    found = {}
-    for folder, chosen in folders.items():
+    """By folder, each call's time and its floor's. A family's slowest goes on to the large size."""
+    (small, chosen), (large, larger) = folders.items()
+
+    def timed(folder, job):
         with chdir(folder):
-            for _, family in groupby(chosen, family_of) if not found else ():
-                next(family).call()
-            for job in chosen:
-                read = partial(exec, reading(job.files), {})
-                found[folder, job.name] = seconds(job.call), min(seconds(read) for _ in range(3))
+            read = partial(exec, reading(job.files), {})
+            return seconds(job.call), min(seconds(read) for _ in range(3))
+
+    found = {}
+    for _, members in groupby(chosen, family_of):
+        family = [*members]
+        timed(small, family[0])  # to warm up
+        found |= {(small, job.name): timed(small, job) for job in family}
+        slowest = max(family, key=lambda job: found[small, job.name]).name
+        found |= {(large, job.name): timed(large, job) for job in larger if job.name == slowest}
     return found
 
 
