@@ -21,7 +21,7 @@ FAMILIES = TUNING | SET_ASIDE
 #: By the name that `--estimators` takes.
 SPECS = {name: name for name in ESTIMATORS} | {"mips": "mips(slots=2)", "mlp": "dm(model=mlp)"}
 #: They train a network, or fit again the model of `dm` or of `click-dr`.
-_SLOW = {"mlp", "lips-dr", "dr", "pi-dr", "cascade-dr", "interpol"}
+_SLOW = {"mlp", "lips", "lips-dr", "dr", "pi-dr", "cascade-dr", "interpol"}
 #: For a ranking they invert a matrix for each request, which takes minutes a log.
 _INVERTING = {"pi", "pi-cv", "pi-dr"}
 
