@@ -8,7 +8,7 @@ from logs import values
 from perturbed import SPECS, TIES, enumerate_slates
 
 import slatecast as sc
-from slatecast.data.grouping import offsets_of
+from slatecast.data.grouping.runs import offsets_of
 from slatecast.data.lists import Ragged
 from slatecast.policies.rules import RULES
 from slatecast.policies.sorted_ranking import Order, SortedRanking, ranks_within

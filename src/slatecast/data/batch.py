@@ -14,8 +14,7 @@ from slatecast.data.columns.table import ORIGIN, Table
 from slatecast.data.fields import Field
 from slatecast.data.grid import Grid
 from slatecast.data.grouping.runs import Runs, taken
-from slatecast.data.grouping.stream import MOST_SLOTS as MOST_SLOTS
-from slatecast.data.grouping.stream import ROW_KEY as ROW_KEY
+from slatecast.data.grouping.stream import MOST_SLOTS, ROW_KEY
 from slatecast.data.keys import stable_hash, uniforms
 from slatecast.data.lists import Candidates
 from slatecast.data.roles import Level, Metric, Roles

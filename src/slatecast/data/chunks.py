@@ -1,4 +1,4 @@
-"""A table as a series of frames."""
+"""A table as a series of frames: joining them, and sharing them among threads."""
 
 import math
 from collections import deque

@@ -28,6 +28,8 @@ _UNSHARED = 3_000_000
 _SHARED_CELLS = 3_000_000
 #: More are worked on once for each batch, which it then pays to make so many times larger.
 _BY_QUERY = 4
+#: The key of the queries' counts, among the slots of `Log._seen`.
+_ASKED = -1
 
 
 @dataclass
@@ -81,9 +83,10 @@ class Log:
 
     def batches(self, group: Group, most_rows: int) -> Iterator[Batch]:
         """A group's requests, in batches of at most so many rows. This can run on any thread."""
-        spec = self.candidates
-        is_copied = self.unshare or self._is_large
-        for held in filter(None, self._held[bool(spec and not is_copied) :]):
+        spec, copied = self.candidates, self._held
+        if spec and not (self.unshare or self._is_large):
+            copied = copied[1:]  # all requests use the same candidates
+        for held in filter(None, copied):
             most_rows = min(most_rows, _UNSHARED // held.widest + 1)
         for batch, numbers in cut(self.table, self.roles, group.runs, most_rows, *self._numbering):
             check(batch, self.constants)
@@ -126,7 +129,7 @@ class Log:
         if not (self.candidates and (held := self._held[0])) or self._is_large:
             return None
         # A log that asks for none is refused at its first batch.
-        used = np.flatnonzero(asked if np.any(asked := self._seen.get(None, 0)) else 1)
+        used = np.flatnonzero(asked if np.any(asked := self._seen.get(_ASKED, 0)) else 1)
         return Lookup(self.candidates, held.runs, used, shared=True)
 
     @property
@@ -135,17 +138,17 @@ class Log:
         return bool(spec and spec.query and spec.table.height * width > _SHARED_CELLS)
 
     @cached_property
-    def _seen(self) -> dict[Any, Any]:
-        """The slots of the log, and under None how often it asks for each query's candidates."""
+    def _seen(self) -> dict[int, Any]:
+        """The slots of the log, and how often it asks for each query's candidates."""
         is_by_query = self.candidates and self.candidates.query and not self._is_large
         slot, query = self.roles.slot, self.roles.query if is_by_query else None
 
-        def seen(runs: Runs) -> dict[Any, Any]:
+        def seen(runs: Runs) -> dict[int, Any]:
             slots = np.bincount(runs.rows[slot.key].to_numpy().astype(int) if slot else [1])
-            found: dict[Any, Any] = dict.fromkeys(np.flatnonzero(slots).tolist(), 1)
+            found: dict[int, Any] = dict.fromkeys(np.flatnonzero(slots).tolist(), 1)
             if query and (held := self._held[0]):
                 asked = held.runs_of(Runs.of(runs.rows, query.key).ids(query.key))
-                found[None] = np.bincount(asked[asked >= 0], minlength=len(held.runs))
+                found[_ASKED] = np.bincount(asked[asked >= 0], minlength=len(held.runs))
             return found
 
         return count(self.table, [*filter(None, (slot, query))], seen) if slot or query else {}
@@ -154,7 +157,7 @@ class Log:
     def _numbering(self) -> tuple[int | None, Grid | None]:
         """The number of the top slot, or else the grid, if batches need either."""
         if self.roles.slot and self.roles.slot.is_grid:
-            return None, Grid.of([slot for slot in self._seen if slot is not None])
+            return None, Grid.of([slot for slot in self._seen if slot != _ASKED])
         if self.candidates or self.lists or self.places:
             return int(0 not in self._seen), None
         return None, None

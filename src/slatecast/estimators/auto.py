@@ -79,7 +79,7 @@ def _gains_by_clicks(on: Setting) -> bool:
     """Under a softmax, the click model adds to the regression only where queries repeat."""
     is_softmax = Gives.PLACKETT_LUCE in on.logger.gives and on.logger.top_epsilon is None
     is_told_more = on.inputs.roles.query is not None or on.position_bias is not None
-    return on.is_ranking and on.has_item_rewards and (is_told_more or not is_softmax)
+    return on.policy.is_ranking and on.has_item_rewards and (is_told_more or not is_softmax)
 
 
 def _lighter(on: Setting) -> Iterator[Estimator]:

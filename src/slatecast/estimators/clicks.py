@@ -139,7 +139,7 @@ class ByClicks:
         correction = derive(f"correction [{learner}]", lambda w, e: (w - 1) * e, w, residuals)
         if not (is_sampled and logger.spec == UNKNOWN_LOGGER):
             return weight, correction
-        # With these from the sample too, the log is read only once.
+        # With these from the sample too, the log is read only once. Saved tallies name the weight.
         return (
             replace(self._term("", self._own(lambda lifts: lifts.weight)), name=weight.name),
             self._term("correction", self._own(lambda lifts: lifts.correction)),

@@ -57,7 +57,7 @@ class Exposure:
             near = 1.0 * (np.abs(slots[:, :, None] - slots[:, None]) <= window)
             return np.asarray(np.where(near, moved / (logged @ near), 0).sum(axis=2))
 
-        counted = {self._counter} if self._is_counted else set()
+        counted = {self._counter} if self._counter else set()
         name = f"exposure weight({window:g}) [{self._name}]"
         return Term(name, weight, self.attention.needs | counted, per_item=True)
 
@@ -86,13 +86,9 @@ class Exposure:
     def _name(self) -> str:
         return "given" if self.known else str(self.learner)
 
-    @property
-    def _is_counted(self) -> bool:
-        return Gives.FULL not in self.on.logger.gives and self.on.inputs.roles.query is not None
-
     @cached_property
-    def _counter(self) -> PlacementCounter:
-        return PlacementCounter()
+    def _counter(self) -> PlacementCounter | None:
+        return PlacementCounter.of(self.on.inputs, self.on.logger)
 
     def _exposure(self, view: View, policy: Chances) -> Floats:
         """Of each shown item."""
@@ -108,7 +104,7 @@ class Exposure:
         batch = view.batch
         if Gives.FULL in self.on.logger.gives:
             return _placed(view, view.logger)
-        if not self._is_counted:
+        if self._counter is None:
             return np.broadcast_to(np.eye(batch.length), (*batch.index.shape, batch.length))
         placements: Placements = view.fitted[self._counter]
         is_new = batch.keys > np.uint64(placements.last)

@@ -70,7 +70,7 @@ class Estimator:
     exhibit: Exhibit | None = None
     #: Whether weight that the sample lacks counts at the estimate itself, and not at 0.
     normalised: bool = False
-    #: The weight after its cap, where the cap is to be chosen.
+    #: The weight after its cap, where a rule has to judge what the cap cuts off.
     kept: Term | None = None
     #: Whether weight that the sample lacks counts at something fitted, which may be anything.
     extrapolates: bool = False
@@ -205,15 +205,6 @@ def controlled(w: Term, r: Reward, controls: Term) -> Estimator:
     return Estimator(terms, value, w, extrapolates=True, unfitted=wr)
 
 
-def corrected(expected: Term, correction: Estimator) -> Estimator:
-    """A model's mean under the policy, plus an estimate of its mean error."""
-    return Estimator(
-        (expected, *correction.terms),
-        lambda model, *means: model + correction.value(*means),
-        correction.weight,
-        modelled=True,
-    )
-
-
 def doubly_robust(w: Term, expected: Term, residual: Reward) -> Estimator:
-    return corrected(expected, weighted(w, residual))
+    """A model's mean under the policy, plus its weighted errors."""
+    return Estimator((expected, w * residual.like(w)), np.add, w, modelled=True)

@@ -151,14 +151,12 @@ def _learned(on: Setting, draws: int, select: object, **options: object) -> Late
 def _learner(
     on: Setting, draws: int, beta: object, schedule: object, save: object, load: object
 ) -> AbstractionLearner:
-    inputs = on.inputs
-    features, metrics = Features.of(inputs), inputs.roles.metrics
+    features, metrics = Features.of(on.inputs), on.inputs.roles.metrics
     given = BETAS if beta is None else parts.several(beta, "beta")
     betas = sorted({number(b, "beta", "from 0 to 1e6", lambda b: 0 <= b <= 1e6) for b in given})
     if len(betas) > MOST_BETAS:
         raise InputError(f"{len(betas)} values of beta are too many: the limit is {MOST_BETAS}.")
     training = one_of(schedule or "fast", "schedule", {"fast": "fast", "published": "published"})
-    inputs.need_candidates("lips")
     settings = features, metrics, tuple(betas), training, draws, _path(save)
     if save is load is None:
         return AbstractionLearner(*settings)

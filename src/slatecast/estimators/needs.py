@@ -57,10 +57,6 @@ class Pairing:
     def has_item_rewards(self) -> bool:
         return False
 
-    @property
-    def is_ranking(self) -> bool:
-        return self.policy.gives & {Gives.FULL, Gives.INDEPENDENT} == {Gives.FULL}
-
     def refusal(self, needs: frozenset[Hashable], profile: Profile) -> Refusal | None:
         """Why these needs are not met. What part of a log refuses, all of it refuses too."""
         return next(self._refusals(needs, profile), None)
@@ -95,7 +91,7 @@ class Pairing:
             yield Refusal("every slot of a slate, and this row's request skips a slot", skip)
 
     def _ranking_refusals(self, profile: Profile) -> Iterator[Refusal]:
-        if not self.is_ranking:
+        if not self.policy.is_ranking:
             yield Refusal(
                 "a ranking by a score, such as top(COLUMN), from --candidates without a slot column"
             )

@@ -13,7 +13,7 @@ _SURE = 0.999
 
 
 def _step(view: View) -> Floats:
-    ratios = view.policy.log_prefix() - view.once("prefix", view.logger.log_prefix)
+    ratios = view.policy.log_prefix() - view.once("log prefix", view.logger.log_prefix)
     return np.nan_to_num(np.exp(np.diff(ratios, axis=1, prepend=0)))
 
 

@@ -188,8 +188,9 @@ def obstacle(answer: Answer, requests: int) -> str | None:
     fatal = [finding for finding in diagnose(answer, None, requests) if finding.fatal]
     if not fatal:
         return None
+    said = fatal[0].message[0].lower() + fatal[0].message[1:]
     if fatal[0].code in ("never-shown", "one-order"):
-        return fatal[0].message[0].lower() + fatal[0].message[1:]
+        return said
     if answer.health and answer.health.excess >= _MATERIAL:
         wrong = "the weights average well above 1, so the probabilities are wrong"
         return f"{wrong}. {_FOR_WRONG_PROBABILITIES}"
@@ -197,7 +198,7 @@ def obstacle(answer: Answer, requests: int) -> str | None:
         return f"production seldom or never shows the same slates. {_for_unshown(answer)}"
     if fatal[0].code == "low-ess":
         return f"a few requests carry all the weight. {_for_heavy_weights(answer)}"
-    return fatal[0].message[0].lower() + fatal[0].message[1:]
+    return said
 
 
 def collapsed(answer: Answer, requests: int) -> bool:

@@ -5,7 +5,7 @@ Differences of such arrays are paired comparisons.
 """
 
 import math
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
@@ -35,10 +35,6 @@ class Jackknife:
         self._policy: str | None = None
         self._own: dict[str, Floats] = {}
         self._shared: dict[str, Floats] = {}
-
-    @cached_property
-    def policies(self) -> int:
-        return len({policy for policy, _ in self._sums} - {None})
 
     def has(self, term: Term, policy: str) -> bool:
         return (policy, term.name) in self._sums

@@ -8,7 +8,7 @@ import polars as pl
 from slatecast.arrays import Ints, Mask
 from slatecast.codec import Form
 from slatecast.data.batch import Batch
-from slatecast.data.grouping import spans
+from slatecast.data.grouping.runs import spans
 from slatecast.data.inputs import Inputs
 from slatecast.data.keys import uniforms
 from slatecast.data.profile import Profile

@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from slatecast.arrays import Floats, Ints, Keys, Mask
+from slatecast.models.learner import Report
 
 T = TypeVar("T")
 
@@ -22,10 +23,7 @@ def validation_rows(clusters: Keys) -> Mask:
 
 
 def cross_fit(
-    folds: Ints,
-    fit: Callable[[int, Mask], T],
-    report: Callable[[int, int], object] | None = None,
-    count: int = FOLDS,
+    folds: Ints, fit: Callable[[int, Mask], T], report: Report | None = None, count: int = FOLDS
 ) -> list[T]:
     """For each fold, `fit` of its number and the rows outside it."""
     fits = []

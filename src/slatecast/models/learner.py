@@ -17,6 +17,8 @@ from slatecast.output import Output
 from slatecast.policies.distribution import Distribution
 
 Fitted = TypeVar("Fitted")
+#: Takes the steps that are done, and the most that there may be.
+Report = Callable[[int, int], object]
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,7 @@ class Sample:
     #: What has been fitted so far, by learner.
     fitted: Mapping[Any, Any] = field(default_factory=dict)
 
-    def reporter(self, stage: str) -> Callable[[int, int], object]:
-        """To call with the steps that are done, and their total."""
+    def reporter(self, stage: str) -> Report:
         return lambda done, total: self.progress and self.progress(stage, done, total)
 
 

@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from slatecast.arrays import Floats, Ints, Mask
-from slatecast.data.grouping import offsets_of
+from slatecast.data.grouping.runs import offsets_of
 from slatecast.data.lists import Ragged
 from slatecast.models.encoding import UNSEEN, Vocabulary
 from slatecast.models.features import CLUSTER, SLOT, Features

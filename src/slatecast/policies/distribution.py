@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from slatecast.arrays import Floats, Ints, Keys, Mask
-from slatecast.data.batch import MOST_SLOTS
+from slatecast.data.grouping.stream import MOST_SLOTS
 from slatecast.data.keys import uniforms
 from slatecast.data.lists import Ragged
 from slatecast.policies.rankings.overlap import NEVER, keeps_tiers

@@ -11,8 +11,8 @@ import math
 import numpy as np
 
 from slatecast.arrays import Floats
-from slatecast.data.grouping import Runs
 from slatecast.data.grouping.passes import count
+from slatecast.data.grouping.runs import Runs
 from slatecast.data.inputs import Inputs
 from slatecast.data.roles import require
 from slatecast.errors import InputError

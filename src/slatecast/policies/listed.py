@@ -14,8 +14,9 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Floats, Ints, Keys, Mask
-from slatecast.data.batch import MOST_SLOTS, Batch
+from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
+from slatecast.data.grouping.stream import MOST_SLOTS
 from slatecast.data.inputs import Inputs
 from slatecast.data.list_table import REPEATED, located
 from slatecast.data.slates import Slates

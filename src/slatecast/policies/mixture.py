@@ -14,8 +14,8 @@ from slatecast.arrays import Floats
 from slatecast.data.batch import Batch
 from slatecast.data.columns.table import ORIGIN
 from slatecast.data.fields import Field
-from slatecast.data.grouping import Runs
 from slatecast.data.grouping.passes import count
+from slatecast.data.grouping.runs import Runs
 from slatecast.data.inputs import Inputs
 from slatecast.data.names import fold
 from slatecast.errors import listed

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from slatecast.arrays import Floats, Ints, Keys
-from slatecast.data.grouping import offsets_of
+from slatecast.data.grouping.runs import offsets_of
 from slatecast.policies.distribution import Odds, Ranking, stratified
 from slatecast.policies.rankings.overlap import NEVER
 from slatecast.policies.rankings.prefixes import log_prefixes

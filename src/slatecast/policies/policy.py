@@ -89,12 +89,3 @@ UNKNOWN_LOGGER = "unknown"
 def unknown_logger() -> Policy:
     """It has no propensities, and may be deterministic."""
     return Policy(UNKNOWN_LOGGER, frozenset(), lambda batch: Chances(), "unknown propensities")
-
-
-def running(combine: np.ufunc, values: Floats) -> Floats:
-    """`accumulate` over slots, which NumPy does several times slower on slot-major arrays."""
-    totals = np.empty_like(values, order="F")
-    totals[:, 0] = values[:, 0]
-    for slot in range(1, totals.shape[1]):
-        combine(totals[:, slot - 1], values[:, slot], out=totals[:, slot])
-    return totals

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from slatecast.arrays import Floats, Ints, Keys, Mask
-from slatecast.data.grouping import spans
+from slatecast.data.grouping.runs import spans
 from slatecast.data.lists import Ragged
 from slatecast.policies.distribution import Odds, Ranking, depth_for, stratified
 from slatecast.policies.perturbations import UNPERTURBED, Perturbation, Tie

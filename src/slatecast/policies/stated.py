@@ -9,7 +9,7 @@ import numpy as np
 from slatecast.arrays import Floats
 from slatecast.data.batch import Batch
 from slatecast.data.fields import Field
-from slatecast.policies.policy import Chances, Gives, Policy, running
+from slatecast.policies.policy import Chances, Gives, Policy
 
 _ROUNDING = 1 + 1e-6
 
@@ -43,10 +43,10 @@ class Stated(Chances):
 
     def log_prefix(self) -> Floats:
         logs = np.log(self.values)
-        return logs if self._accumulated else running(np.add, logs)
+        return logs if self._accumulated else _running(np.add, logs)
 
     def prefix(self) -> Floats:
-        return self.values if self._accumulated else running(np.multiply, self.values)
+        return self.values if self._accumulated else _running(np.multiply, self.values)
 
     def slate(self) -> Floats:
         return self.values[:, -1] if self._accumulated else self.values.prod(axis=1)
@@ -130,3 +130,12 @@ def uniform(items: int, meaning: Meaning | None) -> Policy:
     return (
         replace(policy, gives=policy.gives | {Gives.PREFIX, Gives.MARGINAL}) if ranked else policy
     )
+
+
+def _running(combine: np.ufunc, values: Floats) -> Floats:
+    """`accumulate` over slots, which NumPy does several times slower on slot-major arrays."""
+    totals = np.empty_like(values, order="F")
+    totals[:, 0] = values[:, 0]
+    for slot in range(1, totals.shape[1]):
+        combine(totals[:, slot - 1], values[:, slot], out=totals[:, slot])
+    return totals

@@ -12,6 +12,8 @@ from slatecast.arrays import Floats, Ints
 from slatecast.errors import InputError
 
 _MOST_FEATURES = 1_000
+#: The features of generated documents, and the principal components that are kept of a file's.
+_GENERATED, _COMPONENTS = 6, 20
 
 
 @dataclass(frozen=True)
@@ -25,17 +27,17 @@ class Collection:
     sizes: Ints
 
 
-def generated(rng: Generator, queries: int, documents: int, features: int = 6) -> Collection:
+def generated(rng: Generator, queries: int, documents: int) -> Collection:
     """Features explain about half of the relevance, and not all of that linearly."""
-    x = rng.normal(size=(queries, documents, features))
-    weights = rng.normal(size=features)
+    x = rng.normal(size=(queries, documents, _GENERATED))
+    weights = rng.normal(size=_GENERATED)
     known = x @ weights / np.linalg.norm(weights) + 0.4 * x[..., 0] * x[..., 1]
     latent = 0.65 * known + 0.4 * rng.normal(size=(queries, 1)) + 0.6 * rng.normal(size=known.shape)
     sizes = rng.integers(documents * 2 // 3, documents + 1, queries)
     return Collection((1.3 + latent).clip(0, 4), x, sizes)
 
 
-def letor(path: str | os.PathLike[str], documents: int, features: int = 20) -> Collection:
+def letor(path: str | os.PathLike[str], documents: int) -> Collection:
     """SVMlight rows with `qid:`, or with each query's length in a `.query` file beside them.
 
     It keeps each query's first `documents`, and the principal components of the features.
@@ -68,7 +70,7 @@ def letor(path: str | os.PathLike[str], documents: int, features: int = 20) -> C
     )
     dense = x[rows.ravel()].toarray()
     dense = (dense - dense.mean(axis=0)) / np.maximum(dense.std(axis=0), 1e-12)
-    components = dense @ np.linalg.eigh(dense.T @ dense)[1][:, ::-1][:, :features]
+    components = dense @ np.linalg.eigh(dense.T @ dense)[1][:, ::-1][:, :_COMPONENTS]
     components /= np.maximum(components.std(axis=0), 1e-12)
     relevance = 4 * grades[rows].clip(min=0) / grades.max()
     return Collection(relevance, components.reshape(*rows.shape, -1), sizes)

@@ -31,7 +31,7 @@ def json_kind(name: str, key: str) -> FileKind:
 
 
 class Document:
-    """A dataclass."""
+    """The base of a dataclass that can be saved as JSON, or drawn as a page."""
 
     #: What its JSON may replace.
     KIND: ClassVar[FileKind]

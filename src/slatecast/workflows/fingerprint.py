@@ -13,8 +13,9 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Floats, Keys, Mask
-from slatecast.data.batch import ROW_KEY, Batch
+from slatecast.data.batch import Batch
 from slatecast.data.columns.table import ORIGIN
+from slatecast.data.grouping.stream import ROW_KEY
 from slatecast.data.keys import GOLDEN, mix, stable_hash
 
 _SAMPLED = 512

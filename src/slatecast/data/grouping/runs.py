@@ -15,7 +15,9 @@ from slatecast.arrays import Ints, Keys, Mask
 from slatecast.data.grouping.spill import MOST_PARTS, Spill
 from slatecast.data.keys import mix, sorted_with_order
 
+#: The runs at the ends of so many chunks may wait to be joined.
 MOST_EDGES = 8
+#: So many rows show whether those of one key are mostly adjacent.
 _GLIMPSE = 1_000
 _HELD_KEYS = 2_000_000
 

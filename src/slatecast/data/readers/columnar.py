@@ -12,7 +12,7 @@ import polars as pl
 
 from slatecast.data.readers.files import File, Partition, is_compressed, opened
 from slatecast.data.readers.limits import PACKED, MemoryBudget
-from slatecast.data.readers.source import Source, in_parts, scanned
+from slatecast.data.readers.source import Source, scanned, streamed
 from slatecast.data.readers.stores import Remote
 from slatecast.errors import InputError
 
@@ -101,7 +101,7 @@ def _arrow_stream(name: str, file: File, keys: Partition) -> Source:
             yield pl.LazyFrame(pa.Table.from_batches(batches, reader.schema))
 
     try:
-        return in_parts(name, next(parts()).collect_schema(), keys, parts)
+        return streamed(name, next(parts()).collect_schema(), keys, parts)
     except NotImplementedError as error:
         raise InputError(f"{name}: {error}.\nWrite it as an Arrow file, or as Parquet.") from None
 

@@ -14,7 +14,7 @@ import polars as pl
 from slatecast.data.names import TOP_ROWS, fold, header_row
 from slatecast.data.readers.blocks import LONGEST_LINE, blocks, too_long
 from slatecast.data.readers.files import File, Partition, is_compressed, opened
-from slatecast.data.readers.source import Source, distinct, in_parts
+from slatecast.data.readers.source import Source, streamed, unrepeated
 from slatecast.errors import InputError
 
 _PEEK = 65_536
@@ -44,7 +44,7 @@ def read(name: str, file: File, keys: Partition, names: Collection[str], separat
         return sum(fold(cell) in names for cell in cells), len(cells)
 
     separator = max(separator + _SEPARATORS, key=fit)
-    schema = pl.Schema(dict.fromkeys(distinct(_cells(header, separator)), pl.String))
+    schema = pl.Schema(dict.fromkeys(unrepeated(_cells(header, separator)), pl.String))
     body = "".join(lines[skipped:])[len(header) :]
     decimal_comma = _has_decimal_commas(body, separator)
     # Polars would keep a heading's doubled quotes, so it sees only the columns' numbers.
@@ -100,7 +100,7 @@ def read(name: str, file: File, keys: Partition, names: Collection[str], separat
             stream.seek(max(0, file.stat().st_size - _PEEK))
             check_end(stream.read())
     source = replace(
-        in_parts(name, schema, keys, parts),
+        streamed(name, schema, keys, parts),
         separator=separator,
         decimal_comma=decimal_comma,
         locate=locate,
@@ -109,7 +109,7 @@ def read(name: str, file: File, keys: Partition, names: Collection[str], separat
     return replace(
         source,
         with_numbers=lambda numbers: replace(
-            source, stream=in_parts(name, schema, keys, partial(parts, numbers=numbers)).stream
+            source, stream=streamed(name, schema, keys, partial(parts, numbers=numbers)).stream
         ),
     )
 

@@ -16,7 +16,7 @@ from slatecast.data.readers.dsjson_events import (
 )
 from slatecast.data.readers.files import File, Partition
 from slatecast.data.readers.limits import MemoryBudget
-from slatecast.data.readers.source import Source, in_parts
+from slatecast.data.readers.source import Source, streamed
 from slatecast.errors import InputError
 
 _CONTEXT_EVENTS = 200
@@ -70,7 +70,7 @@ def read(name: str, file: File, keys: Partition, budget: MemoryBudget) -> Source
             row -= rows.height
         return f"line {rows.item(row, 'line')}"
 
-    source = in_parts(name, schema, keys, parts)
+    source = streamed(name, schema, keys, parts)
     return replace(
         source,
         columns=[*columns],

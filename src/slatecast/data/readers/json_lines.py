@@ -20,7 +20,7 @@ import polars as pl
 from slatecast.data.readers.blocks import blocks
 from slatecast.data.readers.files import File, Partition, opened
 from slatecast.data.readers.limits import ARRAYS, MemoryBudget
-from slatecast.data.readers.source import DEEPEST, Source, first_line, in_parts, reading
+from slatecast.data.readers.source import DEEPEST, Source, first_line, reading, streamed
 from slatecast.errors import InputError
 
 #: What a key has held: None, bool, int, float, a list of one shape, or a dict of shapes. It is
@@ -69,7 +69,7 @@ def read(name: str, file: File, keys: Partition, budget: MemoryBudget) -> Source
                 rows = pl.scan_ndjson(mended(block), schema=schema)
                 yield rows.select(_infinite(pl.nth(n), t) for n, t in enumerate(schema.dtypes()))
 
-    return replace(in_parts(name, schema, keys, parts), explain=explain)
+    return replace(streamed(name, schema, keys, parts), explain=explain)
 
 
 def mended(text: bytes) -> bytes:

@@ -186,7 +186,7 @@ def first_line(error: BaseException) -> str:
     return printable(redacted(str(error)).strip().partition("\n")[0][:200].rstrip("."))
 
 
-def distinct(names: Sequence[str]) -> list[str]:
+def unrepeated(names: Sequence[str]) -> list[str]:
     """Repeats are marked as Polars marks them in a CSV header."""
     seen = Counter[str]()
     marked = []
@@ -220,7 +220,7 @@ def scanned(name: str, scan: pl.LazyFrame, keys: Mapping[str, str | None] = {}) 
     return replace(source, inner=list(inner), lists=frozenset(map(fold, lists)))
 
 
-def in_parts(
+def streamed(
     name: str,
     schema: pl.Schema,
     keys: Mapping[str, str | None],

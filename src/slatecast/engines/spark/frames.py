@@ -12,7 +12,7 @@ from pyspark.sql import functions as sql
 
 from slatecast.data.chunks import coalesce
 from slatecast.data.grouping.stream import CHUNK_ROWS
-from slatecast.data.readers.source import TRACE, Source, distinct, reading, scanned
+from slatecast.data.readers.source import TRACE, Source, reading, scanned, unrepeated
 from slatecast.engines.spark.session import explained
 from slatecast.errors import InputError
 
@@ -44,7 +44,7 @@ class Frame:
             # By place, since a name may hold dots or backticks, or come twice.
             self.data = data.toDF(*(f"c{place}" for place in range(len(data.columns))))
             self.empty = pl.DataFrame(self.data.limit(0).toArrow())
-        self.empty.columns = distinct(data.columns)
+        self.empty.columns = unrepeated(data.columns)
         self.feed: Callable[[list[int]], Iterable[pa.RecordBatch]] | None = None
         self._traces: list[Column] = []
         self._pinned = False

@@ -18,13 +18,12 @@ import polars as pl
 import pyarrow as pa
 
 from slatecast.codec import pack, unpack
-from slatecast.data.batch import MOST_SLOTS
 from slatecast.data.chunks import coalesce
 from slatecast.data.fields import Kind
 from slatecast.data.grouping.ordering import Group, Ordering, each_row
 from slatecast.data.grouping.runs import Runs, Scattered, Seen
 from slatecast.data.grouping.spill import Dealt
-from slatecast.data.grouping.stream import Stream
+from slatecast.data.grouping.stream import MOST_SLOTS, Stream
 from slatecast.data.keys import stable_hash
 from slatecast.data.rewards.events import Events, Matches
 from slatecast.engines.spark.frames import Rejected

@@ -16,7 +16,8 @@ from jax import Array
 
 from slatecast.models.abstractions.inputs import Widths
 from slatecast.models.abstractions.networks import CLASSES, REWARD_WEIGHT, Network
-from slatecast.models.abstractions.training import STRIDE, Examples, Report
+from slatecast.models.abstractions.training import STRIDE, Examples
+from slatecast.models.learner import Report
 
 _HIDDEN, _BATCH, _ADAM = 100, 32, optax.adam(1e-5)
 FIRST_EPOCHS, LATER_EPOCHS = 1_000, 500

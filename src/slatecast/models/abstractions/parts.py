@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Ints, Mask
-from slatecast.data.batch import MOST_SLOTS, Batch
+from slatecast.data.batch import Batch
 from slatecast.data.fields import Field, Kind
+from slatecast.data.grouping.stream import MOST_SLOTS
 from slatecast.data.inputs import Inputs
 from slatecast.data.lists import Lists
 from slatecast.data.names import fold

@@ -4,7 +4,7 @@ It is in NumPy, as loading JAX takes longer than the whole of it on a small log.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from slatecast.arrays import Ints
 from slatecast.models.abstractions.inputs import InputLayout, Singles
 from slatecast.models.abstractions.networks import CLASSES, REWARD_WEIGHT, Network
+from slatecast.models.learner import Report
 
 #: Steps between two looks at the training.
 STRIDE = 50
@@ -26,8 +27,6 @@ _RATE, _FORGETTING = 0.005, 0.02
 _MOST_STRETCH = 3
 #: The least softness of the classes, in bins. Sharper ones are seldom hit by a draw.
 _BLUR = 2.0
-
-Report = Callable[[int, int], object]
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ class Correction:
 
     @classmethod
     def of(cls, clicks: ClickLearner, sample: Sample) -> "Correction":
-        logged, _ = clicks.taken(sample)
+        logged, _ = clicks.affordable(sample)
         model = clicks.trained(sample, logged)
         appeal = expit(FittedUnits(model, logged.units).index)[logged.pages.unit]
         count, usual = np.count_nonzero(logged.rewards), float(np.average(appeal, 0, logged.counts))

@@ -109,11 +109,8 @@ class Describer:
         # Without the mix, a query and an item could swap their ids and keep their key.
         keys = pair_keys(self.situations[requests], mix(hashes)[entry])
         firsts, numbers = factorised(keys)
-        requests, entries, own = (
-            requests[firsts],
-            entries[firsts],
-            np.full(len(firsts), -1, np.int32),
-        )
+        requests, entries = requests[firsts], entries[firsts]
+        own = np.full(len(firsts), -1, np.int32)
         for shown, places in zip(self.shown.T, self.batch.places.T, strict=True):
             np.copyto(own, places[requests], "unsafe", where=shown[requests] == entries)
         ours = pl.DataFrame({OWN: own, NEW: self.is_new[requests], UNIT: keys[firsts]})

@@ -18,6 +18,7 @@ from slatecast.data.grouping.runs import offsets_of, spans
 from slatecast.data.keys import mix
 from slatecast.models.clicks.priors import Prior
 from slatecast.models.encoding import Matrix, Sparse, indicators
+from slatecast.models.learner import Report
 from slatecast.models.matrix import FeatureMatrix
 from slatecast.models.ridge import Curvature, Posterior, newton_step
 
@@ -30,9 +31,6 @@ _RELAXED = 0.7
 _GROWTH = 2.0
 #: A step that moves the fit by less than this squared error, for each 1,000 columns, is the last.
 _SETTLED = 1.0
-
-#: Takes the steps that are done, and the most that there may be.
-Report = Callable[[int, int], object]
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from slatecast.models.clicks.fit import Block, Fit
 from slatecast.models.clicks.model import ClickModel, FittedUnits
 from slatecast.models.clicks.placements import summarised
 from slatecast.models.clicks.rehearsal import Rehearsal
-from slatecast.models.clicks.sample import PLACED
+from slatecast.models.clicks.sample import PLACED, UNIT
 from slatecast.models.encoding import Sparse, indicators
 
 #: The features that are kept, by how much of appeal they may explain.
@@ -85,11 +85,10 @@ class _Information:
 
 
 class Forecast:
-    def __init__(self, model: ClickModel, rehearsal: Rehearsal, is_known: bool) -> None:
-        """`is_known` says that the user gives the curve."""
-        self._model, self._rehearsal, self._is_known = model, rehearsal, is_known
-        firsts, members = _grouped(rehearsal.units["unit"].to_numpy())
-        self._frame = rehearsal.units.drop("unit")[firsts]
+    def __init__(self, model: ClickModel, rehearsal: Rehearsal) -> None:
+        self._model, self._rehearsal = model, rehearsal
+        firsts, members = _grouped(rehearsal.units[UNIT].to_numpy())
+        self._frame = rehearsal.units.drop(UNIT)[firsts]
         self._requests: Floats = members.sum(axis=1)
         self._placed, self._by_index = (
             np.asarray(members @ each.reshape(len(each), -1)).reshape(-1, *each.shape[1:])
@@ -133,7 +132,7 @@ class Forecast:
         looks = rehearsal.clicks / ((self._placed[:, 0] * taken).sum(axis=0) + 1e-12)
         chance = (looks * taken).clip(max=0.95)
         repeats = bool(self._requests[self._requests > 1].sum() > self._requests.sum() / 2)
-        prior = priors.of_clicks(shape, model.encoder.levels, self._is_known, is_within=repeats)
+        prior = priors.of_clicks(shape, model.encoder.levels, model.is_known, is_within=repeats)
         basis = np.hstack([*prior.bases, prior.within])
         attention, _, blind, *_ = shape.split(basis)
         used = np.asarray(attention.any(axis=(0, 1)) | blind.any(axis=0))

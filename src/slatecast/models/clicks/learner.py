@@ -35,7 +35,6 @@ class ClickLearner(Learner["ClickModel"]):
     features: Features
     metric: Metric
     known: KnownCurve | None
-    #: Counts where production puts the items of each query, unless `logger` is known in full.
     counter: PlacementCounter | None
     #: These are the same for all of a job's learners.
     logger: Policy = field(compare=False)
@@ -53,7 +52,7 @@ class ClickLearner(Learner["ClickModel"]):
         policies: Mapping[str, Policy],
     ) -> "ClickLearner":
         features, is_full = Features.of(inputs), Gives.FULL in logger.gives
-        counter = PlacementCounter() if inputs.roles.query and not is_full else None
+        counter = PlacementCounter.of(inputs, logger)
         # In an order that owes nothing to their names.
         ordered = sorted(policies.items(), key=lambda named: named[1].spec)
         rankings = {name: policy for name, policy in ordered if policy.is_ranking}
@@ -100,12 +99,12 @@ class ClickLearner(Learner["ClickModel"]):
         return part.packed()
 
     def fit(self, sample: Sample) -> "ClickModel":
-        logged, valued = self.taken(sample)
+        logged, valued = self.affordable(sample)
         model = self.trained(sample, logged)
         share = len(logged.page) / sample.profile.requests
         return replace(model, share=share, valued=valued)
 
-    def taken(self, sample: Sample) -> tuple[ClickSample, ClickSample | None]:
+    def affordable(self, sample: Sample) -> tuple[ClickSample, ClickSample | None]:
         """The requests to fit to, and those to value under the policies, if there are any."""
         parts, budget = [*map(ClickSample.unpacked, sample.frames)], Budget()
         sample.frames.clear()  # the fit needs the memory
@@ -135,10 +134,5 @@ class ClickLearner(Learner["ClickModel"]):
             placements = Placements.of(logged.shown, int(logged.keys.max()))
         width = sample.profile.grid.width if sample.profile.grid else None
         report = sample.reporter("Fitting the click model")
-        return train(
-            logged if some is None else logged.take(some),
-            placements,
-            width,
-            bool(self.known),
-            report,
-        )
+        logged = logged if some is None else logged.take(some)
+        return train(logged, placements, width, bool(self.known), report)

@@ -67,7 +67,7 @@ def _of_one_length(model: ClickModel, sample: ClickSample) -> tuple[Floats, Floa
     (shown, means, before), logged = swept(0), sample.pages.take(sample.page[firsts, 0])
     places = logged.place.reshape(shape)
     looks = model.curves.attention[units.layout[shown], places]
-    looks = np.exp(logged.known.reshape(shape)) if model.is_given else looks
+    looks = np.exp(logged.known.reshape(shape)) if model.is_known else looks
     looks /= looks.sum(axis=1, keepdims=True)
     residuals = sample.rewards.reshape(len(case), -1) - means[case]
     figures, errors = np.zeros((4, sample.page.shape[1] - 1, len(case))), []

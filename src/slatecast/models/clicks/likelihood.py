@@ -12,12 +12,13 @@ from slatecast.errors import InputError
 from slatecast.models.clicks import priors
 from slatecast.models.clicks.behaviour import Browsing, Shape
 from slatecast.models.clicks.curves import Curves
-from slatecast.models.clicks.fit import Block, Expansion, Fit, Observations, Report, fit
+from slatecast.models.clicks.fit import Block, Expansion, Fit, Observations, fit
 from slatecast.models.clicks.pages import STATES, states
 from slatecast.models.clicks.periods import Periods
 from slatecast.models.clicks.sample import ClickSample
 from slatecast.models.encoding import Sparse, indicators
 from slatecast.models.features import CLUSTER
+from slatecast.models.learner import Report
 from slatecast.models.matrix import FeatureMatrix
 
 #: Where a click changes the next one much, the model's states are rough, and may leave the log of

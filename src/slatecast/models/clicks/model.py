@@ -33,7 +33,7 @@ class ClickModel:
     curves: Curves
     periods: Periods
     #: Whether the user gave the curve, and whether the log can tell attention from appeal.
-    is_given: bool
+    is_known: bool
     is_identified: bool
     #: How the coefficients and parameters move with two errors of the curve's steepness, unless
     #: that is well known.
@@ -90,30 +90,28 @@ class FittedUnits:
             parameters = parameters + along * model.ridge[1]
         return Browsing(model.shape, parameters, pages, index, self.layout)
 
-    def amounts(self, pages: Pages) -> Floats:
-        """What a click on each item earns."""
-        model, worth = self._model, np.zeros(len(pages.unit))
+    def amounts(self, unit: Ints, place: Ints | int) -> Floats:
+        """What a click earns, on each of these units in its place."""
+        model, worth = self._model, np.zeros(len(unit))
         if model.amounts:
-            worth = (self._worth[pages.unit] + model.amounts.parameters[pages.place]).clip(-20, 20)
+            worth = (self._worth[unit] + model.amounts.parameters[place]).clip(-20, 20)
         return model.floor + model.scale * np.exp(worth)
 
     def rewards(self, pages: Pages) -> Floats:
         """For pages of one length: each item's mean reward, by [page, slot]."""
-        amounts = self.amounts(pages).reshape(len(pages.offsets) - 1, -1)
+        amounts = self.amounts(pages.unit, pages.place).reshape(len(pages.offsets) - 1, -1)
         return self.browsing(pages).clicks() * amounts
 
     def swept(self, pages: Pages, counts: Floats) -> tuple[Floats, Floats]:
         """As `rewards`, with draws of the error in the total of `counts` of each page."""
-        model, amounts = self._model, self.amounts(pages).reshape(len(counts), -1)
+        model, amounts = self._model, self.amounts(pages.unit, pages.place).reshape(len(counts), -1)
         clicks, by_index, by_parameters = self.browsing(pages).sweep(amounts, counts)
         errors = self._errors(0, pages, by_index) + by_parameters @ model.clicks.parameter_errors
         if model.amounts:
             earned = (clicks * (amounts - model.floor) * counts[:, None]).ravel()
             by_place = np.bincount(pages.place, earned, model.shape.places).astype(np.float64)
-            # The two fits' errors are independent, but their draws have the same keys.
-            errors += (self._errors(1, pages, earned) + by_place @ model.amounts.parameter_errors)[
-                ::-1
-            ]
+            of_amounts = self._errors(1, pages, earned) + by_place @ model.amounts.parameter_errors
+            errors += of_amounts[::-1]  # the two fits err apart, but their draws have the same keys
         if model.ridge:  # a lift can be least between a flat curve and a steep one
             ends = [self.browsing(pages, end).clicks() for end in (-1, 1)]
             bend = counts @ ((ends[0] + ends[1]) / 2 * amounts - clicks * amounts).sum(axis=1)

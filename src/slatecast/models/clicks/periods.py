@@ -25,7 +25,7 @@ class Periods:
 
     @classmethod
     def of(cls, sample: ClickSample, is_forced: bool) -> "Periods":
-        """None, unless they are forced or the orders of a query took turns."""
+        """There are no periods, unless they are forced or the orders of a query took turns."""
         clocks = sample.requests[CLOCK]
         timed = pl.DataFrame({"time": clocks.rank(), "page": sample.page[:, 0]})
 

@@ -7,9 +7,11 @@ import polars as pl
 
 from slatecast.arrays import Floats, Ints, Keys, Mask
 from slatecast.data.batch import Batch
+from slatecast.data.inputs import Inputs
 from slatecast.data.keys import GOLDEN, factorised, mix, row_hashes, stable_hash
 from slatecast.models.encoding import KeyIndex, Sparse
 from slatecast.models.learner import Learner, Sample, lowest_keys
+from slatecast.policies.policy import Gives, Policy
 
 MOST_ROWS = 2**23
 #: If items are outside their usual slots less often, the log says nothing of attention.
@@ -97,6 +99,11 @@ class PlacementCounter(Learner[Placements]):
     """Production changes from one log to the next, so a tally never keeps the counts."""
 
     rows: int = field(default_factory=lambda: MOST_ROWS)
+
+    @classmethod
+    def of(cls, inputs: Inputs, logger: Policy) -> "PlacementCounter | None":
+        """None if there are no queries to count by, or the logger says where it puts each item."""
+        return cls() if inputs.roles.query and Gives.FULL not in logger.gives else None
 
     def __str__(self) -> str:
         return "placements"

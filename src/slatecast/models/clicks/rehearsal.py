@@ -89,7 +89,7 @@ def rehearse(
 
     def slopes(slates: Ints) -> tuple[Floats, Floats, Floats, Floats]:
         shown, ones = pages(slates), np.ones(batch.size)
-        amounts = units.amounts(shown).reshape(places.shape)
+        amounts = units.amounts(shown.unit, shown.place).reshape(places.shape)
         clicks, by_index, by_parameters = units.browsing(shown).sweep(amounts, ones)
         earned = (clicks * (amounts - model.floor)).ravel()
         by_row = [np.bincount(shown.unit, each, len(entries)) for each in (by_index, earned)]
@@ -105,12 +105,10 @@ def rehearse(
         np.stack(theirs, axis=-1) - ours[..., None]
         for ours, *theirs in zip(*map(slopes, (loggers[1], *proposed)), strict=True)
     )
-    totals, rewards = (
-        np.array([*map(total, loggers + proposed)]),
-        batch.numbers(learner.metric.field).ravel(),
-    )
+    totals = np.array([*map(total, loggers + proposed)])
+    rewards = batch.numbers(learner.metric.field).ravel()
     logged = pages(loggers[0])
-    amounts = units.amounts(logged)[rewards != 0]
+    amounts = units.amounts(logged.unit, logged.place)[rewards != 0]
     clicks, above = units.browsing(logged).clicks(), amounts - model.floor
     return Rehearsal(
         frame,

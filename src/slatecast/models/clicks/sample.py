@@ -124,7 +124,7 @@ class ClickSample:
 
     @classmethod
     def unpacked(cls, frame: pl.DataFrame) -> "ClickSample":
-        units, items, pages, requests, rewards = (table(frame, n) for n in frame.columns[:5])
+        units, items, pages, requests, rewards = (packed_table(frame, n) for n in frame.columns[:5])
         unit, place, known = (column.to_numpy() for column in items)
         keys, sizes = (column.to_numpy() for column in pages)
         page, reward = requests["page"].to_numpy(), rewards.to_series().to_numpy()
@@ -132,7 +132,7 @@ class ClickSample:
         return cls(units, shown, keys, requests.drop("page"), page, reward)
 
 
-def table(frame: pl.DataFrame, name: str) -> pl.DataFrame:
+def packed_table(frame: pl.DataFrame, name: str) -> pl.DataFrame:
     """One of those that a packed frame holds."""
     found: pl.DataFrame = frame[name][0].struct.unnest()
     return found

@@ -10,7 +10,7 @@ from slatecast.data.grouping.runs import numbered, offsets_of
 from slatecast.models.clicks import priors
 from slatecast.models.clicks.behaviour import Shape
 from slatecast.models.clicks.curves import relative
-from slatecast.models.clicks.fit import Block, Expansion, Fit, Observations, Report, fit
+from slatecast.models.clicks.fit import Block, Expansion, Fit, Observations, fit
 from slatecast.models.clicks.likelihood import ClickLikelihood
 from slatecast.models.clicks.model import ClickModel
 from slatecast.models.clicks.periods import Periods
@@ -18,6 +18,7 @@ from slatecast.models.clicks.placements import HARDLY_EVER, Placements
 from slatecast.models.clicks.sample import RANKS, ClickSample
 from slatecast.models.clicks.units import UnitEncoder
 from slatecast.models.encoding import indicators
+from slatecast.models.learner import Report
 
 #: Where the columns explain nearly every order, production's insight is this share of the usual.
 _EXPLAINED, _NEARLY_ALL = 0.15, 0.98
@@ -78,7 +79,7 @@ def train(
         scale=scale,
         curves=curves,
         periods=periods,
-        is_given=is_known,
+        is_known=is_known,
         is_identified=bool(moved >= HARDLY_EVER or is_shown),
         ridge=_ridge(fitted, clicks.steepness(fitted)) if is_vague and not is_known else None,
         first_clicks=clicks.first_clicks,

@@ -9,13 +9,13 @@ from scipy.special import expit
 
 from slatecast.arrays import Floats, Ints, Mask
 from slatecast.data.batch import Batch
-from slatecast.data.grouping import spans
+from slatecast.data.grouping.runs import spans
 from slatecast.data.keys import uniforms
 from slatecast.models.clicks.learner import ClickLearner
 from slatecast.models.clicks.model import FittedUnits
-from slatecast.models.clicks.pages import Pages, states
+from slatecast.models.clicks.pages import states
 from slatecast.models.clicks.placements import pair_keys
-from slatecast.models.clicks.sample import QUERY, UNIT, table
+from slatecast.models.clicks.sample import QUERY, UNIT, packed_table
 from slatecast.models.features import KEY
 from slatecast.models.learner import Sample
 from slatecast.models.ranker.regression import LEAST_EVIDENCE
@@ -71,32 +71,31 @@ class Appeal:
 class AppealSample:
     def __init__(self, clicks: ClickLearner, sample: Sample) -> None:
         self._clicks, self._sample = clicks, sample
-        offered = pl.concat([table(frame, "offered") for frame in sample.frames])
-        self.taken, _ = clicks.taken(sample)
+        offered = pl.concat([packed_table(frame, "offered") for frame in sample.frames])
+        self.logged, _ = clicks.affordable(sample)
         least = offered.with_columns(pl.min(KEY, WEIGHT).over(UNIT)).unique(UNIT)
         #: Those of one list share the key of a request, and so are adjacent and in random order.
-        self.units = least.filter(pl.col(KEY) <= self.taken.keys.max()).sort(KEY, UNIT)
+        self.units = least.filter(pl.col(KEY) <= self.logged.keys.max()).sort(KEY, UNIT)
 
     @cached_property
     def _unit(self) -> Ints:
         """Of each item of the logged pages."""
         order = np.argsort(keys := self.units[UNIT].to_numpy())
-        found = order[np.searchsorted(keys[order], self.taken.units[UNIT].to_numpy())]
-        return np.asarray(found[self.taken.pages.unit])
+        found = order[np.searchsorted(keys[order], self.logged.units[UNIT].to_numpy())]
+        return np.asarray(found[self.logged.pages.unit])
 
     def appeal(self, requests: Mask) -> Appeal | None:
         """From a click model of these requests alone. None if it finds all items alike."""
-        taken, model = self.taken, self._clicks.trained(self._sample, self.taken, requests)
+        logged, model = self.logged, self._clicks.trained(self._sample, self.logged, requests)
         fitted, size = FittedUnits(model, self.units), self.units.height
-        every = np.arange(size)
-        worth = fitted.amounts(Pages(every, every, 0 * every, np.zeros(size)))
+        worth = fitted.amounts(np.arange(size), 0)
         mean = expit(fitted.index) * worth
 
-        pages = replace(taken.pages, unit=self._unit).take(taken.page[requests, 0])
-        unit, reward = pages.unit, taken.rewards[requests.repeat(taken.lengths)]
+        pages = replace(logged.pages, unit=self._unit).take(logged.page[requests, 0])
+        unit, reward = pages.unit, logged.rewards[requests.repeat(logged.lengths)]
         state = states(reward != 0, pages.offsets)
         chances = fitted.browsing(pages).chances(np.arange(len(unit)), state)[0]
-        expected = chances * fitted.amounts(pages)
+        expected = chances * fitted.amounts(pages.unit, pages.place)
         looks = np.bincount(unit, expected, size) / (mean + 1e-300)
         recurs = model.encoder.queries.codes(self.units[QUERY].to_numpy()) >= 0
         # Units that are shown often have effects of their own in the model, and count alike. Of a

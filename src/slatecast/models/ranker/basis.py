@@ -125,7 +125,7 @@ class Basis:
         return np.asarray(dense - np.array(self.centre, np.float32))
 
 
-def distinct(frame: pl.DataFrame) -> tuple[pl.DataFrame, Ints]:
+def distinct_rows(frame: pl.DataFrame) -> tuple[pl.DataFrame, Ints]:
     """A frame's distinct rows, and which of them each row is."""
     unique = frame.unique(maintain_order=True)
     numbered = unique.with_row_index("row")

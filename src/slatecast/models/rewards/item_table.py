@@ -6,7 +6,7 @@ import numpy as np
 
 from slatecast.arrays import Floats, Ints
 from slatecast.data.batch import Batch
-from slatecast.data.grouping import offsets_of, spans
+from slatecast.data.grouping.runs import offsets_of, spans
 from slatecast.data.keys import factorised, mix, row_hashes
 from slatecast.policies.distribution import Distribution
 
@@ -14,7 +14,7 @@ from slatecast.policies.distribution import Distribution
 Predict = Callable[[Ints, Ints, Ints], Floats]
 
 
-def distinct(*columns: Ints) -> tuple[Ints, Ints]:
+def kinds_of(*columns: Ints) -> tuple[Ints, Ints]:
     """One row of each kind, and each row's kind. Rows are told apart by a 64-bit hash."""
     return factorised(row_hashes(mix(np.column_stack(columns).astype(np.uint64))))
 
@@ -26,7 +26,7 @@ class ItemTable:
         assert batch.candidates is not None
         offered, requests = batch.candidates, np.arange(batch.size).repeat(batch.length)
         source, slots = offered.source.ravel(), batch.slots.ravel()
-        cells, inverse = distinct(source, slots, *([] if kinds is None else [kinds[requests]]))
+        cells, inverse = kinds_of(source, slots, *([] if kinds is None else [kinds[requests]]))
         starts, sizes = offered.lists.offsets[source], offered.lists.sizes[source[cells]]
         self._kinds = inverse.reshape(offered.source.shape)
         self._starts = offsets_of(sizes)[:-1]

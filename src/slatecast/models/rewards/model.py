@@ -15,7 +15,7 @@ from slatecast.models.features import CLUSTER, REWARD, Features, first_rows
 from slatecast.models.folds import FOLDS, cross_fit, held_out, user_folds, validation_rows
 from slatecast.models.learner import Sample
 from slatecast.models.rewards.encoder import BatchEncoder, SlateEncoder
-from slatecast.models.rewards.item_table import ItemTable, distinct
+from slatecast.models.rewards.item_table import ItemTable, kinds_of
 from slatecast.models.rewards.regression import ERRORS, Regression
 from slatecast.models.rewards.regressors import (
     Constant,
@@ -239,7 +239,7 @@ class BatchPredictions:
             return np.arange(self._batch.size), np.arange(self._batch.size)
         context = self._encoder.context
         columns = context.codes, context.numbers.view(np.int64), self._offered.source
-        return distinct(self._folds, *columns, self._batch.slots)
+        return kinds_of(self._folds, *columns, self._batch.slots)
 
     @cached_property
     def _followed(self) -> Floats:

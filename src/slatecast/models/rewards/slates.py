@@ -85,12 +85,7 @@ class EncodedSlates:
     @cached_property
     def owners(self) -> Ints:
         """Each row's request."""
-        return self.requests.repeat(self.rows)
-
-    @cached_property
-    def rows(self) -> Ints | int:
-        """Of each slate."""
-        return 1 if self.whole else np.diff(self.starts)
+        return self.requests.repeat(1 if self.whole else np.diff(self.starts))
 
     @cached_property
     def cells(self) -> Ints:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from slatecast.arrays import Floats
-from slatecast.data.grouping import offsets_of, spans
+from slatecast.data.grouping.runs import offsets_of, spans
 from slatecast.data.lists import Ragged
 
 #: A candidate whose log-odds are this far behind another's has no chance in float64.

@@ -7,7 +7,7 @@ away beside a score of 1e9.
 import numpy as np
 
 from slatecast.arrays import Floats, Ints
-from slatecast.data.grouping import offsets_of, spans
+from slatecast.data.grouping.runs import offsets_of, spans
 from slatecast.policies.rankings.layout import by_list
 
 # Adds nothing to a mass of 1 or more, and keeps exp off its slow path for underflow.

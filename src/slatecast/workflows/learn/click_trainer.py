@@ -21,7 +21,7 @@ from slatecast.models.folds import cross_fit, user_folds
 from slatecast.models.glm import Family, Glm
 from slatecast.models.learner import Learner, Sample
 from slatecast.models.ranker.appeal import ID, Appeal, AppealSample, with_candidates
-from slatecast.models.ranker.basis import Basis, distinct
+from slatecast.models.ranker.basis import Basis, distinct_rows
 from slatecast.models.ranker.model import Memory, Model
 from slatecast.models.ranker.own_model import fit_own
 from slatecast.models.ranker.regression import Bilinear, Rows, sharpness
@@ -61,17 +61,18 @@ class ClickTrainer(Learner[Model | None]):
         if not reads_as_clicks(sample.profile, self.clicks.logger):
             return None
         check_whole(self.options, self.inputs, sample.profile)
-        logged = AppealSample(self.clicks, sample)
-        check_size(self.inputs, pl.Series(logged.taken.rewards), logged.taken.requests)
-        candidates = _Units(self.clicks, logged.units, self.inputs.roles.query is not None)
+        offered = AppealSample(self.clicks, sample)
+        logged = offered.logged
+        check_size(self.inputs, pl.Series(logged.rewards), logged.requests)
+        candidates = _Units(self.clicks, offered.units, self.inputs.roles.query is not None)
 
         def scorer(fold: int, seen: Mask) -> tuple[FoldFit, Floats]:
-            return candidates.fit(logged.appeal(seen), self.options.model, fold, sample.seed)
+            return candidates.fit(offered.appeal(seen), self.options.model, fold, sample.seed)
 
-        folds = user_folds(logged.taken.requests[CLUSTER].to_numpy())
+        folds = user_folds(logged.requests[CLUSTER].to_numpy())
         fits, effects = zip(*cross_fit(folds, scorer, sample.reporter("Training")), strict=True)
         model = assembled(
-            self.inputs, self.clicks.features, candidates.basis, logged.taken.requests, fits
+            self.inputs, self.clicks.features, candidates.basis, logged.requests, fits
         )
         if not (kept := np.any(effects, axis=0)).any():
             return model
@@ -92,7 +93,7 @@ class _Units:
         size = MOST_CELLS // max(basis.shape[1], basis.plain(units.head(1)).shape[1])
         units, keys = units.head(size), keys[:size]
         lists = units[KEY].rle_id().to_numpy().astype(np.int64)
-        items, item = distinct(units.select(SLOT, *features.item_columns))
+        items, item = distinct_rows(units.select(SLOT, *features.item_columns))
         contexts = basis.contexts(units.filter(units[KEY].is_first_distinct()))
         y = np.zeros(len(item))
         self._rows = Rows(basis, basis.item.matrix(items), contexts, item, lists, y, True, None)

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from slatecast.arrays import Floats, Mask
-from slatecast.data.grouping import spans
+from slatecast.data.grouping.runs import spans
 from slatecast.errors import InputError
 from slatecast.estimators.terms import Term
 from slatecast.estimators.weights import SLATE, SLOT
 from slatecast.models.features import PLACE
 from slatecast.models.features import SLOT as SLOT_COLUMN
-from slatecast.models.ranker.basis import distinct
+from slatecast.models.ranker.basis import distinct_rows
 from slatecast.models.ranker.regression import Bilinear, Rows, regress, sharpness, usual_cap
 from slatecast.options import TrainOptions
 
@@ -40,7 +40,7 @@ class Climb:
                 f"--method {self.options.method!r} pads every list to the longest, of {shape[2]:,} "
                 "candidates, and that is too much for this log.\nUse --method regression."
             )
-        items, item = distinct(lists.explode("offered").unnest("offered"))
+        items, item = distinct_rows(lists.explode("offered").unnest("offered"))
         offered = np.full(shape, -1, np.int32)
         within = spans(np.zeros_like(sizes), sizes)
         offered[rows.request[heads].repeat(sizes), self.place[heads].repeat(sizes), within] = item

@@ -16,9 +16,9 @@ from slatecast.data.candidates import as_query
 from slatecast.data.columns.parsing import parse_labels
 from slatecast.data.columns.table import ORIGIN, ROW_BITS, Table
 from slatecast.data.fields import Field, Kind
-from slatecast.data.grouping import Runs, offsets_of
 from slatecast.data.grouping.join import Index, gathered, in_parts
 from slatecast.data.grouping.row_values import RowValues
+from slatecast.data.grouping.runs import Runs, offsets_of
 from slatecast.data.grouping.spill import Dealt
 from slatecast.data.readers.formats import open_sources
 from slatecast.data.readers.source import Source, scanned

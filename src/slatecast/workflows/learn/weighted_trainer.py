@@ -29,7 +29,7 @@ from slatecast.models.features import (
 )
 from slatecast.models.folds import cross_fit, user_folds, validation_rows
 from slatecast.models.learner import Learner, Sample
-from slatecast.models.ranker.basis import Basis, distinct
+from slatecast.models.ranker.basis import Basis, distinct_rows
 from slatecast.models.ranker.model import Model
 from slatecast.models.ranker.own_model import fit_own
 from slatecast.models.ranker.regression import LEAST_EVIDENCE, Rows, regress, sharpness
@@ -131,7 +131,7 @@ class WeightedTrainer(Learner[Model]):
             raise no_exploration(inputs.table.name, explored, requests.height)
         check_size(inputs, (shown if per_item else requests)["reward"], requests)
 
-        items, item = distinct(shown.select(columns.SLOT, *self.features.item_columns))
+        items, item = distinct_rows(shown.select(columns.SLOT, *self.features.item_columns))
         weight = None if options.method == "unweighted" else shown["weight"].to_numpy()
         bases = basis.item.matrix(items), basis.contexts(requests)
         rows = Rows(basis, *bases, item, request, shown["reward"].to_numpy(), per_item, weight)

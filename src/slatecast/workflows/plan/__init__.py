@@ -204,4 +204,4 @@ def _forecast(
 
     with closing(job.inputs.open(options.progress)) as log:
         parts = engines.run(log, sample, "Planning").parts
-    return Forecast(model, Rehearsal.joined(parts), learner.known is not None)
+    return Forecast(model, Rehearsal.joined(parts))
