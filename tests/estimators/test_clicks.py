@@ -318,6 +318,15 @@ def test_the_sample_owes_nothing_to_the_batches_that_lower_its_ceiling(small_bud
     assert whole.logged.value == pytest.approx(log["reward"].sum() / 3_000)
 
 
+def test_auto_and_click_dr_do_not_change_each_other_s_lifts(small_budget):
+    log, offered, _ = own_lists("trust", 3_000)
+    auto, whole, both = (
+        evaluate_own(log, offered, estimators=specs).table["lift"].to_list()
+        for specs in ("auto", "click-dr", ["auto", "click-dr"])
+    )
+    assert both == pytest.approx(auto + whole, abs=1e-6)
+
+
 def test_a_fault_outside_the_sample_is_still_refused(small_budget):
     log, offered, _ = own_lists("trust", 3_000)
     is_last = pl.col("request") == int(stable_hash(pl.int_range(3_000, eager=True)).argmax())

@@ -136,7 +136,8 @@ class ByClicks:
         compute = partial(self._residuals, is_sampled)
         residuals = Term(name, compute, needs, per_item=True, personal=False)
         weight = self.exposure.overall(w)
-        correction = derive(f"correction [{learner}]", lambda w, e: (w - 1) * e, w, residuals)
+        name = f"{'whole ' * (is_sampled != self._is_sampled)}correction [{learner}]"
+        correction = derive(name, lambda w, e: (w - 1) * e, w, residuals)
         if not (is_sampled and logger.spec == UNKNOWN_LOGGER):
             return weight, correction
         # With these from the sample too, the log is read only once. Saved tallies name the weight.
